@@ -1,0 +1,86 @@
+// Package change describes tables, rows and changes to them without regard to the engine, and
+// folds changes by key into batches.
+package change
+
+import "slices"
+
+// Name is a table's or a type's name, unquoted.
+type Name struct {
+	Schema string `json:"schema"`
+	Name   string `json:"name"`
+}
+
+func (n Name) String() string { return n.Schema + "." + n.Name }
+
+// Table is a source table as the job found it. It is stored in the sink's ledger.
+type Table struct {
+	Name    Name     `json:"name"`
+	Engine  Engine   `json:"engine"`
+	Columns []Column `json:"columns"`
+	// Key holds the indexes of the columns that identify a row at every step of a transaction.
+	// A table without one is a multiset of rows.
+	Key []int `json:"key,omitempty"`
+	// Indexes are those to build after the copy.
+	Indexes []Index `json:"indexes,omitempty"`
+	// Needs lists, in order of dependency, what a sink of the same engine must have first.
+	Needs []Definition `json:"needs,omitempty"`
+}
+
+// Column is one column of a Table.
+type Column struct {
+	Name    string `json:"name"`
+	Type    Type   `json:"type"`
+	NotNull bool   `json:"not_null,omitempty"`
+	// Absent marks a computed column whose values the log does not carry. Rows hold NULL for it.
+	Absent bool   `json:"absent,omitempty"`
+	Native Native `json:"native"`
+}
+
+// Native is a column's definition in the SQL of its table's engine.
+type Native struct {
+	Type      string `json:"type"`
+	Collation string `json:"collation,omitempty"`
+	// Default and Generated are clauses that need nothing beyond the table's Needs.
+	Default   string `json:"default,omitempty"`
+	Generated string `json:"generated,omitempty"`
+	// Counter is set if the source numbers this column from a sequence or auto-increment.
+	Counter bool `json:"counter,omitempty"`
+}
+
+// Index is a secondary index or unique constraint.
+type Index struct {
+	Name   string `json:"name"`
+	Unique bool   `json:"unique,omitempty"`
+	// Columns is set for a plain index on whole columns, which any engine can build.
+	Columns []int `json:"columns,omitempty"`
+	// Native defines it in the SQL of the table's engine.
+	Native string `json:"native"`
+}
+
+// Definition is a type, collation or extension, with the statement that creates it.
+type Definition struct {
+	Class  string `json:"class"`
+	Name   Name   `json:"name"`
+	Create string `json:"create"`
+}
+
+// Counter is the last number that the source gave out for a column.
+type Counter struct {
+	Table, Column int
+	Last          int64
+}
+
+// Range is the rows of a table with keys from Lower up to, but not including, Upper, in the
+// source's order. A nil bound is open.
+type Range struct {
+	Table Table `json:"table"`
+	Lower Row   `json:"lower,omitempty"`
+	Upper Row   `json:"upper,omitempty"`
+	// EstimatedRows serves the progress display only.
+	EstimatedRows uint64 `json:"estimated_rows"`
+}
+
+// ColumnIndex returns the index of the named column, or -1.
+func (t *Table) ColumnIndex(name string) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })
+}

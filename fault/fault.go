@@ -1,0 +1,31 @@
+// Package fault separates errors that need a person from those that a retry can cure.
+package fault
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Stop is an error that no retry cures. Every other error is treated as transient.
+type Stop struct {
+	Cause  error
+	Remedy string
+}
+
+// Stopf returns a Stop whose cause is formatted as by fmt.Errorf.
+func Stopf(remedy, format string, args ...any) error {
+	return &Stop{Cause: fmt.Errorf(format, args...), Remedy: remedy}
+}
+
+func (s *Stop) Error() string { return s.Cause.Error() + ". To fix: " + s.Remedy }
+
+func (s *Stop) Unwrap() error { return s.Cause }
+
+// NeedsPerson reports whether err should stop the job instead of being retried.
+func NeedsPerson(err error) bool {
+	var stop *Stop
+	return errors.As(err, &stop)
+}
+
+// Recopy is the remedy when the sink can no longer be kept equal from the log.
+const Recopy = "drop the job with `baton drop`, drop or empty its tables in the sink, and start it again"

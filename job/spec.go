@@ -1,0 +1,57 @@
+// Package job reads and validates job files.
+package job
+
+import (
+	"time"
+
+	"github.com/baton-cdc/baton/change"
+)
+
+// Mode says whether a job copies, streams or does both.
+type Mode string
+
+// The modes of a job.
+const (
+	Initial  Mode = "initial"  // copy, then stream
+	Snapshot Mode = "snapshot" // copy only
+	Latest   Mode = "latest"   // stream only
+)
+
+// Spec is a valid job, with its defaults filled in.
+type Spec struct {
+	Name         string
+	From, To     URL
+	Tables       []Pattern // empty means every user table
+	Exclude      []Pattern
+	Publication  string
+	Mode         Mode
+	TaskTimeout  time.Duration
+	SetupTimeout time.Duration
+}
+
+// Select returns the tables that the job takes, and the patterns that match none of those given.
+func (s *Spec) Select(all []change.Name) (selected []change.Name, unmatched []Pattern) {
+	used := map[Pattern]bool{}
+	matches := func(patterns []Pattern, name change.Name) (found bool) {
+		for _, pattern := range patterns {
+			if pattern.Matches(name) {
+				used[pattern], found = true, true
+			}
+		}
+		return found
+	}
+	for _, name := range all {
+		included, excluded := matches(s.Tables, name), matches(s.Exclude, name)
+		if (included || len(s.Tables) == 0) && !excluded {
+			selected = append(selected, name)
+		}
+	}
+	for _, patterns := range [][]Pattern{s.Tables, s.Exclude} {
+		for _, pattern := range patterns {
+			if !used[pattern] {
+				unmatched = append(unmatched, pattern)
+			}
+		}
+	}
+	return selected, unmatched
+}

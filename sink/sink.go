@@ -1,0 +1,99 @@
+// Package sink is the contract between the pipeline and a database that is written.
+//
+// Errors that need a person are fault.Stop; all others but task.ErrFenced are retried. Every call
+// returns promptly when its context ends, and names its connections after the task that it was given.
+package sink
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/task"
+)
+
+// Sink is one job's sink. It holds no connection between calls.
+type Sink interface {
+	Traits() Traits
+	// Inspect is preflight for a job that has written nothing yet. It changes nothing.
+	Inspect(ctx context.Context, id task.ID, tables []change.Table) (Inspection, error)
+	// Claim fences the unit: when it returns, no lower generation can change the sink or the
+	// ledger, or hold a lock there. It fails with task.ErrFenced unless id's generation is higher than
+	// any before, and for a split that Create has not recorded.
+	Claim(ctx context.Context, id task.ID) (Writer, Entry, error)
+	// Evict ends the sessions and open loads of id's unit up to and including its generation, and
+	// returns when they are gone.
+	Evict(ctx context.Context, id task.ID) error
+	// Drop fences every unit for good and gives up the job's tables, which keep their rows. It is safe to repeat.
+	Drop(ctx context.Context, job uuid.UUID) error
+}
+
+// Traits is how a sink wants to be fed.
+type Traits struct {
+	// AlwaysReplay is for a sink that commits rows and checkpoint separately, and so may be sent a
+	// change again. Its batches hold only Truncate, Deletes and Upserts.
+	AlwaysReplay bool
+	// CommitInterval is the least time between commits, unless a batch is full or someone waits.
+	CommitInterval time.Duration
+}
+
+// Inspection is the result of preflight.
+type Inspection struct {
+	Findings fault.Findings
+	// Instance is equal for a source and a sink exactly when they are the same database.
+	Instance string
+	// Whole marks, by table index, tables with constraints that ranges read at different times
+	// could break. Each is copied in one snapshot.
+	Whole []bool
+}
+
+// Entry is a unit's record in the ledger.
+type Entry struct {
+	Unit     task.Unit
+	Position offsets.Position // nil for a split, and for a stream without a checkpoint
+	// State is the pipeline's, in UTF-8, and is nil in a new entry. To commit nil keeps what is stored.
+	State []byte
+}
+
+// Writer is a task's session with the sink. Only Working may be called concurrently with other
+// methods. After an error it can only be closed.
+type Writer interface {
+	Schema
+	// Splits returns the ledger entries of the job's splits, by unit.
+	Splits(ctx context.Context) ([]Entry, error)
+	// Use names the tables that batches refer to by index. It comes before Apply, and checks that
+	// the sink's tables can still take their rows.
+	Use(ctx context.Context, tables []change.Table) error
+	// Apply adds a batch to the open transaction, beginning one if need be. A split's batches hold
+	// only Inserts, and its tables may have no keys yet.
+	Apply(ctx context.Context, batch *change.Batch) error
+	// Commit makes what was applied durable together with the unit's entry, or fails with
+	// task.ErrFenced and keeps none of it.
+	Commit(ctx context.Context, entry Entry) error
+	// Working asks the server, over another connection, whether the writer's statement is getting
+	// on, as opposed to waiting for a lock or not running at all.
+	Working(ctx context.Context) bool
+	// Close abandons the open transaction and closes the connections.
+	Close()
+}
+
+// Schema is the part of a Writer that the stream task uses around the copy. Each call is safe to
+// repeat after a crash, and none is made inside an open transaction.
+type Schema interface {
+	// Create takes the tables for this job, makes those that are missing, and stores the entries of
+	// the stream and the splits. It refuses a table that holds rows or belongs to another job. If it
+	// does not finish, the stream's entry stays new.
+	Create(ctx context.Context, tables []change.Table, entries []Entry) error
+	// BuildKeys runs after the copy, and gives the tables that Create made their keys.
+	BuildKeys(ctx context.Context, tables []change.Table) error
+	// BuildIndexes runs once the sink is consistent, and gives the tables that Create made their
+	// secondary indexes. It returns advice on those that it had to leave out.
+	BuildIndexes(ctx context.Context, tables []change.Table) (fault.Findings, error)
+	// AdvanceCounters moves the sequences or auto-increment counters of the tables in use past the
+	// source's or, where those are not given, past the values in the table.
+	AdvanceCounters(ctx context.Context, counters []change.Counter) error
+}

@@ -1,0 +1,102 @@
+// Package source is the contract between the pipeline and a database that is read.
+//
+// Errors that need a person are fault.Stop; all others are retried. Every call returns promptly
+// when its context ends, and names its connections after the task that it was given.
+package source
+
+import (
+	"context"
+
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/task"
+)
+
+// Source is one job's source. It holds no connection between calls.
+type Source interface {
+	// Inspect is preflight: it describes the job's tables and changes nothing.
+	Inspect(ctx context.Context, id task.ID) (Inspection, error)
+	// Pin makes the source keep its log for these tables, and returns the position from which it
+	// does. Any read that begins later sees every transaction up to there. It is safe to repeat.
+	Pin(ctx context.Context, id task.ID, tables []change.Table) (offsets.Checkpoint, error)
+	// Divide cuts each table into ranges of about splitBytes that together hold every possible
+	// key, or into one range if whole says so or it has no key.
+	Divide(ctx context.Context, id task.ID, tables []change.Table, whole []bool, splitBytes int64) ([][]change.Range, error)
+	// Copy reads the ranges in one snapshot. Rows are valid until emit returns; part is an index
+	// into ranges. If exact is set it also says which transactions the snapshot holds.
+	Copy(ctx context.Context, id task.ID, ranges []change.Range, exact bool, emit func(part int, row change.Row) error) (Cut, error)
+	// Follow ends the sessions of id's predecessors and makes sure that the log still reaches back
+	// to the checkpoint.
+	Follow(ctx context.Context, id task.ID, tables []change.Table, from offsets.Checkpoint) (Log, error)
+
+	// Evict ends the sessions of id's unit up to and including its generation, with their
+	// statements, and returns when they are gone.
+	Evict(ctx context.Context, id task.ID) error
+	// Guard does for a job without a running task what Log.Audit does to protect the source's
+	// writers. It returns a fault.Stop if it had to act.
+	Guard(ctx context.Context, job uuid.UUID) error
+	// Drop ends the job's sessions and removes what Pin made. It is safe to repeat.
+	Drop(ctx context.Context, job uuid.UUID) error
+}
+
+// Inspection is the result of preflight.
+type Inspection struct {
+	Tables   []change.Table
+	Findings fault.Findings
+	// Instance is equal for a source and a sink exactly when they are the same database.
+	Instance string
+}
+
+// Cut tells the transactions that a copy holds from those that it lacks, in a format of the source's own.
+type Cut []byte
+
+// Log is a task's session with the source's log. Read runs once; the other methods may be called
+// from other goroutines before and while it does.
+type Log interface {
+	// Read delivers the transactions after the checkpoint, in commit order, until ctx ends or an
+	// error occurs. It keeps the connection alive while the receiver blocks.
+	Read(ctx context.Context, options ReadOptions, to Receiver) error
+	// Confirm tells the source that the sink is durable up to a position. It does not block.
+	Confirm(offsets.Position)
+	// Head returns a position that covers every transaction committed so far, and that Read will
+	// reach even if nothing more is written.
+	Head(ctx context.Context) (offsets.Position, error)
+	// Audit looks for changes to the tables that the log does not show, and measures the log.
+	Audit(ctx context.Context) (Backlog, error)
+	// Counters reads the sequences or auto-increment counters that the role may see.
+	Counters(ctx context.Context) ([]change.Counter, error)
+	Close()
+}
+
+// ReadOptions says what the sink holds.
+type ReadOptions struct {
+	// ReplayUntil starts as the checkpoint's. Up to there, no change may depend on a row of the
+	// sink under another key, except in a table with a cut. A source that reads current rows to
+	// avoid that moves ReplayUntil past the moment of the read.
+	ReplayUntil offsets.Position
+	// Cuts holds, by table index, the cut of each table that was copied exactly. Read leaves out
+	// the changes that such a copy already holds.
+	Cuts map[int]Cut
+	// CompleteRows forbids Unchanged values, for a sink that may lack the row or cannot keep them.
+	CompleteRows bool
+}
+
+// Receiver takes what Log.Read delivers. Calls block while the sink is behind.
+type Receiver interface {
+	// Change adds to the open transaction. Its rows are valid until it returns.
+	Change(change.Change) error
+	// Commit ends a transaction, or with no changes before it moves an idle position on.
+	Commit(offsets.Checkpoint) error
+	// Heard reports a sign of life, at least once a second from a healthy source. Searching means
+	// that the source has moved closer to the checkpoint, but has yet to reach it.
+	Heard(searching bool)
+}
+
+// Backlog measures the source's log against the job's checkpoint.
+type Backlog struct {
+	LagBytes      uint64 // written since the checkpoint
+	RetainedBytes uint64 // kept for the job
+}
