@@ -1,0 +1,27 @@
+package mysqlconn
+
+import (
+	"encoding/hex"
+	"strings"
+)
+
+// Ident quotes a name, or the parts of a qualified one.
+func Ident(parts ...string) string {
+	quoted := make([]string, len(parts))
+	for i, part := range parts {
+		quoted[i] = "`" + strings.ReplaceAll(part, "`", "``") + "`"
+	}
+	return strings.Join(quoted, ".")
+}
+
+// Literal quotes UTF-8 text so that it means the same under any sql_mode.
+func Literal(text string) string {
+	// The mode decides what a backslash does and, on MariaDB, whether '' is NULL.
+	if text == "" || strings.ContainsAny(text, "\\\x00") {
+		return "_utf8mb4 " + BytesLiteral([]byte(text))
+	}
+	return "'" + strings.ReplaceAll(text, "'", "''") + "'"
+}
+
+// BytesLiteral quotes a binary string.
+func BytesLiteral(data []byte) string { return "X'" + hex.EncodeToString(data) + "'" }
