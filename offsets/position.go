@@ -49,6 +49,12 @@ func Decode(stored string) (Position, error) {
 	switch kind, text, _ := strings.Cut(stored, ":"); kind {
 	case lsnKind:
 		return ParseLSN(text)
+	case gtidKind:
+		return ParseGTIDSet(text)
+	case mariaDBKind:
+		return ParseMariaDBPosition(text)
+	case fileKind:
+		return ParseFilePosition(text)
 	default:
 		return nil, fmt.Errorf("position %q is of a kind that this version of Baton does not know", stored)
 	}
