@@ -1,0 +1,68 @@
+package sinktest
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/baton-cdc/baton/task"
+)
+
+// journal is a task.Journal in memory, fenced as the coordinator's is.
+type journal struct {
+	mu      sync.Mutex
+	owners  map[task.Unit]task.Generation
+	records map[string][]byte
+	dropped bool
+}
+
+func newJournal() *journal {
+	return &journal{owners: map[task.Unit]task.Generation{}, records: map[string][]byte{}}
+}
+
+// assign makes id its unit's owner, unless a later task is.
+func (j *journal) assign(id task.ID) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.owners[id.Unit] = max(j.owners[id.Unit], id.Generation)
+}
+
+func (j *journal) drop() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.dropped = true
+}
+
+func (j *journal) Read(ctx context.Context, prefix string) ([]task.Record, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	var records []task.Record
+	for _, key := range slices.Sorted(maps.Keys(j.records)) {
+		if strings.HasPrefix(key, prefix) {
+			records = append(records, task.Record{Key: key, Value: bytes.Clone(j.records[key])})
+		}
+	}
+	return records, ctx.Err()
+}
+
+func (j *journal) Write(ctx context.Context, writer task.ID, records ...task.Record) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if j.dropped || j.owners[writer.Unit] != writer.Generation {
+		return task.ErrFenced
+	}
+	for _, record := range records {
+		if record.Value == nil {
+			delete(j.records, record.Key)
+		} else {
+			j.records[record.Key] = bytes.Clone(record.Value)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,70 @@
+// Package sinktest is the contract of package sink as a test suite, which every sink passes.
+package sinktest
+
+import (
+	"testing"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/task"
+)
+
+// Null stands for NULL in the rows that a Database reads and writes.
+const Null = "<null>"
+
+// Database is an empty database of the sink under test, and its user's view of it. The suite's
+// tables come from an engine that no sink knows, are in the schema "shop", and have only Int and
+// Text columns.
+type Database interface {
+	// Sink returns a job's sink. The journal is that job's own.
+	Sink(journal task.Journal) sink.Sink
+	// Rows returns the table's committed rows as text, in any order.
+	Rows(t *testing.T, table change.Table) [][]string
+	// MakeTable makes the table as a user would, with its key, its unique indexes and these rows.
+	MakeTable(t *testing.T, table change.Table, rows ...[]string)
+}
+
+// Run tests a sink. Each test calls open for a database of its own.
+func Run(t *testing.T, open func(t *testing.T) Database) {
+	t.Helper()
+	type test struct {
+		name string
+		run  func(*testing.T, *testJob)
+	}
+	tests := []test{
+		{"ClaimNeedsHigherGeneration", claimNeedsHigherGeneration},
+		{"ClaimNeedsRecordedSplit", claimNeedsRecordedSplit},
+		{"RacingClaims", racingClaims},
+		{"FrozenOwner", frozenOwner},
+		{"StaleCallsSpareTheOwner", staleCallsSpareTheOwner},
+		{"Evict", evict},
+		{"Drop", drop},
+		{"RowsAndEntryCommitTogether", rowsAndEntryCommitTogether},
+		{"AbandonedTransaction", abandonedTransaction},
+		{"EndedContext", endedContext},
+		{"CopyBySplits", copyBySplits},
+		{"SchemaCallsRepeat", schemaCallsRepeat},
+		{"InspectChangesNothing", inspectChangesNothing},
+		{"TableWithRowsIsRefused", tableWithRowsIsRefused},
+		{"TableOfAnotherJobIsRefused", tableOfAnotherJobIsRefused},
+		{"UserMadeTable", userMadeTable},
+		{"Replay", replay},
+		{"Truncate", truncate},
+		{"TextStaysText", textStaysText},
+		{"RandomBatches", randomBatches},
+	}
+	if !open(t).Sink(newJournal()).Traits().AlwaysReplay {
+		tests = append(tests, []test{
+			{"EveryListInOrder", everyListInOrder},
+			{"MovesReadFirst", movesReadFirst},
+			{"ReplayOverMissingRows", replayOverMissingRows},
+			{"DivergenceStops", divergenceStops},
+			{"KeylessMultiset", keylessMultiset},
+			{"UniqueSwap", uniqueSwap},
+			{"UniqueClashKeepsRows", uniqueClashKeepsRows},
+		}...)
+	}
+	for _, test := range tests {
+		t.Run(test.name, func(t *testing.T) { test.run(t, newJob(t, open(t))) })
+	}
+}
