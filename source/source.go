@@ -21,7 +21,9 @@ type Source interface {
 	Inspect(ctx context.Context, id task.ID) (Inspection, error)
 	// Pin makes the source keep its log for these tables, and returns the position from which it
 	// does. Any read that begins later sees every transaction up to there. It is safe to repeat.
-	Pin(ctx context.Context, id task.ID, tables []change.Table) (offsets.Checkpoint, error)
+	// It calls admit between connecting and making anything: a task that is admitted then has a
+	// session that a later Drop will find, so it cannot leave a slot behind a dropped job.
+	Pin(ctx context.Context, id task.ID, tables []change.Table, admit func(context.Context) error) (offsets.Checkpoint, error)
 	// Divide cuts each table into ranges of about splitBytes that together hold every possible
 	// key, or into one range if whole says so or it has no key.
 	Divide(ctx context.Context, id task.ID, tables []change.Table, whole []bool, splitBytes int64) ([][]change.Range, error)

@@ -1,0 +1,80 @@
+package change
+
+import (
+	"encoding/binary"
+	"iter"
+)
+
+// Buffer holds changes in order, packed into one slice that it reuses.
+type Buffer struct {
+	data  []byte
+	count int
+}
+
+// Mark is a point between two changes of a Buffer.
+type Mark struct{ bytes, count int }
+
+const (
+	headerBytes = 13 // table, op, and the lengths of both rows
+	// bookkeepingBytes is about what folding and applying spend on a change besides its values.
+	bookkeepingBytes = 160
+	// keptBytes is the most memory that a reset buffer holds on to after an outsized row.
+	keptBytes = 32 << 20
+)
+
+// Add copies a change into the buffer.
+func (b *Buffer) Add(c Change) {
+	b.data = binary.LittleEndian.AppendUint32(b.data, uint32(c.Table))
+	b.data = append(b.data, byte(c.Op))
+	b.data = binary.LittleEndian.AppendUint32(b.data, uint32(len(c.Old)))
+	b.data = binary.LittleEndian.AppendUint32(b.data, uint32(len(c.New)))
+	b.data = append(append(b.data, c.Old...), c.New...)
+	b.count++
+}
+
+// Len returns the number of changes.
+func (b *Buffer) Len() int { return b.count }
+
+// Cost estimates the memory that the changes take on their way to the sink.
+func (b *Buffer) Cost() int { return len(b.data) + b.count*bookkeepingBytes }
+
+// End marks the point after the last change.
+func (b *Buffer) End() Mark { return Mark{len(b.data), b.count} }
+
+// Empty reports whether no change precedes the mark.
+func (m Mark) Empty() bool { return m.count == 0 }
+
+// MoveTail replaces the contents of dst with the changes after the mark, and removes them from b.
+func (b *Buffer) MoveTail(from Mark, dst *Buffer) {
+	dst.Reset()
+	dst.data, dst.count = append(dst.data, b.data[from.bytes:]...), b.count-from.count
+	b.data, b.count = b.data[:from.bytes], from.count
+}
+
+// Reset empties the buffer. Rows taken from it become invalid.
+func (b *Buffer) Reset() {
+	if cap(b.data) > keptBytes {
+		b.data = nil
+	}
+	b.data, b.count = b.data[:0], 0
+}
+
+// All yields the changes in order. Their rows point into the buffer.
+func (b *Buffer) All() iter.Seq[Change] {
+	return func(yield func(Change) bool) {
+		for rest := b.data; len(rest) > 0; {
+			c := Change{Table: int(binary.LittleEndian.Uint32(rest)), Op: Op(rest[4])}
+			oldEnd := headerBytes + int(binary.LittleEndian.Uint32(rest[5:]))
+			newEnd := oldEnd + int(binary.LittleEndian.Uint32(rest[9:]))
+			if oldEnd > headerBytes {
+				c.Old = rest[headerBytes:oldEnd:oldEnd]
+			}
+			if newEnd > oldEnd {
+				c.New = rest[oldEnd:newEnd:newEnd]
+			}
+			if rest = rest[newEnd:]; !yield(c) {
+				return
+			}
+		}
+	}
+}
