@@ -18,8 +18,11 @@ type Pattern struct {
 
 // ParsePattern reads one entry of a job's tables or exclude list.
 func ParsePattern(text string) (Pattern, error) {
+	if len(text) > maxPatternBytes {
+		return Pattern{}, fmt.Errorf("a table pattern is longer than the limit of %d bytes", maxPatternBytes)
+	}
 	parts := []string{""}
-	quoted := false
+	var quoted, comma bool
 	for i, r := range text {
 		last := &parts[len(parts)-1]
 		switch {
@@ -32,6 +35,7 @@ func ParsePattern(text string) (Pattern, error) {
 		case r == '*' && !quoted:
 			*last += `[^\x00]*`
 		default:
+			comma = comma || r == ',' && !quoted
 			*last += regexp.QuoteMeta(string(r))
 		}
 	}
@@ -40,6 +44,10 @@ func ParsePattern(text string) (Pattern, error) {
 	}
 	var err error
 	switch {
+	case strings.Contains(text, "://"):
+		err = errors.New("this is a URL, not a table")
+	case comma:
+		err = errors.New("give each table an entry of its own, as in [a, b], and put a name that contains a comma in double quotes")
 	case quoted:
 		err = errors.New("a double quote is not closed")
 	case len(parts) > 2:
@@ -48,7 +56,7 @@ func ParsePattern(text string) (Pattern, error) {
 		err = errors.New("a name is empty")
 	}
 	if err != nil {
-		return Pattern{}, fmt.Errorf("table pattern %q: %w", text, err)
+		return Pattern{}, fmt.Errorf("table pattern %s: %w", quote(text), err)
 	}
 	expression, err := regexp.Compile("^" + strings.Join(parts, `\x00`) + "$")
 	return Pattern{text: text, expression: expression}, err

@@ -1,0 +1,132 @@
+package job
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/baton-cdc/baton/change"
+	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
+)
+
+// The limits of a job. They keep its stored form well within one etcd value.
+const (
+	maxFileBytes    = 512 << 10
+	maxNameBytes    = 63 // also PostgreSQL's limit, past which it would cut a publication's name
+	maxURLBytes     = 8 << 10
+	maxPatterns     = 1000
+	maxPatternBytes = 400
+
+	defaultTaskTimeout = time.Minute
+	minTaskTimeout     = 100 * time.Millisecond
+	minSetupTimeout    = time.Millisecond
+	maxTimeout         = 24 * time.Hour
+)
+
+var (
+	validName = regexp.MustCompile(`^\w[\w.-]*$`)
+	notInName = regexp.MustCompile(`[^\w.-]+`)
+)
+
+// validate is the one gate between a job as given, in a file or over gRPC, and a Spec.
+func validate(wire *batonv1.JobSpec) (Spec, Problems) {
+	var problems Problems
+	spec := Spec{
+		Name:        wire.GetName(),
+		Publication: wire.GetPublication(),
+		Mode:        modes[cmp.Or(wire.GetMode(), batonv1.Mode_MODE_INITIAL)],
+		TaskTimeout: cmp.Or(wire.GetTaskTimeout().AsDuration(), defaultTaskTimeout),
+	}
+	problems.note("name", checkName(spec.Name))
+
+	var err error
+	if spec.From, err = parseEnd(wire.GetFrom()); err == nil {
+		err = checkSource(spec.From)
+		problems.note("publication", checkPublication(spec.Publication, spec.From))
+	}
+	problems.note("from", err)
+	spec.To, err = parseEnd(wire.GetTo())
+	problems.note("to", err)
+
+	spec.Tables = parsePatterns(&problems, "tables", wire.GetTables())
+	spec.Exclude = parsePatterns(&problems, "exclude", wire.GetExclude())
+	if spec.Mode == "" {
+		problems.note("mode", fmt.Errorf("mode number %d is unknown to this version of Baton", wire.GetMode()))
+	}
+
+	problems.note("task_timeout", checkTimeout(spec.TaskTimeout, minTaskTimeout))
+	if spec.SetupTimeout = wire.GetSetupTimeout().AsDuration(); spec.SetupTimeout == 0 {
+		spec.SetupTimeout = spec.TaskTimeout / 2
+	} else {
+		problems.note("setup_timeout", checkTimeout(spec.SetupTimeout, minSetupTimeout))
+	}
+	return spec, problems
+}
+
+func checkName(name string) error {
+	switch {
+	case name == "":
+		return errors.New("missing: give the job a name, such as shop")
+	case len(name) > maxNameBytes || !validName.MatchString(name):
+		return fmt.Errorf("%s cannot name a job: use up to %d ASCII letters, digits, _, - and dots, and start with a letter, digit or _", quote(name), maxNameBytes)
+	}
+	return nil
+}
+
+// nameAfter makes a valid job name from a database's.
+func nameAfter(database string) string {
+	name := strings.TrimLeft(notInName.ReplaceAllString(database, "-"), "-.")
+	return cmp.Or(name[:min(len(name), maxNameBytes)], "job")
+}
+
+func parseEnd(text string) (URL, error) {
+	if text == "" {
+		return URL{}, errors.New("missing: give a URL such as postgres://user:${PASSWORD}@host/database")
+	}
+	u, err := ParseURL(text)
+	// The stored spelling is what counts, since it is validated again when it is read.
+	if err == nil && len(u.parsed.String()) > maxURLBytes {
+		return URL{}, fmt.Errorf("the URL is longer than the limit of %d bytes", maxURLBytes)
+	}
+	return u, err
+}
+
+func checkSource(from URL) error {
+	if from.Engine() == change.Doris {
+		return errors.New("doris:// can only be a sink: the source must be postgres:// or mysql://")
+	}
+	return nil
+}
+
+func checkPublication(name string, from URL) error {
+	switch {
+	case name != "" && from.Engine() != change.Postgres:
+		return errors.New("only a PostgreSQL source has publications: remove this key")
+	case len(name) > maxNameBytes || strings.Contains(name, "\x00") || strings.Contains(name, "://"):
+		return fmt.Errorf("not a publication's name, which has at most %d bytes", maxNameBytes)
+	}
+	return nil
+}
+
+func parsePatterns(problems *Problems, key string, texts []string) (patterns []Pattern) {
+	if len(texts) > maxPatterns {
+		problems.note(key, fmt.Errorf("%d patterns are more than the limit of %d: cover several tables with a *", len(texts), maxPatterns))
+		return nil
+	}
+	for _, text := range texts {
+		pattern, err := ParsePattern(text)
+		problems.note(key, err)
+		patterns = append(patterns, pattern)
+	}
+	return patterns
+}
+
+func checkTimeout(timeout, least time.Duration) error {
+	if timeout < least || timeout > maxTimeout {
+		return fmt.Errorf("%v is out of range: give from %v to %.0fh", timeout, least, maxTimeout.Hours())
+	}
+	return nil
+}
