@@ -1,0 +1,220 @@
+package fakedoris
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+const twoPhaseDisabled = "Two phase commit (2PC) for stream load was disabled"
+
+var labelFormat = regexp.MustCompile(`^[-_A-Za-z0-9:]{1,128}$`)
+
+func (c *Cluster) backEnd() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("PUT /api/{db}/{table}/_stream_load", c.streamLoad)
+	mux.HandleFunc("PUT /api/{db}/_stream_load_2pc", func(w http.ResponseWriter, r *http.Request) {
+		if err := c.twoPhase(r); err != nil {
+			reply(w, object{"status": "ANALYSIS_ERROR", "msg": "TStatus: errCode = 2, detailMessage = " + err.Error()})
+			return
+		}
+		reply(w, object{"status": "Success", "msg": r.Header.Get("txn_operation") + " successfully."})
+	})
+	mux.HandleFunc("GET /api/_load_error_log", func(w http.ResponseWriter, r *http.Request) {
+		c.mu.Lock()
+		pages := c.errorPages
+		c.mu.Unlock()
+		if n, err := strconv.Atoi(r.URL.Query().Get("file")); err == nil && n >= 0 && n < len(pages) {
+			_, _ = io.WriteString(w, pages[n])
+			return
+		}
+		http.NotFound(w, r)
+	})
+	return mux
+}
+
+// load is one request to the BE, and the reply that it is building.
+type load struct {
+	*http.Request
+	event    Event
+	twoPhase bool
+	reply    object
+}
+
+// streamLoad answers every failure with HTTP 200.
+func (c *Cluster) streamLoad(w http.ResponseWriter, r *http.Request) {
+	l := &load{
+		Request: r, twoPhase: r.Header.Get("two_phase_commit") == "true",
+		event: Event{Table: r.PathValue("table"), Label: cmp.Or(r.Header.Get("label"), uuid.NewString())},
+	}
+	l.reply = object{
+		"TxnId": -1, "Label": l.event.Label, "TwoPhaseCommit": strconv.FormatBool(l.twoPhase), "Status": "Success", "Message": "OK",
+		"NumberTotalRows": 0, "NumberLoadedRows": 0, "NumberFilteredRows": 0, "NumberUnselectedRows": 0,
+	}
+	if err := c.runLoad(l); err != nil {
+		l.reply["Status"], l.reply["Message"] = "Fail", err.Error()
+		if used, ok := errors.AsType[labelInUse](err); ok {
+			l.reply["Status"], l.reply["ExistingJobStatus"] = "Label Already Exists", used.jobStatus()
+		}
+	}
+	reply(w, l.reply)
+}
+
+func (c *Cluster) step(event Event, step Step) error {
+	event.Step = step
+	if message := c.httpFault(event); message != "" {
+		return errors.New(message)
+	}
+	return nil
+}
+
+func (c *Cluster) runLoad(l *load) error {
+	if err := c.step(l.event, BeforeLoad); err != nil {
+		return err
+	}
+	db, t, layout, err := c.beginLoad(l)
+	if err != nil {
+		return err
+	}
+	l.reply["TxnId"] = t.id
+	if err := c.step(l.event, DuringLoad); err != nil {
+		return err
+	}
+	rows, err := c.readRows(l, layout)
+	if err := c.endLoad(l, db, t, rows, err); err != nil {
+		return err
+	}
+	return c.step(l.event, AfterLoad)
+}
+
+// beginLoad also returns the table's layout as it is now, for use without the lock.
+func (c *Cluster) beginLoad(l *load) (*database, *txn, table, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	db := c.databases[l.PathValue("db")]
+	if db == nil {
+		return nil, nil, table{}, errors.New("[ANALYSIS_ERROR]unknown database, database=" + l.PathValue("db"))
+	}
+	into := db.tables[l.event.Table]
+	seconds, err := strconv.Atoi(cmp.Or(l.Header.Get("timeout"), "259200"))
+	switch {
+	case !authorized(l.Request):
+		err = errors.New(accessDenied)
+	case into == nil:
+		err = errors.New("[ANALYSIS_ERROR]unknown table, tableName=" + l.event.Table)
+	case err != nil || seconds < 1 || seconds > 259200:
+		err = errors.New("[INVALID_ARGUMENT]Invalid timeout format")
+	default:
+		err = c.checkHeaders(l, into)
+	}
+	if err != nil {
+		return nil, nil, table{}, err
+	}
+	t, err := c.begin(db, into, l.event.Label, time.Duration(seconds)*time.Second)
+	return db, t, *into, err
+}
+
+func (c *Cluster) checkHeaders(l *load, into *table) error {
+	for _, name := range []string{"columns", "merge_type", "where", "jsonpaths", "partial_columns", "strip_outer_array"} {
+		if l.Header.Get(name) != "" {
+			return errors.New("the stand-in does not implement the header " + name)
+		}
+	}
+	grouping := cmp.Or(l.Header.Get("group_commit"), into.properties["group_commit_mode"], "off_mode")
+	switch {
+	case !labelFormat.MatchString(l.event.Label):
+		return errors.New("[ANALYSIS_ERROR]Label format error")
+	case l.twoPhase && c.options.DisableTwoPhase:
+		return errors.New(twoPhaseDisabled)
+	case l.twoPhase && c.options.CloudMode && into.mergeOnWrite():
+		return errors.New("[NOT_IMPLEMENTED_ERROR]stream load 2pc is unsupported for mow table")
+	case grouping != "off_mode" && !l.twoPhase && l.Header.Get("label") != "":
+		return errors.New("[INVALID_ARGUMENT]label and group_commit can't be set at the same time")
+	case l.Header.Get("format") != "json" || l.Header.Get("read_json_by_line") != "true":
+		return errors.New("the stand-in reads only JSON, by line")
+	case l.Header.Get("hidden_columns") != "" && (l.Header.Get("hidden_columns") != deleteSign || into.model != "UNIQUE"):
+		return errors.New("[ANALYSIS_ERROR]unknown hidden column")
+	}
+	return nil
+}
+
+func (c *Cluster) endLoad(l *load, db *database, t *txn, rows []loadedRow, readErr error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case t.state != prepare:
+		return fmt.Errorf("[ANALYSIS_ERROR]transaction [%d] is already aborted", t.id)
+	case readErr != nil:
+		c.finish(t, aborted)
+		return readErr
+	}
+	t.rows = rows
+	if l.twoPhase {
+		t.state, t.expires = precommitted, c.now().Add(precommitLifetime)
+		return nil
+	}
+	if c.holding {
+		l.reply["Status"] = "Publish Timeout"
+	}
+	return c.commit(db, t)
+}
+
+func (c *Cluster) twoPhase(r *http.Request) error {
+	operation := r.Header.Get("txn_operation")
+	switch {
+	case !authorized(r):
+		return errors.New(accessDenied)
+	case c.options.DisableTwoPhase:
+		return errors.New(twoPhaseDisabled)
+	case operation != "commit" && operation != "abort":
+		return errors.New("transaction operation should be 'commit' or 'abort'")
+	}
+	db, t, event, err := c.findTxn(r)
+	if err != nil {
+		return err
+	}
+	if operation == "commit" {
+		if err := c.step(event, BeforeCommit); err != nil {
+			return err
+		}
+	}
+	c.mu.Lock()
+	err = c.secondPhase(db, t, operation)
+	c.mu.Unlock()
+	if err != nil || operation != "commit" {
+		return err
+	}
+	return c.step(event, AfterCommit)
+}
+
+func (c *Cluster) findTxn(r *http.Request) (*database, *txn, Event, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	db := c.databases[r.PathValue("db")]
+	if db == nil {
+		return nil, nil, Event{}, errors.New("unknown database, database=" + r.PathValue("db"))
+	}
+	c.expire(db)
+	id, label := r.Header.Get("txn_id"), r.Header.Get("label")
+	i := slices.IndexFunc(db.txns, func(t *txn) bool {
+		return strconv.FormatInt(t.id, 10) == id || id == "" && t.label == label && t.open()
+	})
+	if i < 0 {
+		return nil, nil, Event{}, fmt.Errorf("transaction [%s] not found", cmp.Or(id, label))
+	}
+	event := Event{Label: db.txns[i].label}
+	for name, t := range db.tables {
+		if t == db.txns[i].table {
+			event.Table = name
+		}
+	}
+	return db, db.txns[i], event, nil
+}

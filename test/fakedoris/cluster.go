@@ -1,0 +1,184 @@
+// Package fakedoris stands in for an Apache Doris cluster in tests: a front end (FE) with its HTTP
+// and MySQL ports, and a back end (BE).
+//
+// It follows Doris's documentation, silent defaults included. Where that promises nothing it takes
+// the choice that hurts a careless client, and it refuses whatever it does not implement.
+package fakedoris
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+// The cluster's one account, and the database that it starts with.
+const (
+	User     = "loader"
+	Password = "s3cr3t/p@ss"
+	Database = "replica"
+)
+
+// Options describes a cluster. The zero value is a current release with one back end.
+type Options struct {
+	Backends        int  // how many the FE reports
+	CloudMode       bool // refuses two-phase commit on merge-on-write tables
+	DisableTwoPhase bool
+	OmitFirstError  bool // an older release, without FirstErrorMsg
+	MaxRunning      int  // max_running_txn_num_per_db
+	KeepLabels      int  // label_num_threshold
+	Discard         bool // counts the rows of a load without parsing or keeping them
+	TLS             *tls.Config
+}
+
+// Step is a moment at which a Hook runs.
+type Step uint8
+
+// The steps of a load, and of a SQL statement.
+const (
+	BeforeLoad   Step = iota + 1 // the BE has the headers, and has begun nothing
+	DuringLoad                   // the transaction is open
+	AfterLoad                    // it is committed or pre-committed, and the reply is due
+	BeforeCommit                 // the second phase has been asked for
+	AfterCommit
+	BeforeStatement
+)
+
+// Event tells a Hook where a request stands.
+type Event struct {
+	Step         Step
+	Table, Label string
+	Statement    string
+}
+
+// Fault is what a Hook does to a request. The zero value lets it go on.
+type Fault struct {
+	Fail   string // answer with this error; at DuringLoad the label stays held
+	HangUp bool   // close the connection without a reply
+}
+
+// Hook sees every step. It may block, which is how a request is frozen in flight.
+type Hook func(Event) Fault
+
+// Cluster is a running stand-in.
+type Cluster struct {
+	options  Options
+	fe, be   *httptest.Server
+	sqlPort  net.Listener
+	sessions sync.WaitGroup
+	hook     atomic.Pointer[Hook]
+	feBytes  atomic.Int64
+
+	mu         sync.Mutex
+	conns      map[net.Conn]bool
+	databases  map[string]*database
+	lastTxn    int64
+	skew       time.Duration
+	holding    bool
+	errorPages []string
+}
+
+// Start runs a cluster on loopback until the test ends.
+func Start(t testing.TB, options Options) *Cluster {
+	t.Helper()
+	sqlPort, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := &Cluster{
+		options: options, sqlPort: sqlPort,
+		conns: map[net.Conn]bool{}, databases: map[string]*database{Database: newDatabase()},
+	}
+	c.be = c.serve(httptest.NewUnstartedServer(c.backEnd()))
+	fe := httptest.NewUnstartedServer(c.frontEnd())
+	fe.Listener = countingListener{fe.Listener, &c.feBytes}
+	c.fe = c.serve(fe)
+	c.sessions.Go(c.acceptSQL)
+	t.Cleanup(c.stop)
+	return c
+}
+
+func (c *Cluster) serve(server *httptest.Server) *httptest.Server {
+	if server.TLS = c.options.TLS; server.TLS != nil {
+		server.StartTLS()
+	} else {
+		server.Start()
+	}
+	return server
+}
+
+func (c *Cluster) stop() {
+	_ = c.sqlPort.Close()
+	c.mu.Lock()
+	for conn := range c.conns {
+		_ = conn.Close()
+	}
+	c.conns = nil
+	c.mu.Unlock()
+	for _, server := range []*httptest.Server{c.fe, c.be} {
+		server.CloseClientConnections()
+		server.Close()
+	}
+	c.sessions.Wait()
+}
+
+// HTTPAddr is the FE's HTTP address.
+func (c *Cluster) HTTPAddr() string { return c.fe.Listener.Addr().String() }
+
+// SQLAddr is the FE's MySQL-protocol address.
+func (c *Cluster) SQLAddr() string { return c.sqlPort.Addr().String() }
+
+// URL locates the cluster's first database for a job.
+func (c *Cluster) URL() string {
+	_, port, _ := net.SplitHostPort(c.HTTPAddr())
+	return fmt.Sprintf("doris://%s@%s/%s?http_port=%s", url.UserPassword(User, Password), c.SQLAddr(), Database, port)
+}
+
+// SetHook replaces the hook; nil removes it.
+func (c *Cluster) SetHook(hook Hook) { c.hook.Store(&hook) }
+
+// FrontEndBytes is how much has been sent to the FE's HTTP port.
+func (c *Cluster) FrontEndBytes() int64 { return c.feBytes.Load() }
+
+func (c *Cluster) fault(event Event) Fault {
+	if hook := c.hook.Load(); hook != nil && *hook != nil {
+		return (*hook)(event)
+	}
+	return Fault{}
+}
+
+// httpFault runs the hook for an HTTP request, and returns the error to answer with, if any.
+func (c *Cluster) httpFault(event Event) string {
+	fault := c.fault(event)
+	if fault.HangUp {
+		panic(http.ErrAbortHandler)
+	}
+	return fault.Fail
+}
+
+type countingListener struct {
+	net.Listener
+	bytes *atomic.Int64
+}
+
+func (l countingListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return countingConn{conn, l.bytes}, err
+}
+
+type countingConn struct {
+	net.Conn
+	bytes *atomic.Int64
+}
+
+func (c countingConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.bytes.Add(int64(n))
+	return n, err
+}

@@ -1,0 +1,273 @@
+package fakedoris
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/server"
+)
+
+func (c *Cluster) acceptSQL() {
+	front := server.NewServer("5.7.99", mysql.DEFAULT_COLLATION_ID, mysql.AUTH_NATIVE_PASSWORD, nil, c.options.TLS)
+	for {
+		conn, err := c.sqlPort.Accept()
+		if err != nil {
+			return
+		}
+		c.sessions.Go(func() { c.serveSQL(front, conn) })
+	}
+}
+
+func (c *Cluster) serveSQL(front *server.Server, conn net.Conn) {
+	defer func() {
+		_ = conn.Close()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.conns, conn)
+	}()
+	c.mu.Lock()
+	running := c.conns != nil
+	if running {
+		c.conns[conn] = true
+	}
+	c.mu.Unlock()
+	if !running {
+		return
+	}
+	client, err := front.NewConn(conn, User, Password, &session{cluster: c, conn: conn})
+	for err == nil && !client.Closed() {
+		err = client.HandleCommand()
+	}
+}
+
+// Sessions is the number of open connections to the MySQL port.
+func (c *Cluster) Sessions() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.conns)
+}
+
+type session struct {
+	server.EmptyHandler
+	cluster *Cluster
+	conn    net.Conn
+	db      *database
+}
+
+// result is a result set, or with no names, a plain OK.
+type result struct {
+	names []string
+	rows  []row
+}
+
+func (r *result) add(values ...string) {
+	added := make(row, len(values))
+	for i := range values {
+		added[i] = &values[i]
+	}
+	r.rows = append(r.rows, added)
+}
+
+func (s *session) UseDB(name string) error {
+	s.cluster.mu.Lock()
+	defer s.cluster.mu.Unlock()
+	if s.db = s.cluster.databases[name]; s.db == nil {
+		return mysql.NewDefaultError(mysql.ER_BAD_DB_ERROR, name)
+	}
+	return nil
+}
+
+func (s *session) HandleQuery(statement string) (*mysql.Result, error) {
+	fault := s.cluster.fault(Event{Step: BeforeStatement, Statement: statement})
+	if fault.HangUp {
+		return nil, s.conn.Close()
+	}
+	res, err := result{}, errors.New(fault.Fail)
+	if fault.Fail == "" {
+		res, err = s.run(tokenize(statement))
+	}
+	if err != nil {
+		// Doris gives nearly every error this one code.
+		return nil, mysql.NewError(mysql.ER_UNKNOWN_ERROR, "errCode = 2, detailMessage = "+err.Error())
+	}
+	if res.names == nil {
+		return nil, nil
+	}
+	values := make([][]any, len(res.rows))
+	for i, r := range res.rows {
+		values[i] = make([]any, len(r))
+		for j, value := range r {
+			if value != nil {
+				values[i][j] = append([]byte{}, *value...)
+			}
+		}
+	}
+	set, err := mysql.BuildSimpleTextResultset(res.names, values)
+	return mysql.NewResult(set), err
+}
+
+func (s *session) run(t *tokens) (result, error) {
+	c := s.cluster
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case t.accept("SET NAMES"):
+		return result{}, nil
+	case t.accept("SELECT @@version_comment , @@lower_case_table_names"):
+		res, version := result{names: []string{"@@version_comment", "@@lower_case_table_names"}}, "Doris version doris-stand-in"
+		if c.options.CloudMode {
+			version += " (Cloud Mode)"
+		}
+		res.add(version, "0")
+		return res, t.end()
+	case t.accept("SHOW BACKENDS"):
+		res := result{names: []string{"BackendId", "Alive"}}
+		for i := range max(c.options.Backends, 1) {
+			res.add(fmt.Sprint(10001+i), "true")
+		}
+		return res, t.end()
+	case t.accept("CREATE DATABASE"):
+		c.databases[t.name()] = newDatabase()
+		return result{}, t.end()
+	case t.accept("DROP DATABASE"):
+		delete(c.databases, t.name())
+		t.accept("FORCE")
+		return result{}, t.end()
+	case s.db == nil:
+		return result{}, errors.New("no database selected")
+	}
+	return s.runInDatabase(t)
+}
+
+func (s *session) runInDatabase(t *tokens) (result, error) {
+	switch {
+	case t.accept("SHOW TABLES"):
+		res := result{names: []string{"Tables"}}
+		for _, name := range slices.Sorted(maps.Keys(s.db.tables)) {
+			res.add(name)
+		}
+		return res, t.end()
+	case t.accept("SHOW CREATE TABLE"):
+		return s.showCreate(t)
+	case t.accept("DESC"):
+		return s.describe(t)
+	case t.accept("CREATE TABLE"):
+		return result{}, s.createTable(t)
+	case t.accept("ALTER TABLE"):
+		return result{}, s.alterTable(t)
+	case t.accept("DROP TABLE"):
+		return result{}, s.dropTable(t)
+	case t.accept("SELECT"):
+		return s.selectRows(t)
+	case t.accept("INSERT INTO"):
+		return result{}, s.insert(t)
+	case t.accept("DELETE FROM"):
+		return result{}, s.deleteRows(t)
+	}
+	t.fail("a statement")
+	return result{}, t.end()
+}
+
+func (s *session) table(name string) (*table, error) {
+	if found := s.db.tables[name]; found != nil {
+		return found, nil
+	}
+	return nil, fmt.Errorf("unknown table '%s'", name)
+}
+
+// where reads an optional condition of the form column = literal.
+func where(t *tokens, from *table) func(row) bool {
+	if !t.accept("WHERE") {
+		return func(row) bool { return true }
+	}
+	i := from.columnIndex(t.name())
+	if i < 0 {
+		t.fail("a column")
+	}
+	t.expect("=")
+	wanted := t.literal()
+	return func(r row) bool { return r[i] != nil && *r[i] == wanted }
+}
+
+func (s *session) selectRows(t *tokens) (result, error) {
+	res := result{names: []string{t.name()}}
+	for t.accept(",") {
+		res.names = append(res.names, t.name())
+	}
+	t.expect("FROM")
+	from, err := s.table(t.name())
+	if err != nil {
+		return res, err
+	}
+	matches, limit := where(t, from), len(from.rows)
+	if t.accept("LIMIT") {
+		limit = t.number()
+	}
+	if err := t.end(); err != nil {
+		return res, err
+	}
+	for _, r := range from.rows {
+		if len(res.rows) == limit {
+			break
+		}
+		if !matches(r) {
+			continue
+		}
+		selected := make(row, len(res.names))
+		for j, name := range res.names {
+			switch i := from.columnIndex(name); {
+			case i >= 0:
+				selected[j] = r[i]
+			case name == "1":
+				selected[j] = &name
+			default:
+				return res, fmt.Errorf("unknown column '%s'", name)
+			}
+		}
+		res.rows = append(res.rows, selected)
+	}
+	return res, nil
+}
+
+func (s *session) insert(t *tokens) error {
+	into, err := s.table(t.name())
+	if err != nil {
+		return err
+	}
+	t.expect("VALUES")
+	for more := true; more; more = t.accept(",") {
+		var values row
+		t.list(func() { values = append(values, new(t.literal())) })
+		if len(values) != len(into.columns) {
+			return errors.New("column count doesn't match value count")
+		}
+		for i, col := range into.columns {
+			if values[i], err = col.store(values[i], true); err != nil {
+				return err
+			}
+		}
+		into.write(loadedRow{values: values})
+	}
+	return t.end()
+}
+
+func (s *session) deleteRows(t *tokens) error {
+	from, err := s.table(t.name())
+	if err != nil {
+		return err
+	}
+	if len(t.rest) == 0 || !strings.EqualFold(t.rest[0], "WHERE") {
+		t.fail("WHERE")
+	}
+	matches := where(t, from)
+	if err := t.end(); err != nil {
+		return err
+	}
+	maps.DeleteFunc(from.rows, func(_ string, r row) bool { return matches(r) })
+	return nil
+}
