@@ -74,23 +74,31 @@ var (
 func syntaxProblem(err error, text []byte) Problem {
 	const quoteStar = "YAML reads a value that starts with * or & as a reference: put it in single quotes, as in '*.orders'"
 	match := syntaxError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(match[1]) // 0 if the library gives none
+	line, _ := strconv.Atoi(cmp.Or(match[1], "1")) // the library names every line but the first
 	cause := match[2]
 	// This is the one error of the parser that quotes the file.
 	if alias := unknownAlias.FindStringSubmatch(cause); alias != nil {
-		if before, _, found := bytes.Cut(text, []byte("*"+alias[1])); found {
-			line = bytes.Count(before, []byte("\n")) + 1
-		}
-		return Problem{Line: line, Message: quoteStar}
+		return Problem{Line: lineOf(text, "*"+alias[1]), Message: quoteStar}
 	}
 	switch {
 	case strings.Contains(cause, "alphabetic or numeric"):
 		return Problem{Line: line, Message: quoteStar}
 	case strings.Contains(cause, "UTF-") || strings.Contains(cause, "Unicode") || strings.Contains(cause, "control characters"):
 		return Problem{Message: "cannot read the file as text (" + cause + "): save it as UTF-8"}
+	case lineOf(text, "\u00a0") > 0:
+		return Problem{Line: lineOf(text, "\u00a0"), Message: "not valid YAML (" + cause + "): replace the no-break space here with a plain one"}
 	}
 	return Problem{Line: line, Message: "not valid YAML here or just below (" + cause + "): indent with spaces, " +
 		"put a space after each key's colon, and put a value that holds quotes, brackets or ${VAR} in single quotes"}
+}
+
+// lineOf returns the first line that holds part, or 0.
+func lineOf(text []byte, part string) int {
+	before, _, found := bytes.Cut(text, []byte(part))
+	if !found {
+		return 0
+	}
+	return bytes.Count(before, []byte("\n")) + 1
 }
 
 func isBlank(node *yaml.Node) bool {

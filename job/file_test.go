@@ -100,6 +100,8 @@ func TestRefusalsNameTheCauseAndNoPassword(t *testing.T) {
 		{head + "exclude:\n  public: [a]\n", "expected a list"},
 		{head + "exclude:\n\t- a\n", "indent with spaces"},
 		{head + "exclude: [caf\xe9]\n", "save it as UTF-8"},
+		{head + "mode:\u00a0latest\nexclude: a", "line 4: not valid YAML (could not find expected ':'): replace the no-break space"},
+		{"```yaml\n" + head, "line 1: not valid YAML"},
 		{head + "mode: snapshto", `did you mean "snapshot"?`},
 		{head + "mode: initial\n  " + url, "unknown mode (not shown)"},
 		{head + "mode:", "line 4: mode: no value"},
