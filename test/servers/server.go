@@ -79,12 +79,12 @@ func New(t T, config Config) *Server {
 
 var shared struct {
 	sync.Mutex
-	servers map[Engine]*Server // nil outside Main
+	servers map[string]*Server // nil outside Main
 }
 
 // Main runs a package's tests and then removes the servers that they shared.
 func Main(m interface{ Run() int }) int {
-	shared.servers = map[Engine]*Server{}
+	shared.servers = map[string]*Server{}
 	defer func() {
 		for _, s := range shared.servers {
 			s.remove()
@@ -97,17 +97,24 @@ func Main(m interface{ Run() int }) int {
 // A test that stops a server or changes its settings uses New instead.
 func Shared(t T, engine Engine) *Server {
 	t.Helper()
+	return SharedWith(t, Config{Engine: engine})
+}
+
+// SharedWith is Shared with one server for each distinct configuration.
+func SharedWith(t T, config Config) *Server {
+	t.Helper()
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.servers == nil {
 		t.Fatalf("servers.Shared needs: func TestMain(m *testing.M) { os.Exit(servers.Main(m)) }")
 	}
-	if shared.servers[engine] == nil {
-		s, err := create(Config{Engine: engine})
+	key := fmt.Sprint(config)
+	if shared.servers[key] == nil {
+		s, err := create(config)
 		must(t, err)
-		shared.servers[engine] = s
+		shared.servers[key] = s
 	}
-	return shared.servers[engine]
+	return shared.servers[key]
 }
 
 func create(config Config) (s *Server, err error) {

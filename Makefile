@@ -1,0 +1,39 @@
+# Recipes find or install their tools through scripts/tools.
+tool = "$$(scripts/tools $(1))/$(1)"
+
+.PHONY: build test test-versions lint generate demo bench tools
+
+build:
+	go build -o bin/ ./cmd/...
+
+# Installing ahead keeps downloads out of the tests' time limits.
+tools:
+	@for name in postgresql mysql mariadb pgbouncer spin; do scripts/tools $$name >/dev/null || exit; done
+
+test: tools
+	go test -race -timeout 20m ./...
+
+test-versions: tools
+	for version in 14 15 16 17; do \
+		scripts/tools postgresql $$version && \
+		BATON_TEST_POSTGRESQL=$$version go test -timeout 20m ./source/postgres/... ./sink/postgres/... ./test || exit; \
+	done
+	for version in 8.0 9; do \
+		scripts/tools mysql $$version && \
+		BATON_TEST_MYSQL=$$version go test -timeout 20m ./source/mysql/... ./sink/mysql/... ./test || exit; \
+	done
+
+lint:
+	$(call tool,golangci-lint) run
+	go vet ./...
+	$(call tool,buf) lint
+
+generate:
+	$(call tool,buf) generate
+
+demo:
+	go run ./test/demo
+
+# For example: make bench ARGS='--scale 0.1 insert hot'
+bench:
+	go run ./test/bench $(ARGS)

@@ -1,0 +1,9 @@
+ALTER ROLE @sink_role@ SET DateStyle = 'SQL, MDY';
+ALTER ROLE @sink_role@ SET IntervalStyle = iso_8601;
+ALTER ROLE @sink_role@ SET TimeZone = 'America/St_Johns';
+ALTER ROLE @sink_role@ SET client_encoding = 'WIN1251';
+ALTER ROLE @sink_role@ SET array_nulls = off;
+ALTER ROLE @sink_role@ SET xmloption = document;
+ALTER ROLE @sink_role@ SET standard_conforming_strings = off;
+ALTER ROLE @sink_role@ SET extra_float_digits = -15;
+ALTER ROLE @sink_role@ SET search_path = nowhere;

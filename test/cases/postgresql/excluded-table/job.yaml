@@ -1,0 +1,2 @@
+tables: [public.*]
+exclude: [public.audit*]

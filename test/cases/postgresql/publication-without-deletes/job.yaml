@@ -1,0 +1,1 @@
+publication: inserts_only

@@ -1,0 +1,3 @@
+-- @ differs
+SELECT id, to_regclass('noise') FROM t;
+-- = 1 | NULL

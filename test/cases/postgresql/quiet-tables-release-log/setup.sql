@@ -1,0 +1,2 @@
+CREATE TABLE t(id int PRIMARY KEY);
+CREATE TABLE noise(v text);

@@ -1,0 +1,2 @@
+SELECT count(*) FROM secrets;
+-- = 100

@@ -1,0 +1,11 @@
+BEGIN;
+INSERT INTO t SELECT generate_series(1, 2000);
+SAVEPOINT s;
+INSERT INTO t SELECT generate_series(2001, 4000);
+-- @ wait
+ROLLBACK TO s;
+INSERT INTO t VALUES (9999);
+COMMIT;
+BEGIN;
+INSERT INTO t SELECT generate_series(5001, 7000);
+ROLLBACK;

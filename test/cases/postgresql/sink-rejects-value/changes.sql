@@ -1,0 +1,1 @@
+INSERT INTO orders VALUES (2, 2), (3, -3);

@@ -1,0 +1,3 @@
+CREATE TABLE a(id int PRIMARY KEY);
+CREATE TABLE briefly_out(id int PRIMARY KEY);
+CREATE PUBLICATION p FOR TABLE a, briefly_out;

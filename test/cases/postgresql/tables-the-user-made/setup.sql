@@ -1,0 +1,3 @@
+CREATE TABLE parent(id int PRIMARY KEY, email text UNIQUE);
+CREATE TABLE child(id int PRIMARY KEY, parent int NOT NULL REFERENCES parent DEFERRABLE INITIALLY DEFERRED);
+INSERT INTO parent VALUES (1, 'a'), (2, 'b'); INSERT INTO child VALUES (10, 1), (20, 2);

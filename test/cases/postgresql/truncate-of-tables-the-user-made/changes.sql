@@ -1,0 +1,1 @@
+TRUNCATE parent; INSERT INTO parent VALUES (1);

@@ -1,0 +1,2 @@
+SELECT * FROM parent, child;
+-- = 1 | 1 | 1

@@ -1,0 +1,12 @@
+ALTER ROLE @source_role@ SET DateStyle = 'SQL, DMY';
+CREATE SCHEMA kinds;
+CREATE TYPE kinds.mood AS ENUM ('sad', 'it''s ok', 'a,b', '');
+ALTER TYPE kinds.mood ADD VALUE 'first' BEFORE 'sad';
+CREATE DOMAIN kinds.positive AS numeric(6, 2) NOT NULL CHECK (VALUE > 0);
+CREATE DOMAIN kinds.small AS kinds.positive CHECK (VALUE < 100);
+CREATE DOMAIN kinds.moods AS kinds.mood[];
+CREATE TYPE kinds.visit AS (day date, "the mood" kinds.mood, notes text[]);
+CREATE TYPE kinds.trip AS (visits kinds.visit[], dropped int, cost float8);
+ALTER TYPE kinds.trip DROP ATTRIBUTE dropped;
+CREATE TYPE kinds.span AS RANGE (subtype = float8, multirange_type_name = kinds.spans);
+CREATE TABLE t(m kinds.mood PRIMARY KEY, s kinds.small, ms kinds.moods, trip kinds.trip, r kinds.span, rs kinds.spans, ra kinds.span[], n int);

@@ -1,0 +1,1 @@
+ALTER ROLE @sink_role@ SET DateStyle = 'SQL, MDY';

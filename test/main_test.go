@@ -1,0 +1,18 @@
+// Package test runs Baton's binaries against real servers.
+package test
+
+import (
+	"flag"
+	"os"
+	"testing"
+
+	"github.com/baton-cdc/baton/test/servers"
+)
+
+func TestMain(m *testing.M) {
+	// These tests mostly wait, so more of them fit side by side than there are cores. The flag still overrides this.
+	if err := flag.Set("test.parallel", "5"); err != nil {
+		panic(err)
+	}
+	os.Exit(servers.Main(m))
+}
