@@ -230,6 +230,59 @@ func (Outcome) EnumDescriptor() ([]byte, []int) {
 	return file_baton_v1_job_proto_rawDescGZIP(), []int{2}
 }
 
+type Phase int32
+
+const (
+	// Connecting and finding the position.
+	Phase_PHASE_UNSPECIFIED Phase = 0
+	Phase_PHASE_COPYING     Phase = 1
+	Phase_PHASE_CATCHING_UP Phase = 2
+	Phase_PHASE_STREAMING   Phase = 3
+)
+
+// Enum value maps for Phase.
+var (
+	Phase_name = map[int32]string{
+		0: "PHASE_UNSPECIFIED",
+		1: "PHASE_COPYING",
+		2: "PHASE_CATCHING_UP",
+		3: "PHASE_STREAMING",
+	}
+	Phase_value = map[string]int32{
+		"PHASE_UNSPECIFIED": 0,
+		"PHASE_COPYING":     1,
+		"PHASE_CATCHING_UP": 2,
+		"PHASE_STREAMING":   3,
+	}
+)
+
+func (x Phase) Enum() *Phase {
+	p := new(Phase)
+	*p = x
+	return p
+}
+
+func (x Phase) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Phase) Descriptor() protoreflect.EnumDescriptor {
+	return file_baton_v1_job_proto_enumTypes[3].Descriptor()
+}
+
+func (Phase) Type() protoreflect.EnumType {
+	return &file_baton_v1_job_proto_enumTypes[3]
+}
+
+func (x Phase) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Phase.Descriptor instead.
+func (Phase) EnumDescriptor() ([]byte, []int) {
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{3}
+}
+
 // JobSpec is a job file with its variables expanded. It holds credentials, so no reply to a client carries it.
 type JobSpec struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -824,7 +877,9 @@ type ReleaseResponse struct {
 	Released bool   `protobuf:"varint,1,opt,name=released,proto3" json:"released,omitempty"`
 	Message  string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	// The checkpoint at which the task stopped.
-	Position      string `protobuf:"bytes,3,opt,name=position,proto3" json:"position,omitempty"`
+	Position string `protobuf:"bytes,3,opt,name=position,proto3" json:"position,omitempty"`
+	// A reader's last report on that generation, if it still has one.
+	Report        *TaskReport `protobuf:"bytes,4,opt,name=report,proto3" json:"report,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -878,6 +933,204 @@ func (x *ReleaseResponse) GetPosition() string {
 		return x.Position
 	}
 	return ""
+}
+
+func (x *ReleaseResponse) GetReport() *TaskReport {
+	if x != nil {
+		return x.Report
+	}
+	return nil
+}
+
+// TaskID identifies one task.
+type TaskID struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job's UUID.
+	JobId string `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// Zero is the change stream; splits count from one.
+	Unit          uint32 `protobuf:"varint,2,opt,name=unit,proto3" json:"unit,omitempty"`
+	Generation    uint64 `protobuf:"varint,3,opt,name=generation,proto3" json:"generation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskID) Reset() {
+	*x = TaskID{}
+	mi := &file_baton_v1_job_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskID) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskID) ProtoMessage() {}
+
+func (x *TaskID) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_job_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskID.ProtoReflect.Descriptor instead.
+func (*TaskID) Descriptor() ([]byte, []int) {
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *TaskID) GetJobId() string {
+	if x != nil {
+		return x.JobId
+	}
+	return ""
+}
+
+func (x *TaskID) GetUnit() uint32 {
+	if x != nil {
+		return x.Unit
+	}
+	return 0
+}
+
+func (x *TaskID) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+// TaskReport is a task's progress or, once it has an outcome, its last word.
+type TaskReport struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Task   *TaskID                `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	Phase  Phase                  `protobuf:"varint,2,opt,name=phase,proto3,enum=baton.v1.Phase" json:"phase,omitempty"`
+	Detail string                 `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	// The checkpoint, prefixed with its kind.
+	Position string `protobuf:"bytes,4,opt,name=position,proto3" json:"position,omitempty"`
+	Rows     uint64 `protobuf:"varint,5,opt,name=rows,proto3" json:"rows,omitempty"`
+	// The task has made something durable, or found itself level with the source.
+	Advanced      bool    `protobuf:"varint,6,opt,name=advanced,proto3" json:"advanced,omitempty"`
+	LagBytes      uint64  `protobuf:"varint,7,opt,name=lag_bytes,json=lagBytes,proto3" json:"lag_bytes,omitempty"`
+	RetainedBytes uint64  `protobuf:"varint,8,opt,name=retained_bytes,json=retainedBytes,proto3" json:"retained_bytes,omitempty"`
+	Outcome       Outcome `protobuf:"varint,9,opt,name=outcome,proto3,enum=baton.v1.Outcome" json:"outcome,omitempty"`
+	Error         string  `protobuf:"bytes,10,opt,name=error,proto3" json:"error,omitempty"`
+	// A server could not confirm that the task's sessions are gone.
+	SessionsLeft  bool `protobuf:"varint,11,opt,name=sessions_left,json=sessionsLeft,proto3" json:"sessions_left,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskReport) Reset() {
+	*x = TaskReport{}
+	mi := &file_baton_v1_job_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskReport) ProtoMessage() {}
+
+func (x *TaskReport) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_job_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskReport.ProtoReflect.Descriptor instead.
+func (*TaskReport) Descriptor() ([]byte, []int) {
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *TaskReport) GetTask() *TaskID {
+	if x != nil {
+		return x.Task
+	}
+	return nil
+}
+
+func (x *TaskReport) GetPhase() Phase {
+	if x != nil {
+		return x.Phase
+	}
+	return Phase_PHASE_UNSPECIFIED
+}
+
+func (x *TaskReport) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *TaskReport) GetPosition() string {
+	if x != nil {
+		return x.Position
+	}
+	return ""
+}
+
+func (x *TaskReport) GetRows() uint64 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *TaskReport) GetAdvanced() bool {
+	if x != nil {
+		return x.Advanced
+	}
+	return false
+}
+
+func (x *TaskReport) GetLagBytes() uint64 {
+	if x != nil {
+		return x.LagBytes
+	}
+	return 0
+}
+
+func (x *TaskReport) GetRetainedBytes() uint64 {
+	if x != nil {
+		return x.RetainedBytes
+	}
+	return 0
+}
+
+func (x *TaskReport) GetOutcome() Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
+func (x *TaskReport) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *TaskReport) GetSessionsLeft() bool {
+	if x != nil {
+		return x.SessionsLeft
+	}
+	return false
 }
 
 var File_baton_v1_job_proto protoreflect.FileDescriptor
@@ -946,11 +1199,32 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
-	"generation\"c\n" +
+	"generation\"\x91\x01\n" +
 	"\x0fReleaseResponse\x12\x1a\n" +
 	"\breleased\x18\x01 \x01(\bR\breleased\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1a\n" +
-	"\bposition\x18\x03 \x01(\tR\bposition*R\n" +
+	"\bposition\x18\x03 \x01(\tR\bposition\x12,\n" +
+	"\x06report\x18\x04 \x01(\v2\x14.baton.v1.TaskReportR\x06report\"S\n" +
+	"\x06TaskID\x12\x15\n" +
+	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x12\n" +
+	"\x04unit\x18\x02 \x01(\rR\x04unit\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x03 \x01(\x04R\n" +
+	"generation\"\xe9\x02\n" +
+	"\n" +
+	"TaskReport\x12$\n" +
+	"\x04task\x18\x01 \x01(\v2\x10.baton.v1.TaskIDR\x04task\x12%\n" +
+	"\x05phase\x18\x02 \x01(\x0e2\x0f.baton.v1.PhaseR\x05phase\x12\x16\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x1a\n" +
+	"\bposition\x18\x04 \x01(\tR\bposition\x12\x12\n" +
+	"\x04rows\x18\x05 \x01(\x04R\x04rows\x12\x1a\n" +
+	"\badvanced\x18\x06 \x01(\bR\badvanced\x12\x1b\n" +
+	"\tlag_bytes\x18\a \x01(\x04R\blagBytes\x12%\n" +
+	"\x0eretained_bytes\x18\b \x01(\x04R\rretainedBytes\x12+\n" +
+	"\aoutcome\x18\t \x01(\x0e2\x11.baton.v1.OutcomeR\aoutcome\x12\x14\n" +
+	"\x05error\x18\n" +
+	" \x01(\tR\x05error\x12#\n" +
+	"\rsessions_left\x18\v \x01(\bR\fsessionsLeft*R\n" +
 	"\x04Mode\x12\x14\n" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fMODE_INITIAL\x10\x01\x12\x11\n" +
@@ -978,7 +1252,12 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x13OUTCOME_INTERRUPTED\x10\x05\x12\x12\n" +
 	"\x0eOUTCOME_FAILED\x10\x06\x12\x12\n" +
 	"\x0eOUTCOME_FENCED\x10\a\x12\x12\n" +
-	"\x0eOUTCOME_REAPED\x10\bB3Z1github.com/baton-cdc/baton/proto/baton/v1;batonv1b\x06proto3"
+	"\x0eOUTCOME_REAPED\x10\b*]\n" +
+	"\x05Phase\x12\x15\n" +
+	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rPHASE_COPYING\x10\x01\x12\x15\n" +
+	"\x11PHASE_CATCHING_UP\x10\x02\x12\x13\n" +
+	"\x0fPHASE_STREAMING\x10\x03B3Z1github.com/baton-cdc/baton/proto/baton/v1;batonv1b\x06proto3"
 
 var (
 	file_baton_v1_job_proto_rawDescOnce sync.Once
@@ -992,37 +1271,44 @@ func file_baton_v1_job_proto_rawDescGZIP() []byte {
 	return file_baton_v1_job_proto_rawDescData
 }
 
-var file_baton_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_baton_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_baton_v1_job_proto_goTypes = []any{
 	(Mode)(0),                     // 0: baton.v1.Mode
 	(JobState)(0),                 // 1: baton.v1.JobState
 	(Outcome)(0),                  // 2: baton.v1.Outcome
-	(*JobSpec)(nil),               // 3: baton.v1.JobSpec
-	(*JobStatus)(nil),             // 4: baton.v1.JobStatus
-	(*CopyProgress)(nil),          // 5: baton.v1.CopyProgress
-	(*Finding)(nil),               // 6: baton.v1.Finding
-	(*TaskRecord)(nil),            // 7: baton.v1.TaskRecord
-	(*ReleaseRequest)(nil),        // 8: baton.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 9: baton.v1.ReleaseResponse
-	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(Phase)(0),                    // 3: baton.v1.Phase
+	(*JobSpec)(nil),               // 4: baton.v1.JobSpec
+	(*JobStatus)(nil),             // 5: baton.v1.JobStatus
+	(*CopyProgress)(nil),          // 6: baton.v1.CopyProgress
+	(*Finding)(nil),               // 7: baton.v1.Finding
+	(*TaskRecord)(nil),            // 8: baton.v1.TaskRecord
+	(*ReleaseRequest)(nil),        // 9: baton.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 10: baton.v1.ReleaseResponse
+	(*TaskID)(nil),                // 11: baton.v1.TaskID
+	(*TaskReport)(nil),            // 12: baton.v1.TaskReport
+	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_baton_v1_job_proto_depIdxs = []int32{
 	0,  // 0: baton.v1.JobSpec.mode:type_name -> baton.v1.Mode
-	10, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
-	10, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
+	13, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
+	13, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
 	1,  // 3: baton.v1.JobStatus.state:type_name -> baton.v1.JobState
-	5,  // 4: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
-	10, // 5: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
+	6,  // 4: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
+	13, // 5: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
 	2,  // 6: baton.v1.TaskRecord.outcome:type_name -> baton.v1.Outcome
-	11, // 7: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
-	11, // 8: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	14, // 7: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
+	14, // 8: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
+	12, // 9: baton.v1.ReleaseResponse.report:type_name -> baton.v1.TaskReport
+	11, // 10: baton.v1.TaskReport.task:type_name -> baton.v1.TaskID
+	3,  // 11: baton.v1.TaskReport.phase:type_name -> baton.v1.Phase
+	2,  // 12: baton.v1.TaskReport.outcome:type_name -> baton.v1.Outcome
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_job_proto_init() }
@@ -1035,8 +1321,8 @@ func file_baton_v1_job_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_job_proto_rawDesc), len(file_baton_v1_job_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   7,
+			NumEnums:      4,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,273 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/task"
+)
+
+const specChanged = "the job's settings changed"
+
+type jobState struct {
+	Job
+	savedAt     time.Time
+	stream      *unitState
+	lastStarted Owner
+
+	splits    map[task.Unit]*unitState
+	admitted  map[task.Unit]*unitState // splits that have one of the job's places
+	backlog   []*unitState             // ordered splits that wait for a place
+	remaining int                      // ordered splits
+
+	orphans      map[task.Generation]*orphan
+	evicting     int // calls in flight
+	dropInFlight bool
+	dropFailures int
+}
+
+func (j *jobState) setupTimeout() time.Duration {
+	return j.Spec.SetupTimeout << min(j.SetupTimeouts, maxSetupDoublings)
+}
+
+// running lists the job's tasks.
+func (j *jobState) running() (tasks []*taskState) {
+	for _, u := range append(sorted(j.admitted), j.stream) {
+		if u.task != nil {
+			tasks = append(tasks, u.task)
+		}
+	}
+	return tasks
+}
+
+func (s *Scheduler) addJob(record Job) *jobState {
+	j := &jobState{
+		Job: record, savedAt: s.now,
+		splits: map[task.Unit]*unitState{}, admitted: map[task.Unit]*unitState{}, orphans: map[task.Generation]*orphan{},
+	}
+	j.stream = &unitState{job: j, Split: Split{Job: j.ID, Path: []string{j.Spec.Name, "stream"}, Root: j.Root}}
+	s.jobs[j.ID], s.names[j.Spec.Name] = j, j
+	if j.Spec.Mode != job.Snapshot {
+		s.guardLater(j)
+	}
+	return j
+}
+
+func (s *Scheduler) job(name string) (*jobState, error) {
+	if j := s.names[name]; j != nil {
+		return j, nil
+	}
+	return nil, notFoundf("there is no job named %q: `baton status` lists them", name)
+}
+
+// Create adds a job that has passed preflight. It reports false, and changes nothing, if the name is taken.
+func (s *Scheduler) Create(id uuid.UUID, spec job.Spec) bool {
+	if s.names[spec.Name] != nil {
+		return false
+	}
+	j := s.addJob(Job{ID: id, Spec: spec, Standing: Active})
+	s.saveJob(j)
+	s.schedule(j.stream)
+	return true
+}
+
+// Update gives a job new URLs or timeouts, and retries it if it has failed.
+func (s *Scheduler) Update(spec job.Spec) error {
+	j, err := s.job(spec.Name)
+	if err != nil {
+		return err
+	}
+	if j.Standing != Dropping {
+		if keys := fixedKeysChanged(&j.Spec, &spec); len(keys) > 0 {
+			return refusef("job %q exists, and its %s cannot change: apply this under another name, "+
+				"or run `baton drop %s`, empty its tables in the sink and apply again", spec.Name, strings.Join(keys, " and "), spec.Name)
+		}
+	}
+	changed := j.Spec.From.Reveal().String() != spec.From.Reveal().String() || j.Spec.To.Reveal().String() != spec.To.Reveal().String() ||
+		j.Spec.TaskTimeout != spec.TaskTimeout || j.Spec.SetupTimeout != spec.SetupTimeout
+	if j.Standing == Dropping {
+		// New credentials may be all that a stuck drop needs.
+		if changed && len(fixedKeysChanged(&j.Spec, &spec)) == 0 {
+			j.Spec = spec
+			s.saveJob(j)
+			s.tryDrop(j)
+		}
+		return refusef("job %q is being dropped: run `baton drop %s` to finish that, then apply again", spec.Name, spec.Name)
+	}
+	if changed {
+		j.Spec, j.SetupTimeouts, j.stream.retryAt = spec, 0, time.Time{}
+		s.saveJob(j)
+		for _, t := range j.running() {
+			s.release(t, Handoff{Reason: specChanged})
+		}
+		s.schedule(j.stream)
+	}
+	if j.Standing == Failed {
+		s.activate(j)
+	}
+	return nil
+}
+
+// fixedKeysChanged names the differences that would leave the sink's contents or the source's slot wrong.
+func fixedKeysChanged(old, updated *job.Spec) (keys []string) {
+	samePatterns := func(a, b []job.Pattern) bool {
+		texts := func(patterns []job.Pattern) (texts []string) {
+			for _, pattern := range patterns {
+				texts = append(texts, pattern.String())
+			}
+			slices.Sort(texts)
+			return slices.Compact(texts)
+		}
+		return slices.Equal(texts(a), texts(b))
+	}
+	sameDatabase := func(a, b job.URL) bool { return a.Engine() == b.Engine() && a.Database() == b.Database() }
+	for _, key := range []struct {
+		name string
+		same bool
+	}{
+		{"source database", sameDatabase(old.From, updated.From)},
+		{"sink database", sameDatabase(old.To, updated.To)},
+		{"tables", samePatterns(old.Tables, updated.Tables)},
+		{"exclude", samePatterns(old.Exclude, updated.Exclude)},
+		{"mode", old.Mode == updated.Mode},
+		{"publication", old.Publication == updated.Publication},
+	} {
+		if !key.same {
+			keys = append(keys, key.name)
+		}
+	}
+	return keys
+}
+
+// Pause releases the job's tasks and starts no more.
+func (s *Scheduler) Pause(name string) error {
+	j, err := s.job(name)
+	switch {
+	case err != nil:
+		return err
+	case j.Standing == Completed, j.Standing == Dropping:
+		return j.Halted()
+	case j.Standing == Active:
+		j.Error = ""
+	}
+	s.setStanding(j, Paused)
+	return nil
+}
+
+// Resume starts a paused or failed job again.
+func (s *Scheduler) Resume(name string) error {
+	j, err := s.job(name)
+	switch {
+	case err != nil:
+		return err
+	case j.Standing == Completed, j.Standing == Dropping:
+		return j.Halted()
+	case j.Standing != Active:
+		s.activate(j)
+	}
+	return nil
+}
+
+// Reschedule hands the job's stream to the named reader or, given none, to the least loaded other one.
+func (s *Scheduler) Reschedule(name, to string) error {
+	j, err := s.job(name)
+	if err != nil {
+		return err
+	}
+	if j.Standing != Active {
+		return j.Halted()
+	}
+	switch r := s.readerNamed(to); {
+	case to == "" && !slices.ContainsFunc(s.readers, (*readerState).takesTasks):
+		return refusef("no reader can take job %q: start one with cdc-reader", name)
+	case to != "" && r == nil:
+		return unknownReader(to)
+	case to != "" && !r.takesTasks():
+		return refusef("reader %q is drained or out of reach: restart it, or choose another", to)
+	}
+	handoff := Handoff{Reason: "the job was rescheduled", To: to, Avoid: j.Owner.Reader}
+	switch t := j.stream.task; {
+	case t == nil:
+		j.stream.next, j.stream.retryAt = handoff, time.Time{}
+		s.schedule(j.stream)
+	case t.releasing():
+		t.Handoff.To, t.Handoff.Avoid = handoff.To, handoff.Avoid
+		s.saveTask(t.Task)
+	default:
+		s.release(t, handoff)
+	}
+	return nil
+}
+
+// Release stops one task, whose unit is then scheduled again. It reports false, and changes
+// nothing, if that generation owns no unit of the job.
+func (s *Scheduler) Release(name string, generation task.Generation) (bool, error) {
+	j, err := s.job(name)
+	if err != nil {
+		return false, err
+	}
+	t := s.tasks[generation]
+	if t == nil || t.unit.job != j {
+		return false, nil
+	}
+	s.release(t, Handoff{Reason: "an operator released it"})
+	return true, nil
+}
+
+func (s *Scheduler) activate(j *jobState) {
+	j.Error, j.SetupTimeouts = "", 0
+	j.stream.failures, j.stream.retryAt = 0, time.Time{}
+	s.setStanding(j, Active)
+}
+
+func (s *Scheduler) fail(j *jobState, cause string) {
+	j.Error = cause
+	s.setStanding(j, Failed)
+}
+
+func (s *Scheduler) setStanding(j *jobState, standing Standing) {
+	j.Standing = standing
+	if standing != Active {
+		j.Order = OrderID{}
+	}
+	s.saveJob(j)
+	s.reconcile(j)
+	s.requeueSplits(j)
+}
+
+// reconcile starts or stops the job's work to suit its standing.
+func (s *Scheduler) reconcile(j *jobState) {
+	if j.Standing == Active {
+		s.schedule(j.stream)
+		return
+	}
+	for _, t := range j.running() {
+		s.release(t, Handoff{Reason: "the job is " + string(j.Standing)})
+	}
+	s.tryDrop(j)
+}
+
+// Halted explains why the job is not running. It returns nil for an active job.
+func (j *Job) Halted() error {
+	name, cause := j.Spec.Name, ""
+	if j.Error != "" {
+		cause = fmt.Sprintf(" (%s)", j.Error)
+	}
+	switch j.Standing {
+	case Paused:
+		return refusef("job %q is paused%s: run `baton resume %s`", name, cause, name)
+	case Failed:
+		return refusef("job %q has failed: %s", name, j.Error)
+	case Completed:
+		return refusef("job %q has completed", name)
+	case Dropping:
+		return refusef("job %q is being dropped%s", name, cause)
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,134 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/task"
+)
+
+// MaxPathDepth limits a task's path, the job's name included.
+const MaxPathDepth = 8
+
+// Standing says whether a job should be running, and if not, why.
+type Standing string
+
+// The standings of a job.
+const (
+	Active    Standing = "active"
+	Paused    Standing = "paused"
+	Failed    Standing = "failed"
+	Completed Standing = "completed"
+	Dropping  Standing = "dropping"
+)
+
+// Job is the stored state of a job.
+type Job struct {
+	ID       uuid.UUID `json:"id"`
+	Spec     job.Spec  `json:"-"`
+	Standing Standing  `json:"standing"`
+	// Error stands until the unit that raised it advances, or the job is resumed.
+	Error         string          `json:"error,omitempty"`
+	ErrorUnit     task.Unit       `json:"error_unit,omitempty"`
+	Position      Position        `json:"position"`
+	Root          task.Generation `json:"root"`  // of the stream's family
+	Owner         Owner           `json:"owner"` // the stream's current or last task
+	SetupTimeouts uint32          `json:"setup_timeouts,omitempty"`
+	Order         OrderID         `json:"order"` // the copy order being carried out
+	Copy          Copy            `json:"copy"`
+}
+
+// Owner names a task as an operator sees it.
+type Owner struct {
+	Reader     string          `json:"reader"`
+	Generation task.Generation `json:"generation"`
+}
+
+// OrderID tells one copy order from another.
+type OrderID struct {
+	Generation task.Generation `json:"generation"`
+	Sequence   uint64          `json:"sequence"`
+}
+
+// Copy is the progress of a job's copy.
+type Copy struct {
+	Splits        uint32 `json:"splits"`
+	SplitsDone    uint32 `json:"splits_done"`
+	Rows          uint64 `json:"rows"`
+	EstimatedRows uint64 `json:"estimated_rows"`
+}
+
+// Split is the stored state of a split that was ordered and has not completed.
+type Split struct {
+	Job   uuid.UUID       `json:"job"`
+	Unit  task.Unit       `json:"unit"`
+	Path  []string        `json:"path"`
+	Root  task.Generation `json:"root"`
+	Order OrderID         `json:"order"`
+	Gone  bool            `json:"-"` // delete the record
+}
+
+// Process is one run of a reader.
+type Process struct {
+	Name        string `json:"name"`
+	Incarnation string `json:"incarnation"`
+	Address     string `json:"address"`
+}
+
+// Reader is the stored state of a reader.
+type Reader struct {
+	Process
+	Draining bool `json:"draining,omitempty"`
+	Gone     bool `json:"-"` // delete the record
+}
+
+// Task is one assignment of a unit to a reader. Its ID is also its cancel handle.
+type Task struct {
+	ID        task.ID         `json:"id"`
+	Reader    Process         `json:"reader"`
+	Root      task.Generation `json:"root"`
+	Path      []string        `json:"path"`
+	StartedAt time.Time       `json:"started_at"`
+	// Handoff is set before the reader is asked to release the task.
+	Handoff  Handoff      `json:"handoff,omitzero"`
+	Outcome  task.Outcome `json:"outcome,omitempty"` // empty while it owns the unit
+	Reason   string       `json:"reason,omitempty"`
+	Position Position     `json:"position,omitzero"`
+	EndedAt  time.Time    `json:"ended_at,omitzero"`
+	// Orphaned is set while the reaper has yet to end the task's server sessions.
+	Orphaned bool `json:"orphaned,omitempty"`
+}
+
+// Handoff says why a task is being released, and where its unit should go.
+type Handoff struct {
+	Reason string `json:"reason"`
+	To     string `json:"to,omitempty"`
+	Avoid  string `json:"avoid,omitempty"`
+}
+
+// Position is a checkpoint, or none, that can be stored.
+type Position struct{ offsets.Position }
+
+// MarshalText implements encoding.TextMarshaler.
+func (p Position) MarshalText() ([]byte, error) { return []byte(offsets.Encode(p.Position)), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (p *Position) UnmarshalText(text []byte) (err error) {
+	p.Position, err = offsets.Decode(string(text))
+	return err
+}
+
+// Records is either all that a scheduler needs to resume, or the part of it that has changed.
+// Changes may be stored in several steps, in the order of these fields: a scheduler can resume
+// from any prefix, as long as each record is stored whole.
+type Records struct {
+	Issued  task.Generation // zero if unchanged
+	Splits  []Split
+	Jobs    []Job
+	Tasks   []Task
+	Readers []Reader
+	Dropped []uuid.UUID // jobs of which every record is to be deleted
+}

@@ -1,0 +1,249 @@
+package scheduler
+
+import (
+	"cmp"
+
+	"github.com/baton-cdc/baton/task"
+)
+
+// taskState is a task that owns its unit.
+type taskState struct {
+	Task
+	unit     *unitState
+	reader   *readerState
+	started  bool // its reader is known to have claimed it
+	progress task.Progress
+}
+
+func (t *taskState) releasing() bool { return t.Handoff.Reason != "" }
+
+// live returns the task if it still owns its unit. Every event about a task passes this
+// comparison, which is what makes a late or repeated one harmless.
+func (s *Scheduler) live(id task.ID) *taskState {
+	if t := s.tasks[id.Generation]; t != nil && t.ID == id {
+		return t
+	}
+	return nil
+}
+
+func (s *Scheduler) attach(u *unitState, r *readerState, record Task) *taskState {
+	t := &taskState{Task: record, unit: u, reader: r}
+	u.task, r.tasks[t.ID.Generation], s.tasks[t.ID.Generation] = t, t, t
+	if u.Unit != task.Stream {
+		r.splits++
+		u.job.admitted[u.Unit] = u
+	}
+	return t
+}
+
+func (s *Scheduler) detach(t *taskState) {
+	t.unit.task = nil
+	delete(t.reader.tasks, t.ID.Generation)
+	delete(s.tasks, t.ID.Generation)
+	if t.ID.Unit != task.Stream {
+		t.reader.splits--
+	}
+}
+
+// adopt takes up a stored task where the last coordinator left it.
+func (s *Scheduler) adopt(record Task) {
+	j := s.jobs[record.ID.Job]
+	if j == nil {
+		return
+	}
+	if record.Outcome != "" {
+		s.evict(j, &orphan{Task: record})
+		return
+	}
+	u := j.stream
+	if record.ID.Unit != task.Stream {
+		if u = j.splits[record.ID.Unit]; u == nil {
+			u = j.addSplit(Split{Job: j.ID, Unit: record.ID.Unit, Path: record.Path, Root: record.Root})
+		}
+	}
+	r := s.reader(record.Reader)
+	if r == nil {
+		s.end(s.attach(u, &readerState{tasks: map[task.Generation]*taskState{}}, record), task.Reaped, "the reader is not registered", true)
+		return
+	}
+	if t := s.attach(u, r, record); t.releasing() {
+		s.askToRelease(t)
+	} else {
+		s.askToStart(t)
+	}
+}
+
+func (s *Scheduler) askToStart(t *taskState) {
+	if s.live(t.ID) == nil || t.started || t.releasing() {
+		return
+	}
+	j := t.unit.job
+	spec := j.Spec
+	spec.SetupTimeout = j.setupTimeout()
+	s.call(StartCall{Reader: t.reader.Process, Task: t.ID, Spec: spec, Known: j.Position.Position})
+}
+
+// StartAnswered answers a StartCall. Not accepted means that the task never ran and never will.
+func (s *Scheduler) StartAnswered(id task.ID, accepted bool) {
+	switch t := s.live(id); {
+	case t == nil:
+	case accepted:
+		s.markStarted(t)
+	default:
+		s.end(t, task.Released, "it was released before it started", false)
+	}
+}
+
+// StartFailed answers a StartCall whose fate is unknown.
+func (s *Scheduler) StartFailed(id task.ID, cause error) {
+	if t := s.live(id); t != nil && !t.started {
+		t.progress.Detail = "cannot reach reader " + t.Reader.Name + " at " + t.reader.Address + ": " + cause.Error()
+		s.after(firstBackoff, func() { s.askToStart(t) })
+	}
+}
+
+func (s *Scheduler) markStarted(t *taskState) {
+	if t.started {
+		return
+	}
+	t.started, t.progress.Detail = true, ""
+	if j := t.unit.job; t.ID.Unit == task.Stream {
+		j.lastStarted = Owner{Reader: t.Reader.Name, Generation: t.ID.Generation}
+		s.touch(j)
+	}
+}
+
+// release begins a handoff. The unit keeps its owner until the reader confirms, dies or falls silent.
+func (s *Scheduler) release(t *taskState, handoff Handoff) {
+	if t == nil || t.releasing() {
+		return
+	}
+	t.Handoff = handoff
+	s.saveTask(t.Task)
+	s.touch(t.unit.job)
+	s.askToRelease(t)
+}
+
+func (s *Scheduler) askToRelease(t *taskState) {
+	if s.live(t.ID) != nil {
+		s.call(ReleaseCall{Reader: t.reader.Process, Task: t.ID, Job: t.unit.job.Spec.Name})
+	}
+}
+
+// ReleaseAnswered answers a ReleaseCall. The result has no outcome if the task never ran.
+func (s *Scheduler) ReleaseAnswered(id task.ID, result task.Result) {
+	switch t := s.live(id); {
+	case t == nil:
+	case result.Outcome == "":
+		s.end(t, task.Released, "", false)
+	default:
+		s.report(t, result)
+	}
+}
+
+// ReleaseFailed answers a ReleaseCall whose fate is unknown.
+func (s *Scheduler) ReleaseFailed(id task.ID) {
+	if t := s.live(id); t != nil {
+		s.after(firstBackoff, func() { s.askToRelease(t) })
+	}
+}
+
+func (s *Scheduler) report(t *taskState, result task.Result) {
+	s.markStarted(t)
+	t.progress = result.Progress
+	j := t.unit.job
+	if t.progress.Advanced {
+		s.recovered(t.unit)
+	}
+	if position := t.progress.Position; t.ID.Unit == task.Stream && position != nil {
+		if j.Position.Position == nil || !j.Position.Covers(position) {
+			first := j.Position.Position == nil
+			j.Position = Position{position}
+			if first || s.now.Sub(j.savedAt) >= saveInterval {
+				s.saveJob(j)
+			}
+		}
+	}
+	if result.Outcome == "" {
+		return
+	}
+	reason := ""
+	if result.Err != nil {
+		reason = result.Err.Error()
+	}
+	s.end(t, result.Outcome, reason, result.SessionsLeft)
+}
+
+// recovered forgets a unit's failures, now that one of its tasks has got somewhere.
+func (s *Scheduler) recovered(u *unitState) {
+	u.failures = 0
+	j := u.job
+	if j.Standing == Active && j.Error != "" && j.ErrorUnit == u.Unit {
+		j.Error = ""
+		s.saveJob(j)
+	}
+	if u.Unit == task.Stream && j.SetupTimeouts > 0 {
+		j.SetupTimeouts = 0
+		s.saveJob(j)
+	}
+}
+
+// end takes the unit from its task, and decides what follows.
+func (s *Scheduler) end(t *taskState, outcome task.Outcome, reason string, orphaned bool) {
+	u, j := t.unit, t.unit.job
+	s.detach(t)
+	if outcome == task.Released {
+		reason = cmp.Or(t.Handoff.Reason, reason, "it was released on its reader")
+	}
+	t.Outcome, t.Reason, t.EndedAt, t.Orphaned = outcome, reason, s.now, orphaned
+	t.Position = Position{t.progress.Position}
+	s.saveTask(t.Task)
+	if orphaned {
+		s.evict(j, &orphan{Task: t.Task})
+	}
+	u.next = t.Handoff
+	s.conclude(t)
+	s.saveJob(j)
+	if u.Unit != task.Stream {
+		s.settleSplit(u)
+	}
+	s.schedule(u)
+	s.tryDrop(j)
+}
+
+// conclude applies the outcome of a task to its job.
+func (s *Scheduler) conclude(t *taskState) {
+	u, j := t.unit, t.unit.job
+	if t.Outcome == task.Completed {
+		s.complete(t)
+		return
+	}
+	if !u.wanted() {
+		return
+	}
+	switch t.Outcome {
+	case task.Released, task.Reaped:
+	case task.SetupTimeout:
+		j.SetupTimeouts++
+	case task.Failed:
+		// After a change of credentials, only the successor's failure counts.
+		if t.Handoff.Reason != specChanged {
+			s.fail(j, cmp.Or(t.Reason, string(t.Outcome)))
+		}
+	default:
+		j.Error, j.ErrorUnit = cmp.Or(t.Reason, string(t.Outcome)), u.Unit
+		s.retryLater(u)
+	}
+}
+
+func (s *Scheduler) complete(t *taskState) {
+	u, j := t.unit, t.unit.job
+	s.recovered(u)
+	switch {
+	case u.Unit != task.Stream:
+		s.completeSplit(t)
+	case j.Standing != Dropping:
+		j.Error = ""
+		s.setStanding(j, Completed)
+	}
+}
