@@ -12,6 +12,7 @@ import (
 type Effects struct {
 	Changes Records
 	Calls   []Call
+	Ended   []Task   // for logs and metrics
 	Touched []string // jobs whose status may have changed
 }
 

@@ -132,3 +132,8 @@ type Records struct {
 	Readers []Reader
 	Dropped []uuid.UUID // jobs of which every record is to be deleted
 }
+
+// Empty reports whether there is nothing to store.
+func (r Records) Empty() bool {
+	return r.Issued == 0 && len(r.Splits)+len(r.Jobs)+len(r.Tasks)+len(r.Readers)+len(r.Dropped) == 0
+}

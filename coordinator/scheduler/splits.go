@@ -34,8 +34,8 @@ func (s *Scheduler) OrderSplits(stream task.ID, sequence uint64, order task.Copy
 		s.orderSplit(j, ref)
 	}
 	j.Copy = Copy{
-		Splits:     uint32(order.Splits),                            //nolint:gosec // units are 32 bits wide
-		SplitsDone: uint32(max(order.Splits-len(order.Pending), 0)), //nolint:gosec // as above
+		Splits:     uint32(order.Splits),
+		SplitsDone: uint32(max(order.Splits-len(order.Pending), 0)),
 		Rows:       order.DoneRows, EstimatedRows: order.EstimatedRows,
 	}
 	s.requeueSplits(j)

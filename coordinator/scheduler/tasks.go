@@ -3,6 +3,9 @@ package scheduler
 import (
 	"cmp"
 
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/task"
 )
 
@@ -155,14 +158,8 @@ func (s *Scheduler) report(t *taskState, result task.Result) {
 	if t.progress.Advanced {
 		s.recovered(t.unit)
 	}
-	if position := t.progress.Position; t.ID.Unit == task.Stream && position != nil {
-		if j.Position.Position == nil || !j.Position.Covers(position) {
-			first := j.Position.Position == nil
-			j.Position = Position{position}
-			if first || s.now.Sub(j.savedAt) >= saveInterval {
-				s.saveJob(j)
-			}
-		}
+	if t.ID.Unit == task.Stream {
+		s.Reached(j.ID, t.progress.Position)
 	}
 	if result.Outcome == "" {
 		return
@@ -172,6 +169,22 @@ func (s *Scheduler) report(t *taskState, result task.Result) {
 		reason = result.Err.Error()
 	}
 	s.end(t, result.Outcome, reason, result.SessionsLeft)
+}
+
+// Reached moves a job's position forward. Most moves are not stored, since the sink's ledger has them.
+func (s *Scheduler) Reached(id uuid.UUID, position offsets.Position) {
+	j := s.jobs[id]
+	if j == nil || position == nil {
+		return
+	}
+	known := j.Position.Position
+	if known != nil && known.Covers(position) {
+		return
+	}
+	j.Position = Position{position}
+	if known == nil || s.now.Sub(j.savedAt) >= saveInterval {
+		s.saveJob(j)
+	}
 }
 
 // recovered forgets a unit's failures, now that one of its tasks has got somewhere.
@@ -198,6 +211,7 @@ func (s *Scheduler) end(t *taskState, outcome task.Outcome, reason string, orpha
 	t.Outcome, t.Reason, t.EndedAt, t.Orphaned = outcome, reason, s.now, orphaned
 	t.Position = Position{t.progress.Position}
 	s.saveTask(t.Task)
+	s.effects.Ended = append(s.effects.Ended, t.Task)
 	if orphaned {
 		s.evict(j, &orphan{Task: t.Task})
 	}

@@ -79,7 +79,7 @@ func ParseReport(encoded *batonv1.TaskReport) (task.Report, error) {
 	report := task.Report{ID: id, Result: task.Result{
 		SessionsLeft: encoded.GetSessionsLeft(),
 		Progress: task.Progress{
-			Phase:         task.Phase(encoded.GetPhase()), //nolint:gosec // an enum of four values
+			Phase:         task.Phase(encoded.GetPhase()),
 			Detail:        encoded.GetDetail(),
 			Position:      position,
 			Rows:          encoded.GetRows(),

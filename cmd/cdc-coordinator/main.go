@@ -1,0 +1,51 @@
+// Command cdc-coordinator stores jobs and assigns their tasks to readers.
+package main
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/baton-cdc/baton/coordinator"
+	"github.com/baton-cdc/baton/internal/rpc"
+)
+
+func main() {
+	var config coordinator.Config
+	var listen, metricsListen string
+	command := &cobra.Command{
+		Use:          "cdc-coordinator --data-dir DIR",
+		Short:        "Store Baton's jobs and assign their tasks to readers",
+		Args:         cobra.NoArgs,
+		SilenceUsage: true,
+		RunE: func(command *cobra.Command, _ []string) error {
+			listener, err := net.Listen("tcp", listen)
+			if err != nil {
+				return err
+			}
+			if metricsListen != "" {
+				if config.Metrics, err = net.Listen("tcp", metricsListen); err != nil {
+					return err
+				}
+			}
+			slog.Info("coordinator listening", "address", listener.Addr().String())
+			return coordinator.Serve(command.Context(), listener, config)
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&listen, "listen", rpc.DefaultCoordinatorAddr, "address for operators and readers")
+	flags.StringVar(&config.DataDir, "data-dir", "", "directory for the coordinator's state (required)")
+	flags.DurationVar(&config.Lease, "lease", coordinator.DefaultLease, "how long a silent reader keeps its tasks")
+	flags.StringVar(&metricsListen, "metrics-listen", "", "address for Prometheus metrics at /metrics")
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	if command.ExecuteContext(ctx) != nil {
+		os.Exit(1)
+	}
+}

@@ -1,0 +1,48 @@
+// Command cdc-reader runs the tasks that a coordinator assigns to it.
+package main
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/baton-cdc/baton/internal/memlimit"
+	"github.com/baton-cdc/baton/internal/rpc"
+	"github.com/baton-cdc/baton/reader"
+)
+
+func main() {
+	memlimit.Set()
+	var config reader.Config
+	var listen string
+	command := &cobra.Command{
+		Use:          "cdc-reader --name NAME",
+		Short:        "Run the tasks that a Baton coordinator assigns; on SIGTERM, hand them over and exit",
+		Args:         cobra.NoArgs,
+		SilenceUsage: true,
+		RunE: func(command *cobra.Command, _ []string) error {
+			listener, err := net.Listen("tcp", listen)
+			if err != nil {
+				return err
+			}
+			slog.Info("reader listening", "name", config.Name, "address", listener.Addr().String())
+			return reader.Serve(command.Context(), listener, config)
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&config.Name, "name", "", "name that no other running reader has (required)")
+	flags.StringVar(&listen, "listen", "127.0.0.1:0", "address for the coordinator's calls; port 0 takes a free one")
+	flags.StringVar(&config.Advertise, "advertise", "", "address at which the coordinator reaches this reader, if not that of --listen")
+	flags.StringSliceVar(&config.Coordinators, "coordinator", []string{rpc.DefaultCoordinatorAddr}, "coordinator addresses, separated by commas")
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	if command.ExecuteContext(ctx) != nil {
+		os.Exit(1)
+	}
+}

@@ -1,0 +1,119 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/google/uuid"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+
+	"github.com/baton-cdc/baton/coordinator/scheduler"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/wire"
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/offsets"
+	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
+	"github.com/baton-cdc/baton/task"
+)
+
+const (
+	readerTimeout   = 5 * time.Second
+	databaseTimeout = 10 * time.Second
+	dropTimeout     = time.Minute
+)
+
+// perform makes one of the scheduler's calls and gives it the answer.
+func (c *coordinator) perform(call scheduler.Call) {
+	switch call := call.(type) {
+	case scheduler.StartCall:
+		c.startTask(call)
+	case scheduler.ReleaseCall:
+		c.releaseTask(call)
+	case scheduler.ProbeCall:
+		dead := c.readers.probe(c.life, call.Reader) == gone
+		c.tell(func(s *scheduler.Scheduler) { s.Probed(call.Reader, dead) })
+	case scheduler.EvictCall:
+		err := c.onDatabases(c.evictions, databaseTimeout, call.Task.Job, &call.Spec, func(ctx context.Context, pair Pair) error {
+			return pair.Evict(ctx, call.Task)
+		})
+		if err != nil && c.life.Err() == nil {
+			c.evictFailures.Inc()
+			c.log.Warn("could not end a task's sessions", "job", call.Spec.Name, "session", call.Task.Session(), "error", err)
+		}
+		c.tell(func(s *scheduler.Scheduler) { s.Evicted(call.Task, err) })
+	case scheduler.GuardCall:
+		err := c.onDatabases(c.guards, databaseTimeout, call.Job, &call.Spec, func(ctx context.Context, pair Pair) error {
+			return pair.Guard(ctx, call.Job)
+		})
+		if fault.NeedsPerson(err) {
+			c.log.Error("the source needs attention", "job", call.Spec.Name, "error", err)
+		}
+		c.tell(func(s *scheduler.Scheduler) { s.Guarded(call.Job, err) })
+	case scheduler.DropCall:
+		err := c.onDatabases(c.drops, dropTimeout, call.Job, &call.Spec, func(ctx context.Context, pair Pair) error {
+			return pair.Drop(ctx, call.Job)
+		})
+		c.tell(func(s *scheduler.Scheduler) { s.Dropped(call.Job, err) })
+	}
+}
+
+func (c *coordinator) startTask(call scheduler.StartCall) {
+	ctx, cancel := context.WithTimeout(c.life, readerTimeout)
+	defer cancel()
+	response, err := callReader(ctx, &c.readers, call.Reader, batonv1.ReaderServiceClient.Start,
+		&batonv1.StartRequest{Task: wire.ID(call.Task), Spec: call.Spec.Proto(), KnownPosition: offsets.Encode(call.Known)})
+	c.tell(func(s *scheduler.Scheduler) {
+		if err != nil {
+			s.StartFailed(call.Task, errors.New(status.Convert(err).Message()))
+		} else {
+			s.StartAnswered(call.Task, response.GetAccepted())
+		}
+	})
+}
+
+func (c *coordinator) releaseTask(call scheduler.ReleaseCall) {
+	ctx, cancel := context.WithTimeout(c.life, readerTimeout)
+	defer cancel()
+	response, err := callReader(ctx, &c.readers, call.Reader, batonv1.ReaderServiceClient.Release,
+		&batonv1.ReleaseRequest{Job: call.Job, Generation: uint64(call.Task.Generation)})
+	var report task.Report
+	if response.GetReport() != nil {
+		report, err = wire.ParseReport(response.GetReport())
+	}
+	c.tell(func(s *scheduler.Scheduler) {
+		if err != nil {
+			s.ReleaseFailed(call.Task)
+		} else {
+			s.ReleaseAnswered(call.Task, report.Result)
+		}
+	})
+}
+
+// callReader calls one method of one reader process.
+func callReader[Request, Response any](
+	ctx context.Context, readers *connections, process scheduler.Process,
+	method func(batonv1.ReaderServiceClient, context.Context, Request, ...grpc.CallOption) (Response, error), request Request,
+) (response Response, err error) {
+	err = readers.use(ctx, process, func(ctx context.Context, conn *grpc.ClientConn) (err error) {
+		response, err = method(batonv1.NewReaderServiceClient(conn), ctx, request)
+		return err
+	})
+	return response, err
+}
+
+// limiter holds a token for each call in flight.
+type limiter chan struct{}
+
+func (c *coordinator) onDatabases(tokens limiter, timeout time.Duration, id uuid.UUID, spec *job.Spec, do func(context.Context, Pair) error) error {
+	select {
+	case tokens <- struct{}{}:
+		defer func() { <-tokens }()
+	case <-c.life.Done():
+		return c.life.Err()
+	}
+	ctx, cancel := context.WithTimeout(c.life, timeout)
+	defer cancel()
+	return do(ctx, c.databases(spec, c.store.Journal(id)))
+}

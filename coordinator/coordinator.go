@@ -1,0 +1,244 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/baton-cdc/baton/coordinator/scheduler"
+	"github.com/baton-cdc/baton/coordinator/store"
+	"github.com/baton-cdc/baton/internal/wire"
+	"github.com/baton-cdc/baton/task"
+)
+
+const (
+	saveAttempts = 4
+	// databaseCalls bounds the calls of each kind that have connections open to sources and sinks.
+	databaseCalls = 16
+)
+
+var errStopping = status.Error(codes.Unavailable, "the coordinator is shutting down")
+
+// coordinator feeds events to the scheduler one at a time, and carries out their effects.
+type coordinator struct {
+	life      context.Context
+	stop      context.CancelFunc
+	log       *slog.Logger
+	store     *store.Store
+	databases Databases
+	readers   connections
+	calls     sync.WaitGroup
+
+	evictions, guards, drops limiter
+
+	evictFailures prometheus.Counter
+	tasksEnded    *prometheus.CounterVec
+
+	// mu is held from an event until its changes are stored, and never across a call.
+	mu        sync.Mutex
+	scheduler *scheduler.Scheduler
+	changed   map[string]chan struct{} // by job; closed when it is next touched
+	failure   error
+}
+
+func start(ctx context.Context, records *store.Store, config Config) (*coordinator, error) {
+	stored, err := records.Load(context.WithoutCancel(ctx))
+	if err != nil {
+		return nil, err
+	}
+	c := &coordinator{
+		log: config.Log, store: records, databases: config.Databases,
+		evictions: make(limiter, databaseCalls), guards: make(limiter, databaseCalls), drops: make(limiter, databaseCalls),
+		evictFailures: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "baton_reaper_evict_failures_total", Help: "Failed attempts to end the server sessions of a task that is over.",
+		}),
+		tasksEnded: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "baton_tasks_ended_total", Help: "Tasks that have ended, by outcome.",
+		}, []string{"outcome"}),
+		scheduler: scheduler.Restore(stored, config.Lease, time.Now()),
+		changed:   map[string]chan struct{}{},
+	}
+	c.life, c.stop = context.WithCancel(ctx)
+	return c, nil
+}
+
+// close waits for the calls in flight, and returns the error that stopped the coordinator, if one did.
+func (c *coordinator) close() error {
+	c.stop()
+	c.mu.Lock() // after this, no event starts another call
+	failure := c.failure
+	c.mu.Unlock()
+	c.calls.Wait()
+	return failure
+}
+
+func (c *coordinator) tick() {
+	ticker := time.NewTicker(c.scheduler.TickInterval())
+	defer ticker.Stop()
+	for {
+		c.tell((*scheduler.Scheduler).Tick)
+		select {
+		case <-ticker.C:
+		case <-c.life.Done():
+			return
+		}
+	}
+}
+
+// step runs one event or query, and returns once whatever it changed is stored.
+func (c *coordinator) step(event func(*scheduler.Scheduler) error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.life.Err() != nil {
+		return errStopping
+	}
+	c.scheduler.SetTime(time.Now())
+	err := event(c.scheduler)
+	effects := c.scheduler.Flush()
+	if c.failure = c.save(effects.Changes); c.failure != nil {
+		// Memory is now ahead of the store, and only a restart brings them together again.
+		c.stop()
+		return errStopping
+	}
+	c.announce(effects.Ended, effects.Changes.Tasks)
+	for _, call := range effects.Calls {
+		c.calls.Go(func() { c.perform(call) })
+	}
+	for _, name := range effects.Touched {
+		if changed := c.changed[name]; changed != nil {
+			close(changed)
+			delete(c.changed, name)
+		}
+	}
+	return err
+}
+
+// tell delivers an event that nobody waits on.
+func (c *coordinator) tell(event func(*scheduler.Scheduler)) {
+	_ = c.step(func(s *scheduler.Scheduler) error { event(s); return nil }) // it fails only when stopping
+}
+
+// save tries again because a write times out if the process is frozen in the middle of it.
+func (c *coordinator) save(changes scheduler.Records) error {
+	if changes.Empty() {
+		return nil
+	}
+	ctx := context.WithoutCancel(c.life)
+	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, c.store.Save(ctx, changes) },
+		backoff.WithMaxTries(saveAttempts), backoff.WithMaxElapsedTime(0))
+	if err != nil {
+		return fmt.Errorf("store the coordinator's state: %w", err)
+	}
+	return nil
+}
+
+func (c *coordinator) announce(ended, saved []scheduler.Task) {
+	logAt := func(level slog.Level, message string, t scheduler.Task, more ...any) {
+		c.log.Log(c.life, level, message, append([]any{
+			"job", t.Path[0], "unit", strings.Join(t.Path[1:], "/"), "generation", t.ID.Generation, "reader", t.Reader.Name,
+		}, more...)...)
+	}
+	routine := func(t scheduler.Task) slog.Level {
+		if t.ID.Unit == task.Stream {
+			return slog.LevelInfo
+		}
+		return slog.LevelDebug
+	}
+	for _, t := range ended {
+		c.tasksEnded.WithLabelValues(string(t.Outcome)).Inc()
+		level := slog.LevelWarn
+		if t.Outcome == task.Completed || t.Outcome == task.Released {
+			level = routine(t)
+		}
+		logAt(level, "task ended", t, "outcome", t.Outcome, "reason", t.Reason)
+	}
+	for _, t := range saved {
+		if t.Outcome == "" && t.Handoff.Reason == "" {
+			logAt(routine(t), "task assigned", t)
+		}
+	}
+}
+
+// await checks a condition now and after each change to the job, until it holds or fails.
+func (c *coordinator) await(ctx context.Context, job string, holds func(*scheduler.Scheduler) (bool, error)) error {
+	for {
+		var changed chan struct{}
+		err := c.step(func(s *scheduler.Scheduler) error {
+			if done, err := holds(s); done || err != nil {
+				return err
+			}
+			if changed = c.changed[job]; changed == nil {
+				changed = make(chan struct{})
+				c.changed[job] = changed
+			}
+			return nil
+		})
+		if changed == nil || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-c.life.Done():
+			return errStopping
+		}
+	}
+}
+
+// awaitStatus is await for conditions on the job's status. It returns the last one that it saw.
+func (c *coordinator) awaitStatus(ctx context.Context, job string, holds func(scheduler.Status) (bool, error)) (scheduler.Status, error) {
+	var last scheduler.Status
+	err := c.await(ctx, job, func(s *scheduler.Scheduler) (bool, error) {
+		current, err := s.Status(job)
+		if err != nil {
+			return false, err
+		}
+		last = current
+		return holds(current)
+	})
+	return last, err
+}
+
+// awaitEnd returns when the generation no longer owns its unit.
+func (c *coordinator) awaitEnd(ctx context.Context, job string, generation task.Generation) error {
+	return c.await(ctx, job, func(s *scheduler.Scheduler) (bool, error) { return !s.Owns(generation), nil })
+}
+
+func (c *coordinator) status(job string) (current scheduler.Status, err error) {
+	err = c.step(func(s *scheduler.Scheduler) (err error) {
+		current, err = s.Status(job)
+		return err
+	})
+	return current, err
+}
+
+// apiError gives an error its gRPC code.
+func apiError(err error) error {
+	if _, coded := status.FromError(err); coded {
+		return err
+	}
+	code := codes.Unavailable
+	switch {
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return status.FromContextError(err).Err()
+	case errors.Is(err, scheduler.ErrNotFound):
+		code = codes.NotFound
+	case errors.Is(err, scheduler.ErrRefused):
+		code = codes.FailedPrecondition
+	case errors.Is(err, task.ErrFenced):
+		code = codes.Aborted
+	case errors.Is(err, store.ErrTooLarge):
+		code = codes.InvalidArgument
+	}
+	return status.Error(code, wire.Text(err.Error()))
+}

@@ -1,0 +1,145 @@
+package coordinator
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/baton-cdc/baton/coordinator/scheduler"
+	"github.com/baton-cdc/baton/coordinator/store"
+	"github.com/baton-cdc/baton/internal/wire"
+	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
+	"github.com/baton-cdc/baton/task"
+)
+
+const (
+	defaultPageSize = 200
+	maxPageSize     = 1000
+)
+
+var haltedStates = map[scheduler.Standing]batonv1.JobState{
+	scheduler.Paused:    batonv1.JobState_JOB_STATE_PAUSED,
+	scheduler.Failed:    batonv1.JobState_JOB_STATE_FAILED,
+	scheduler.Completed: batonv1.JobState_JOB_STATE_COMPLETED,
+	scheduler.Dropping:  batonv1.JobState_JOB_STATE_DROPPING,
+}
+
+var runningStates = map[task.Phase]batonv1.JobState{
+	task.Starting:   batonv1.JobState_JOB_STATE_STARTING,
+	task.Copying:    batonv1.JobState_JOB_STATE_COPYING,
+	task.CatchingUp: batonv1.JobState_JOB_STATE_CATCHING_UP,
+	task.Streaming:  batonv1.JobState_JOB_STATE_STREAMING,
+}
+
+func (a *operatorAPI) GetJob(_ context.Context, request *batonv1.GetJobRequest) (*batonv1.GetJobResponse, error) {
+	current, err := a.status(request.GetJob())
+	if err != nil {
+		return nil, apiError(err)
+	}
+	return &batonv1.GetJobResponse{Job: describeJob(current)}, nil
+}
+
+func (a *operatorAPI) ListJobs(context.Context, *batonv1.ListJobsRequest) (*batonv1.ListJobsResponse, error) {
+	var statuses []scheduler.Status
+	err := a.step(func(s *scheduler.Scheduler) error { statuses = s.Statuses(); return nil })
+	response := &batonv1.ListJobsResponse{}
+	for _, current := range statuses {
+		response.Jobs = append(response.Jobs, describeJob(current))
+	}
+	return response, apiError(err)
+}
+
+func describeJob(current scheduler.Status) *batonv1.JobStatus {
+	described := &batonv1.JobStatus{
+		Name: current.Spec.Name, Id: current.ID.String(), State: stateOf(current),
+		Reader: current.Owner.Reader, Generation: uint64(current.Owner.Generation),
+		Position: wire.Position(current.Position.Position), Error: wire.Text(current.Error),
+		From: current.Spec.From.String(), To: current.Spec.To.String(),
+		SetupTimeouts: current.SetupTimeouts, SetupTimeout: durationpb.New(current.SetupTimeout),
+	}
+	if progress := current.Copy; progress.Splits > 0 {
+		described.Copy = &batonv1.CopyProgress{
+			Rows: progress.Rows, EstimatedRows: progress.EstimatedRows, SplitsDone: progress.SplitsDone, Splits: progress.Splits,
+		}
+	}
+	if stream := current.Stream; stream != nil {
+		described.Detail, described.Changes = wire.Text(stream.Progress.Detail), stream.Progress.Rows
+		described.LagBytes, described.RetainedBytes = stream.Progress.LagBytes, stream.Progress.RetainedBytes
+		if stream.Handoff.Reason != "" {
+			described.Detail = "waiting for the reader to release it, because " + stream.Handoff.Reason
+		}
+	}
+	if described.GetState() == batonv1.JobState_JOB_STATE_PENDING {
+		described.Detail = "waiting for a reader"
+	}
+	return described
+}
+
+func stateOf(current scheduler.Status) batonv1.JobState {
+	switch {
+	case current.Standing != scheduler.Active:
+		return haltedStates[current.Standing]
+	case current.Error != "":
+		return batonv1.JobState_JOB_STATE_RETRYING
+	case current.Stream == nil:
+		return batonv1.JobState_JOB_STATE_PENDING
+	default:
+		return runningStates[current.Stream.Progress.Phase]
+	}
+}
+
+func (a *operatorAPI) ListReaders(context.Context, *batonv1.ListReadersRequest) (*batonv1.ListReadersResponse, error) {
+	response := &batonv1.ListReadersResponse{}
+	err := a.step(func(s *scheduler.Scheduler) error {
+		for _, reader := range s.Readers() {
+			response.Readers = append(response.Readers, &batonv1.ReaderStatus{
+				Name: reader.Name, Address: reader.Address, Draining: reader.Draining,
+				Tasks: uint32(reader.Tasks), LastSeen: timestamp(reader.LastSeen),
+			})
+		}
+		return nil
+	})
+	return response, apiError(err)
+}
+
+func (a *operatorAPI) ListTasks(ctx context.Context, request *batonv1.ListTasksRequest) (*batonv1.ListTasksResponse, error) {
+	current, err := a.status(request.GetJob())
+	if err != nil {
+		return nil, apiError(err)
+	}
+	from, err := base64.RawURLEncoding.DecodeString(request.GetPageToken())
+	if err != nil {
+		return nil, invalid(errors.New("page_token is not one that ListTasks returned"))
+	}
+	limit := int(min(cmp.Or(request.GetPageSize(), defaultPageSize), maxPageSize))
+	var page store.Page
+	switch root := task.Generation(request.GetFamilyRoot()); {
+	case root == 0:
+		page, err = a.store.Under(ctx, current.ID, request.GetPathPrefix(), string(from), limit)
+	case len(request.GetPathPrefix()) == 0:
+		page, err = a.store.Family(ctx, current.ID, root, string(from), limit)
+	default:
+		err = invalid(errors.New("give a path prefix or a family root, not both"))
+	}
+	response := &batonv1.ListTasksResponse{NextPageToken: base64.RawURLEncoding.EncodeToString([]byte(page.Next))}
+	for _, t := range page.Tasks {
+		response.Tasks = append(response.Tasks, &batonv1.TaskRecord{
+			Generation: uint64(t.ID.Generation), Reader: t.Reader.Name, FamilyRoot: uint64(t.Root), Path: t.Path,
+			Outcome: wire.Outcome(t.Outcome), Reason: t.Reason, Position: wire.Position(t.Position.Position),
+			StartedAt: timestamp(t.StartedAt), EndedAt: timestamp(t.EndedAt), Session: t.ID.Session(),
+		})
+	}
+	return response, apiError(err)
+}
+
+func timestamp(at time.Time) *timestamppb.Timestamp {
+	if at.IsZero() {
+		return nil
+	}
+	return timestamppb.New(at)
+}

@@ -1,0 +1,123 @@
+// Package coordinator runs the scheduler against its store and the network, and serves the API.
+package coordinator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/baton-cdc/baton/coordinator/store"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/rpc"
+	"github.com/baton-cdc/baton/job"
+	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
+	"github.com/baton-cdc/baton/task"
+)
+
+// DefaultLease is how long a silent reader keeps its tasks.
+const DefaultLease = 3 * time.Second
+
+const (
+	minLease         = 100 * time.Millisecond
+	historyRetention = 7 * 24 * time.Hour
+	pruneInterval    = time.Hour
+)
+
+// ErrDataDirInUse means that another coordinator has the data directory.
+var ErrDataDirInUse = store.ErrDataDirInUse
+
+// Pair is a job's source and sink, as far as the coordinator deals with them.
+type Pair interface {
+	Check(ctx context.Context) fault.Findings
+	Evict(ctx context.Context, id task.ID) error
+	Guard(ctx context.Context, job uuid.UUID) error
+	Drop(ctx context.Context, job uuid.UUID) error
+}
+
+// Databases returns a job's Pair, without I/O.
+type Databases func(*job.Spec, task.Journal) Pair
+
+// Config needs only its DataDir.
+type Config struct {
+	DataDir   string
+	Lease     time.Duration // zero means DefaultLease
+	Log       *slog.Logger  // nil means slog.Default
+	Databases Databases     // nil means real ones
+	Metrics   net.Listener  // if set, /metrics is served there
+}
+
+// Serve runs a coordinator until ctx ends or its store fails, and closes its listeners.
+// Tasks go on without it, and the next coordinator on the same data adopts them.
+func Serve(ctx context.Context, listener net.Listener, config Config) (err error) {
+	defer listener.Close()
+	if config.Metrics != nil {
+		defer config.Metrics.Close()
+	}
+	config.Lease, config.Log = cmp.Or(config.Lease, DefaultLease), cmp.Or(config.Log, slog.Default())
+	if config.Lease < minLease {
+		return fmt.Errorf("a lease of %s is too short: give at least %s", config.Lease, minLease)
+	}
+	if config.Databases == nil {
+		return errors.New("no databases were given")
+	}
+	etcd, err := store.Embed(config.DataDir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, etcd.Close()) }()
+
+	c, err := start(ctx, store.New(etcd.Client), config)
+	if err != nil {
+		return err
+	}
+	var background sync.WaitGroup
+	background.Go(c.tick)
+	background.Go(c.prune)
+	if config.Metrics != nil {
+		background.Go(func() { c.serveMetrics(config.Metrics) })
+	}
+	server := rpc.NewServer()
+	batonv1.RegisterCoordinatorServiceServer(server, &operatorAPI{coordinator: c})
+	batonv1.RegisterClusterServiceServer(server, &clusterAPI{coordinator: c})
+	err = rpc.Serve(c.life, server, listener)
+	err = errors.Join(err, c.close())
+	background.Wait()
+	return err
+}
+
+func (c *coordinator) prune() {
+	ticker := time.NewTicker(pruneInterval)
+	defer ticker.Stop()
+	for {
+		if err := c.store.Prune(c.life, time.Now().Add(-historyRetention)); err != nil && c.life.Err() == nil {
+			c.log.Warn("could not prune the history of tasks", "error", err)
+		}
+		select {
+		case <-ticker.C:
+		case <-c.life.Done():
+			return
+		}
+	}
+}
+
+func (c *coordinator) serveMetrics(listener net.Listener) {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(c.evictFailures, c.tasksEnded)
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+	context.AfterFunc(c.life, func() { _ = server.Close() })
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		c.log.Error("metrics are no longer served", "error", err)
+	}
+}

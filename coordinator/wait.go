@@ -1,0 +1,63 @@
+package coordinator
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/baton-cdc/baton/coordinator/scheduler"
+	"github.com/baton-cdc/baton/internal/wire"
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/offsets"
+	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
+)
+
+const syncRetryDelay = 50 * time.Millisecond
+
+// Wait asks each owner of the stream in turn. A later one looks at the source later, so its answer covers the call too.
+func (a *operatorAPI) Wait(ctx context.Context, request *batonv1.WaitRequest) (*batonv1.WaitResponse, error) {
+	name := request.GetJob()
+	for {
+		current, err := a.awaitStatus(ctx, name, func(current scheduler.Status) (bool, error) {
+			if current.Standing == scheduler.Completed {
+				return true, nil
+			}
+			return current.Spec.Mode != job.Snapshot && current.Stream != nil && current.Stream.Started, current.Halted()
+		})
+		if err != nil {
+			return nil, apiError(err)
+		}
+		if current.Standing == scheduler.Completed {
+			return &batonv1.WaitResponse{Position: wire.Position(current.Position.Position)}, nil
+		}
+		if reached, err := a.sync(ctx, current); err == nil {
+			a.tell(func(s *scheduler.Scheduler) { s.Reached(current.ID, reached) })
+			return &batonv1.WaitResponse{Position: wire.Position(reached)}, nil
+		}
+		select {
+		case <-time.After(syncRetryDelay):
+		case <-ctx.Done():
+			return nil, apiError(ctx.Err())
+		}
+	}
+}
+
+// sync gives up when the owner is replaced or the job halts, since a frozen reader would never answer.
+func (a *operatorAPI) sync(ctx context.Context, asked scheduler.Status) (offsets.Position, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer cancel()
+	watcher.Go(func() {
+		defer cancel()
+		_, _ = a.awaitStatus(ctx, asked.Spec.Name, func(current scheduler.Status) (bool, error) {
+			return current.Stream == nil || current.Owner != asked.Owner, current.Halted()
+		})
+	})
+	response, err := callReader(ctx, &a.readers, asked.Stream.Reader, batonv1.ReaderServiceClient.Sync,
+		&batonv1.SyncRequest{Job: asked.Spec.Name, Generation: uint64(asked.Owner.Generation)})
+	if err != nil {
+		return nil, err
+	}
+	return offsets.Decode(response.GetPosition())
+}

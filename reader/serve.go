@@ -1,0 +1,142 @@
+// Package reader owns tasks on behalf of a coordinator: it claims, runs, reports and releases them.
+package reader
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/internal/rpc"
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/offsets"
+	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
+	"github.com/baton-cdc/baton/reader/claim"
+	"github.com/baton-cdc/baton/task"
+)
+
+// farewellTimeout is how long a reader whose tasks have stopped tries to tell the coordinator so.
+const farewellTimeout = time.Second
+
+// Config needs a Name and Coordinators.
+type Config struct {
+	Name         string
+	Coordinators []string
+	Advertise    string       // where the coordinator reaches the reader; empty means the listener's address
+	Log          *slog.Logger // nil means slog.Default
+	// Prepare returns what runs a task, without I/O. Nil means the pipeline from source to sink.
+	Prepare func(Assignment) Runner
+}
+
+// Assignment is a task and all that it needs.
+type Assignment struct {
+	ID      task.ID
+	Spec    job.Spec
+	Known   offsets.Position // the coordinator's copy of the checkpoint, or nil
+	Host    Host
+	Journal task.Journal
+}
+
+// Host is what a task can ask of its reader.
+type Host interface {
+	// AwaitLease returns when the task may open connections.
+	AwaitLease(ctx context.Context) error
+	// RunSplits has the coordinator run splits, and returns when all have completed.
+	RunSplits(ctx context.Context, order task.CopyOrder) error
+}
+
+// Runner runs one task.
+type Runner interface {
+	// Run returns only when the task has left nothing behind. Cancelling ctx releases it.
+	Run(ctx context.Context) task.Result
+	Progress() task.Progress
+	// Sync returns when the sink holds all that the source had at the call.
+	Sync(ctx context.Context) (offsets.Position, error)
+}
+
+type reader struct {
+	Config
+	incarnation string
+	cluster     batonv1.ClusterServiceClient
+	news        chan struct{} // asks for a heartbeat now
+	running     sync.WaitGroup
+
+	mu      sync.Mutex
+	claims  claim.Table[*work]
+	renewed chan struct{} // closed and replaced at each renewal of the lease
+	drained bool          // remembered for a coordinator that has forgotten this reader
+	closing bool
+}
+
+// Serve runs a reader until ctx ends, then hands its tasks over and closes the listener.
+// It fails if another live reader has the name.
+func Serve(ctx context.Context, listener net.Listener, config Config) error {
+	defer listener.Close()
+	if config.Name == "" {
+		return errors.New("the reader has no name: set --name")
+	}
+	conn, err := rpc.Dial(config.Coordinators)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	config.Advertise = cmp.Or(config.Advertise, listener.Addr().String())
+	config.Log = cmp.Or(config.Log, slog.Default())
+	if config.Prepare == nil {
+		return errors.New("no runner was given")
+	}
+	r := &reader{
+		Config: config, incarnation: uuid.NewString(), cluster: batonv1.NewClusterServiceClient(conn),
+		news: make(chan struct{}, 1), renewed: make(chan struct{}),
+	}
+	server := rpc.NewServer(rpc.AsIncarnation(r.incarnation))
+	batonv1.RegisterReaderServiceServer(server, &service{reader: r})
+
+	// The port stays open until the tasks have stopped, because a closed one tells the coordinator that they have.
+	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
+	defer unlink()
+	ctx, quit := context.WithCancel(ctx)
+	defer quit()
+	var serveErr error
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		defer quit()
+		serveErr = rpc.Serve(linked, server, listener)
+	})
+	heartbeats := make(chan error, 1)
+	go func() {
+		defer quit()
+		heartbeats <- r.keepInTouch(linked)
+	}()
+
+	<-ctx.Done()
+	r.stopTasks()
+	giveUp := time.AfterFunc(farewellTimeout, unlink)
+	defer giveUp.Stop()
+	err = <-heartbeats
+	unlink()
+	serving.Wait()
+	return errors.Join(err, serveErr)
+}
+
+func (r *reader) stopTasks() {
+	r.mu.Lock()
+	r.closing = true
+	r.claims.ReleaseAll()
+	r.mu.Unlock()
+	r.announce()
+	r.running.Wait()
+}
+
+// announce has the next heartbeat sent at once.
+func (r *reader) announce() {
+	select {
+	case r.news <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,52 @@
+package reader
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/task"
+)
+
+// work is the one value that holds a task's runner and its cancel function. It is also the task's Host.
+type work struct {
+	reader *reader
+	id     task.ID
+	runner Runner
+	ctx    context.Context
+	cancel context.CancelFunc
+	orders atomic.Uint64
+
+	done   chan struct{}
+	result task.Result // valid once done is closed
+}
+
+func (r *reader) newWork(id task.ID, spec job.Spec, known offsets.Position) *work {
+	w := &work{reader: r, id: id, done: make(chan struct{})}
+	w.ctx, w.cancel = context.WithCancel(context.Background())
+	w.runner = r.Prepare(Assignment{ID: id, Spec: spec, Known: known, Host: w, Journal: journal{cluster: r.cluster, job: id.Job}})
+	return w
+}
+
+func (w *work) Launch() {
+	r := w.reader
+	r.running.Go(func() {
+		result := w.runner.Run(w.ctx)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.claims.Ended(w.id, result)
+	})
+	r.announce()
+}
+
+func (w *work) Cancel() { w.cancel() }
+
+func (w *work) Finish(result task.Result) {
+	w.cancel()
+	w.result = result
+	close(w.done)
+	w.reader.announce()
+}
+
+func (w *work) Progress() task.Progress { return w.runner.Progress() }
