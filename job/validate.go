@@ -23,8 +23,10 @@ const (
 	defaultTaskTimeout = time.Minute
 	minTaskTimeout     = 100 * time.Millisecond
 	minSetupTimeout    = time.Millisecond
-	maxTimeout         = 24 * time.Hour
 )
+
+// MaxTimeout is the longest task or setup timeout.
+const MaxTimeout = 24 * time.Hour
 
 var (
 	validName = regexp.MustCompile(`^\w[\w.-]*$`)
@@ -125,8 +127,8 @@ func parsePatterns(problems *Problems, key string, texts []string) (patterns []P
 }
 
 func checkTimeout(timeout, least time.Duration) error {
-	if timeout < least || timeout > maxTimeout {
-		return fmt.Errorf("%v is out of range: give from %v to %.0fh", timeout, least, maxTimeout.Hours())
+	if timeout < least || timeout > MaxTimeout {
+		return fmt.Errorf("%v is out of range: give from %v to %.0fh", timeout, least, MaxTimeout.Hours())
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ type jobState struct {
 }
 
 func (j *jobState) setupTimeout() time.Duration {
-	return j.Spec.SetupTimeout << min(j.SetupTimeouts, maxSetupDoublings)
+	return min(j.Spec.SetupTimeout<<min(j.SetupTimeouts, maxSetupDoublings), job.MaxTimeout)
 }
 
 // running lists the job's tasks.
