@@ -1,0 +1,166 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	protocol "github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/mysqlconn"
+	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/task"
+)
+
+// Inspect implements sink.Sink.
+func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (inspection sink.Inspection, err error) {
+	session, err := s.connect(ctx, id)
+	if err != nil {
+		return inspection, err
+	}
+	defer session.Close()
+	inspection.Whole = make([]bool, len(tables))
+	if inspection.Instance, err = session.Instance(ctx); err != nil {
+		return inspection, err
+	}
+	if err := session.checkServer(ctx, &inspection.Findings); err != nil {
+		return inspection, err
+	}
+	// Without the privileges, what follows would see a part of the tables and fail on the rest.
+	if granted, err := session.checkPrivileges(ctx, &inspection.Findings); !granted {
+		return inspection, err
+	}
+	surveys, err := session.survey(ctx, &inspection.Findings, tables)
+	for i, survey := range surveys {
+		inspection.Whole[i] = survey.constrained
+	}
+	return inspection, err
+}
+
+func (s *session) checkServer(ctx context.Context, findings *fault.Findings) error {
+	if v := s.Version(); v.MariaDB && !v.AtLeast(10, 5, 0) || !v.AtLeast(8, 0, 17) {
+		findings.Problemf("upgrade the server", "the sink is %s, and Baton needs at least MySQL 8.0.17 or MariaDB 10.5", v)
+	}
+	row, err := s.QueryRow(ctx, `SELECT @@read_only IN ('1', 'ON'), @@log_bin AND @@binlog_format = 'STATEMENT', @@innodb_flush_log_at_trx_commit`)
+	if err != nil {
+		return err
+	}
+	if row[0] == "1" {
+		findings.Advisef("connect to the primary, or SET GLOBAL read_only = OFF", "the sink has read_only = ON, so only an administrator can write to it")
+	}
+	if row[1] == "1" {
+		findings.Problemf("SET GLOBAL binlog_format = 'ROW'", "the sink has binlog_format = STATEMENT, which cannot log Baton's writes")
+	}
+	if row[2] != "1" {
+		findings.Advisef("SET GLOBAL innodb_flush_log_at_trx_commit = 1",
+			"the sink has innodb_flush_log_at_trx_commit = %s: a crash of its host can undo commits that the source was told of, and the job would need a new copy", row[2])
+	}
+	return nil
+}
+
+// checkPrivileges tries each privilege on a table that does not exist. The server checks the one
+// before it looks for the other, and so accounts for roles and patterns itself.
+func (s *session) checkPrivileges(ctx context.Context, findings *fault.Findings) (granted bool, err error) {
+	absent := reservedPrefix + "absent_" + task.JobTag(s.id.Job)
+	var missing []string
+	for _, probe := range [][2]string{
+		{"SELECT", "SELECT 1 FROM %s"},
+		{"INSERT", "INSERT INTO %s VALUES (1)"},
+		{"UPDATE", "UPDATE %s SET a = 1"},
+		{"DELETE", "DELETE FROM %s"},
+		{"CREATE", "CREATE TABLE %s (a int, a int)"},
+		{"ALTER", "ALTER TABLE %s ADD a int"},
+		{"CREATE TEMPORARY TABLES", "CREATE TEMPORARY TABLE %s (a int, a int)"},
+		// Without it the server hides a table's triggers.
+		{"TRIGGER", "CREATE TRIGGER %[1]s BEFORE INSERT ON %[1]s FOR EACH ROW DO 1"},
+	} {
+		switch err := s.Run(ctx, fmt.Sprintf(probe[1], absent)); mysqlconn.Code(err) {
+		case protocol.ER_TABLEACCESS_DENIED_ERROR, protocol.ER_DBACCESS_DENIED_ERROR:
+			missing = append(missing, probe[0])
+		case protocol.ER_OPTION_PREVENTS_STATEMENT:
+			findings.Problemf("connect to the primary, or SET GLOBAL read_only = OFF", "the sink refuses writes: %v", err)
+			return false, nil
+		case 0:
+			return false, fmt.Errorf("try the %s privilege: %w", probe[0], err)
+		}
+	}
+	if len(missing) == 0 {
+		return true, nil
+	}
+	account, err := s.QueryRow(ctx, "SELECT CURRENT_USER()")
+	if err != nil {
+		return false, err
+	}
+	at := strings.LastIndex(account[0], "@")
+	list := strings.Join(missing, ", ")
+	findings.Problemf(fmt.Sprintf("GRANT %s ON %s.* TO %s@%s", list, mysqlconn.Ident(s.config.Database), mysqlconn.Literal(account[0][:at]), mysqlconn.Literal(account[0][at+1:])),
+		"the sink's user %s lacks %s on database %s", account[0], list, s.config.Database)
+	return false, nil
+}
+
+// survey is what a new job finds of one of its tables.
+type survey struct {
+	definition  string // of a table that has to be made
+	constrained bool
+}
+
+// survey reports whatever keeps a new job from taking the tables.
+func (s *session) survey(ctx context.Context, findings *fault.Findings, tables []change.Table) ([]survey, error) {
+	folding, err := s.QueryRow(ctx, "SELECT @@lower_case_table_names")
+	if err != nil {
+		return nil, err
+	}
+	surveys := make([]survey, len(tables))
+	seen := map[string]change.Name{}
+	for i := range tables {
+		source := tables[i].Name
+		name := source.Name
+		if folding[0] != "0" {
+			name = strings.ToLower(name)
+		}
+		switch earlier, taken := seen[name]; {
+		case taken:
+			findings.Problemf("exclude one, and give it a job and a sink database of its own", "tables %s and %s would both be %s in the sink", earlier, source, name)
+		case !validName(name):
+			findings.Problemf("rename the table, or exclude it",
+				"table %s cannot have its name in the sink, where none may start with %s, end in a space, pass 64 characters or hold one above U+FFFF", source, reservedPrefix)
+		default:
+			seen[name] = source
+			if surveys[i], err = s.surveyTable(ctx, findings, &tables[i]); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return surveys, nil
+}
+
+func validName(name string) bool {
+	return !strings.HasPrefix(name, reservedPrefix) && !strings.HasSuffix(name, " ") && utf8.RuneCountInString(name) <= 64 &&
+		!strings.ContainsFunc(name, func(r rune) bool { return r > 0xFFFF })
+}
+
+func (s *session) surveyTable(ctx context.Context, findings *fault.Findings, table *change.Table) (survey, error) {
+	name := table.Name.Name
+	owner, err := s.owner(ctx, name)
+	if err != nil {
+		return survey{}, err
+	}
+	s.checkOwner(findings, name, owner)
+	found, err := s.describe(ctx, name)
+	if err != nil {
+		return survey{}, err
+	}
+	if found == nil {
+		definition, err := s.define(ctx, findings, table)
+		return survey{definition: definition}, err
+	}
+	found.check(findings, table)
+	rows, err := s.Query(ctx, "SELECT 1 FROM "+mysqlconn.Ident(name)+" LIMIT 1")
+	if len(rows) > 0 {
+		findings.Problemf("empty it with TRUNCATE TABLE "+mysqlconn.Ident(name)+", or exclude it", "sink table %s already holds rows", name)
+	}
+	return survey{constrained: found.constrained(table)}, err
+}

@@ -1,0 +1,36 @@
+package sinktest
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/baton-cdc/baton/change"
+)
+
+// TableSQL returns the standard SQL for Database.MakeTable, given the table's name in the sink.
+func TableSQL(name string, table change.Table, rows [][]string) string {
+	names := func(columns []int) string {
+		var all []string
+		for _, column := range columns {
+			all = append(all, table.Columns[column].Name)
+		}
+		return strings.Join(all, ", ")
+	}
+	var parts []string
+	for _, column := range table.Columns {
+		parts = append(parts, column.Name+map[change.Kind]string{change.Int: " bigint", change.Text: " text"}[column.Type.Kind])
+	}
+	parts = append(parts, "PRIMARY KEY ("+names(table.Key)+")")
+	for _, index := range table.Indexes {
+		parts = append(parts, "UNIQUE ("+names(index.Columns)+")")
+	}
+	sql := fmt.Sprintf("CREATE TABLE %s (%s)", name, strings.Join(parts, ", "))
+	for _, row := range rows {
+		var values []string
+		for _, value := range row {
+			values = append(values, strings.ReplaceAll(value, "'", "''"))
+		}
+		sql += fmt.Sprintf("; INSERT INTO %s VALUES ('%s')", name, strings.Join(values, "', '"))
+	}
+	return sql
+}
