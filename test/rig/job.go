@@ -143,13 +143,17 @@ func Mentions(text string, phrases ...string) error {
 type Status struct {
 	Name, ID, State, Reader, Position, Error, Detail string
 
-	Generation    uint64
-	RetainedBytes uint64 `json:"retained_bytes"`
-	SetupTimeouts int    `json:"setup_timeouts"`
+	Generation          uint64
+	RetainedBytes       uint64  `json:"retained_bytes"`
+	SetupTimeouts       int     `json:"setup_timeouts"`
+	SetupTimeoutSeconds float64 `json:"setup_timeout_seconds"`
 }
 
 // Tag is the name of the job's slot and publication, and the start of its sessions' names.
 func (s Status) Tag() string { return "baton_" + strings.ReplaceAll(s.ID, "-", "") }
+
+// Session is the name of the stream task's sessions.
+func (s Status) Session() string { return fmt.Sprintf("%s_0_%d", s.Tag(), s.Generation) }
 
 // Status returns the job's status.
 func (j *Job) Status() Status {
@@ -218,7 +222,7 @@ func (j *Job) RequireOutcome(generation uint64, outcomes ...string) {
 	Eventually(j.t, func() error {
 		tasks := j.Tasks()
 		i := slices.IndexFunc(tasks, func(task Task) bool { return task.Generation == generation })
-		if i < 0 || tasks[i].Outcome == "" || tasks[i].Outcome == "running" {
+		if i < 0 || tasks[i].Outcome == "running" {
 			return fmt.Errorf("generation %d has not ended: %+v", generation, tasks)
 		}
 		if !slices.Contains(outcomes, tasks[i].Outcome) {

@@ -1,0 +1,101 @@
+package test
+
+import (
+	"flag"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/baton-cdc/baton/test/rig"
+)
+
+var (
+	seed  = flag.Uint64("seed", 1, "seed of the random workload and of the moments at which Baton is killed")
+	kills = flag.Int("kills", 6, "how often the random test kills Baton during the copy, and again after it")
+)
+
+// workload is random traffic for one source engine.
+type workload struct {
+	// setup makes the tables, with rows enough for dozens of 64 KiB splits.
+	setup string
+	// Each writer has a session of its own, and returns one transaction at a time. None may fail.
+	writers []func(*rand.Rand) string
+}
+
+// pair is a source engine, a sink engine and a workload that the one can send and the other hold.
+type pair struct {
+	source, sink string
+	workload     workload
+}
+
+// pairs go through the random test and the handoff tests. Each engine's file adds its own.
+var pairs []pair
+
+// forEachPair runs test with a job whose source is set up but not yet written to.
+func forEachPair(t *testing.T, test func(t *testing.T, job *rig.Job, w workload)) {
+	t.Parallel()
+	for _, p := range pairs {
+		t.Run(p.source+"-to-"+p.sink, func(t *testing.T) {
+			t.Parallel()
+			job := rig.NewJob(t, rig.Source(t, p.source), rig.Sink(t, p.sink))
+			job.Source.Exec(t, p.workload.setup)
+			job.Grant()
+			test(t, job, p.workload)
+		})
+	}
+}
+
+func (w workload) start(t *testing.T, source rig.Database) *rig.Load {
+	var writers []func() string
+	for i, writer := range w.writers {
+		random := rand.New(rand.NewPCG(*seed, uint64(i)))
+		writers = append(writers, func() string { return writer(random) })
+	}
+	return rig.StartLoad(t, source, 10*time.Millisecond, writers...)
+}
+
+func TestRandomWorkloadUnderKills(t *testing.T) {
+	forEachPair(t, func(t *testing.T, job *rig.Job, w workload) {
+		t.Logf("-seed=%d", *seed)
+		random := rand.New(rand.NewPCG(*seed, 0))
+		load := w.start(t, job.Source)
+		run := job.Run(rig.Options{SplitBytes: 64 << 10})
+		killSoon := func() {
+			rig.Sleep(t, time.Duration(random.IntN(250))*time.Millisecond)
+			run.Restart()
+		}
+
+		job.AwaitStatus("the job", func(rig.Status) bool { return true })
+		killSoon() // while it prepares
+		duringCopy := 0
+		for range *kills {
+			status := job.AwaitStatus("work", func(s rig.Status) bool {
+				return s.State == "copying" || s.State == "catching_up" || s.State == "streaming"
+			})
+			if status.State != "streaming" {
+				duringCopy++
+			}
+			killSoon()
+		}
+		if duringCopy == 0 {
+			t.Error("the copy was over before the first kill: the workload needs more rows")
+		}
+
+		// Later changes could overwrite a row that the copy got wrong, so compare now too.
+		load.Stop()
+		job.AwaitState("streaming")
+		job.RequireEqual()
+
+		load = w.start(t, job.Source)
+		for range *kills {
+			load.Advance(20)
+			job.AwaitState("streaming")
+			killSoon()
+		}
+		load.Stop()
+		job.AwaitState("streaming")
+		job.RequireEqual()
+		run.Terminate()
+		job.AwaitNoSessions()
+	})
+}
