@@ -1,0 +1,77 @@
+// Bench measures Baton's binaries against throwaway servers, and checks after every round that the sink equals the source.
+//
+//	go run ./test/bench [--scale 0.1] [--rounds 3] [WORKLOAD ...]
+package main
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/baton-cdc/baton/test/rig"
+	"github.com/baton-cdc/baton/test/servers"
+)
+
+// workload is one benchmark. Each file adds its own to workloads.
+type workload struct {
+	about string
+	// round measures once. What it starts through r ends with it.
+	round func(r *round)
+	// long is for a workload that takes many samples in a round, or only has to pass: it runs once.
+	long bool
+}
+
+var workloads = map[string]workload{}
+
+func main() {
+	scale := flag.Float64("scale", 1, "multiplies the size of every workload")
+	rounds := flag.Int("rounds", 3, "rounds of each workload, of which the median is shown")
+	all := slices.Sorted(maps.Keys(workloads))
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, "usage: bench [flags] [WORKLOAD ...]")
+		flag.PrintDefaults()
+		for _, name := range all {
+			fmt.Fprintf(os.Stderr, "  %-16s %s\n", name, workloads[name].about)
+		}
+	}
+	flag.Parse()
+	names := flag.Args()
+	if len(names) == 0 {
+		names = all
+	}
+	if *scale <= 0 || *rounds < 1 || slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(all, name) }) {
+		flag.Usage()
+		os.Exit(2)
+	}
+
+	rig.Patience = 30 * time.Minute
+	fmt.Printf("%d cores, scale %g\n", runtime.NumCPU(), *scale)
+	for _, name := range names {
+		if !measure(name, *scale, *rounds) {
+			os.Exit(1)
+		}
+	}
+}
+
+func measure(name string, scale float64, rounds int) bool {
+	w := workloads[name]
+	if w.long {
+		rounds = 1
+	}
+	fmt.Printf("\n%s: %s\n", name, w.about)
+	var results results
+	for number := range rounds {
+		if servers.Run(func(t servers.T) {
+			rig.Binary(t, "baton") // so that no clock runs during the build
+			w.round(&round{T: t, number: number, scale: scale, results: &results})
+		}) != 0 {
+			return false
+		}
+	}
+	results.print(os.Stdout)
+	return true
+}
