@@ -80,6 +80,18 @@ type Range struct {
 	EstimatedRows uint64 `json:"estimated_rows"`
 }
 
+// Ranges cuts a table of about so many rows at the given keys, which are in the source's order.
+func Ranges(table Table, bounds []Row, rows uint64) []Range {
+	ranges := make([]Range, len(bounds)+1)
+	for i := range ranges {
+		ranges[i] = Range{Table: table, EstimatedRows: rows / uint64(len(ranges))}
+	}
+	for i, bound := range bounds {
+		ranges[i].Upper, ranges[i+1].Lower = bound, bound
+	}
+	return ranges
+}
+
 // ColumnIndex returns the index of the named column, or -1.
 func (t *Table) ColumnIndex(name string) int {
 	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })

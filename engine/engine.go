@@ -1,0 +1,52 @@
+// Package engine joins a job's URLs to the source and sink that serve them.
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/sink"
+	pgsink "github.com/baton-cdc/baton/sink/postgres"
+	"github.com/baton-cdc/baton/source"
+	pgsource "github.com/baton-cdc/baton/source/postgres"
+	"github.com/baton-cdc/baton/task"
+)
+
+// Pair is the two ends of a job.
+type Pair struct {
+	Source source.Source
+	Sink   sink.Sink
+}
+
+// Open returns the ends of a job without connecting to them. The journal may be nil for Check.
+func Open(spec *job.Spec, _ task.Journal) Pair {
+	var pair Pair
+	if spec.From.Engine() == change.Postgres {
+		pair.Source = pgsource.New(spec)
+	}
+	if spec.To.Engine() == change.Postgres {
+		pair.Sink = pgsink.New(spec)
+	}
+	return pair
+}
+
+// Evict ends the sessions of id's unit, up to and including its generation, at both ends. An end
+// that does not answer does not hold up the other.
+func (p Pair) Evict(ctx context.Context, id task.ID) error {
+	atSink := make(chan error, 1)
+	go func() { atSink <- p.Sink.Evict(ctx, id) }()
+	return errors.Join(p.Source.Evict(ctx, id), <-atSink)
+}
+
+// Guard protects the source's writers while the job has no task.
+func (p Pair) Guard(ctx context.Context, job uuid.UUID) error { return p.Source.Guard(ctx, job) }
+
+// Drop removes what the job made at the source, and fences it in the sink. The source comes first,
+// so that a sink that is gone cannot make it keep its log.
+func (p Pair) Drop(ctx context.Context, job uuid.UUID) error {
+	return errors.Join(p.Source.Drop(ctx, job), p.Sink.Drop(ctx, job))
+}

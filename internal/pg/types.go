@@ -1,0 +1,84 @@
+package pg
+
+import (
+	"context"
+
+	"github.com/baton-cdc/baton/change"
+)
+
+// FirstUserOID is the lowest object id that a new database does not already use.
+const FirstUserOID = "16384"
+
+// Classes of change.Definition.
+const (
+	ClassExtension = "extension"
+	ClassCollation = "collation"
+	ClassType      = "type"
+	// ClassComposite is a type whose values are positional, so that two of one name must agree.
+	ClassComposite = "composite"
+)
+
+// UserType is a type that is not built in.
+type UserType struct {
+	OID   uint32
+	Parts []uint32 // the types that it is made of
+	Class string   // empty if it comes with one of its parts, as an array does
+	// Name is the extension's, for a type of ClassExtension.
+	Schema, Name string
+	Create       string // empty if SQL cannot make it
+	// Members are an enum's labels or a composite's fields, each with its identity in the catalog.
+	Members []string
+}
+
+// Definition gives the type in the form that sinks take.
+func (t *UserType) Definition() change.Definition {
+	return change.Definition{Class: t.Class, Name: change.Name{Schema: t.Schema, Name: t.Name}, Create: t.Create}
+}
+
+// typeParts lists the types that the row t of pg_type is made of.
+const typeParts = `ARRAY[t.typelem, t.typbasetype]
+	|| ARRAY(SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid)
+	|| ARRAY(SELECT rngtypid FROM pg_range WHERE t.typtype = 'm' AND rngmultitypid = t.oid)
+	|| ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped)`
+
+// UserTypes describes those of the given types that are not built in, and all that they are made of.
+func (c *Conn) UserTypes(ctx context.Context, roots []uint32) (map[uint32]UserType, error) {
+	types, err := Collect[UserType](ctx, c, `
+		WITH RECURSIVE reach(oid) AS (
+			SELECT oid FROM unnest($1::oid[]) oid WHERE oid >= `+FirstUserOID+`
+			UNION
+			SELECT part FROM reach JOIN pg_type t USING (oid), unnest(`+typeParts+`) part WHERE part >= `+FirstUserOID+`)
+		SELECT t.oid, `+typeParts+`,
+		       CASE WHEN x.oid IS NOT NULL THEN 'extension' WHEN t.typtype = 'c' THEN 'composite'
+		            WHEN t.typtype = 'm' OR t.typinput = 'array_in'::regproc THEN '' ELSE 'type' END,
+		       n.nspname, coalesce(x.extname, t.typname),
+		       CASE WHEN x.oid IS NOT NULL THEN format('CREATE EXTENSION IF NOT EXISTS %I SCHEMA %I CASCADE', x.extname, n.nspname)
+		       WHEN t.typtype = 'e' THEN format('CREATE TYPE %s AS ENUM (%s)', t.oid::regtype,
+		            (SELECT string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid))
+		       WHEN t.typtype = 'c' THEN format('CREATE TYPE %s AS (%s)', t.oid::regtype,
+		            (SELECT string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ' ORDER BY attnum)
+		             FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped))
+		       WHEN t.typtype = 'd' THEN format('CREATE DOMAIN %s AS %s %s', t.oid::regtype, format_type(t.typbasetype, t.typtypmod),
+		            (SELECT string_agg(format('CONSTRAINT %I %s', conname, pg_get_constraintdef(k.oid)), ' ' ORDER BY conname)
+		             FROM pg_constraint k WHERE contypid = t.oid AND contype = 'c' AND convalidated AND NOT EXISTS (
+		                SELECT FROM pg_depend WHERE classid = 'pg_constraint'::regclass AND objid = k.oid
+		                AND refobjid >= `+FirstUserOID+` AND refobjid NOT IN (t.oid, t.typbasetype))))
+		       WHEN t.typtype = 'r' THEN (
+		            SELECT format('CREATE TYPE %s AS RANGE (subtype = %s, multirange_type_name = %s%s)', t.oid::regtype,
+		                format_type(rngsubtype, -1), rngmultitypid::regtype,
+		                CASE WHEN rngcollation NOT IN (0, 100) THEN ', collation = ' || rngcollation::regcollation END)
+		            FROM pg_range WHERE rngtypid = t.oid)
+		       ELSE '' END,
+		       ARRAY(SELECT oid || ' ' || enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY oid)
+		       || ARRAY(SELECT concat_ws(' ', attnum, atttypid, atttypmod) FROM pg_attribute
+		                WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
+		FROM reach JOIN pg_type t USING (oid)
+		LEFT JOIN pg_depend d ON d.classid = 'pg_type'::regclass AND d.objid = t.oid AND d.deptype = 'e'
+		LEFT JOIN pg_extension x ON x.oid = d.refobjid
+		JOIN pg_namespace n ON n.oid = coalesce(x.extnamespace, t.typnamespace)`, roots)
+	byOID := map[uint32]UserType{}
+	for _, t := range types {
+		byOID[t.OID] = t
+	}
+	return byOID, err
+}

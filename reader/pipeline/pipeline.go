@@ -1,0 +1,143 @@
+// Package pipeline runs one task: it moves a split's rows, or a stream's changes, from source to sink.
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/baton-cdc/baton/engine"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/task"
+)
+
+// evictTimeout bounds how long a server that does not answer can hold up a release.
+const evictTimeout = 2 * time.Second
+
+// Task is what the coordinator sent.
+type Task struct {
+	ID   task.ID
+	Spec job.Spec
+	// Known is the coordinator's copy of the checkpoint, or nil.
+	Known offsets.Position
+}
+
+// Host is the reader that runs the task.
+type Host interface {
+	// AwaitLease returns when the reader holds a lease.
+	AwaitLease(ctx context.Context) error
+	// RunSplits has the coordinator run the splits, and returns when all have completed.
+	RunSplits(ctx context.Context, order task.CopyOrder) error
+}
+
+// Pipeline is the work of one task, with its source session and sink writer.
+type Pipeline struct {
+	task     Task
+	ends     engine.Pair
+	host     Host
+	watchdog watchdog
+
+	syncCalls chan syncAnswer
+	ended     chan struct{}
+
+	mu       sync.Mutex
+	progress task.Progress
+}
+
+// New prepares a task without starting any of its work.
+func New(t Task, ends engine.Pair, host Host) *Pipeline {
+	p := &Pipeline{task: t, ends: ends, host: host, syncCalls: make(chan syncAnswer), ended: make(chan struct{})}
+	p.watchdog.taskTimeout, p.watchdog.setupTimeout = t.Spec.TaskTimeout, t.Spec.SetupTimeout
+	if t.ID.Unit == task.Stream {
+		p.progress.Position = t.Known
+		p.watchdog.inSetup.Store(true)
+	} else {
+		p.progress.Phase = task.Copying
+	}
+	return p
+}
+
+// Run does the task's work until it is done, fails, times out or ctx ends. When it returns, the
+// task's goroutines have ended, and so have its server sessions unless the result says otherwise.
+func (p *Pipeline) Run(ctx context.Context) task.Result {
+	defer close(p.ended)
+	work, stop := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() { stop(p.watchdog.run(work, p.Progress)) })
+	err := p.host.AwaitLease(work)
+	connected := err == nil
+	if connected {
+		err = p.work(work)
+	}
+	if err != nil && work.Err() != nil {
+		err = context.Cause(work)
+	}
+	result := task.Result{Outcome: outcome(err), Err: err}
+	if err != nil && ctx.Err() != nil {
+		result = task.Result{Outcome: task.Released}
+	}
+	stop(nil)
+	watching.Wait()
+	if connected && err != nil {
+		// Closing a socket does not stop a statement that is running or waiting for a lock.
+		evicting, cancel := context.WithTimeout(context.WithoutCancel(ctx), evictTimeout)
+		defer cancel()
+		result.SessionsLeft = p.ends.Evict(evicting, p.task.ID) != nil
+	}
+	result.Progress = p.Progress()
+	return result
+}
+
+func (p *Pipeline) work(ctx context.Context) error {
+	p.describe("claiming the sink")
+	writer, entry, err := p.ends.Sink.Claim(ctx, p.task.ID)
+	if err != nil {
+		return err
+	}
+	defer writer.Close()
+	p.watchdog.watch(writer)
+	p.describe("")
+	if p.task.ID.Unit == task.Stream {
+		return p.runStream(ctx, writer, entry)
+	}
+	return p.runSplit(ctx, writer, entry)
+}
+
+func outcome(err error) task.Outcome {
+	switch {
+	case err == nil:
+		return task.Completed
+	case errors.Is(err, errSetupTimeout):
+		return task.SetupTimeout
+	case errors.Is(err, errTaskTimeout):
+		return task.TaskTimeout
+	case errors.Is(err, task.ErrFenced):
+		return task.Fenced
+	case fault.NeedsPerson(err):
+		return task.Failed
+	default:
+		return task.Interrupted
+	}
+}
+
+// Progress returns the task's report on itself. It may be called at any time.
+func (p *Pipeline) Progress() task.Progress {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.progress
+}
+
+func (p *Pipeline) report(update func(*task.Progress)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	update(&p.progress)
+}
+
+// describe names the next step, and counts the end of the last one as progress.
+func (p *Pipeline) describe(step string) {
+	p.watchdog.beat()
+	p.report(func(progress *task.Progress) { progress.Detail = step })
+}

@@ -1,0 +1,75 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/task"
+)
+
+var (
+	errSetupTimeout = errors.New("setup timed out")
+	errTaskTimeout  = errors.New("the task timed out")
+)
+
+// watchdog ends a task that makes no progress.
+type watchdog struct {
+	setupTimeout, taskTimeout time.Duration
+
+	inSetup atomic.Bool
+	beaten  atomic.Bool // a flag, not a time, because it is set for every row
+	// excused is set while the task only waits for others that have timeouts of their own.
+	excused atomic.Bool
+	writer  atomic.Pointer[sink.Writer]
+}
+
+func (w *watchdog) beat() {
+	if !w.beaten.Load() {
+		w.beaten.Store(true)
+	}
+}
+
+// watch makes a long statement of the writer count as progress while the server works on it.
+func (w *watchdog) watch(writer sink.Writer) { w.writer.Store(&writer) }
+
+// run returns nil when ctx ends, or else the timeout.
+func (w *watchdog) run(ctx context.Context, progress func() task.Progress) error {
+	interval := min(max(min(w.setupTimeout, w.taskTimeout)/10, time.Millisecond), time.Second)
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for last := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		limit, cause := w.taskTimeout, errTaskTimeout
+		if w.inSetup.Load() {
+			limit, cause = w.setupTimeout, errSetupTimeout
+		}
+		quiet := time.Since(last)
+		switch {
+		case w.beaten.Swap(false), w.excused.Load(), quiet > limit/2 && w.sinkWorking(ctx, limit/4):
+			last = time.Now()
+		case quiet >= limit:
+			if step := progress().Detail; step != "" {
+				return fmt.Errorf("%w: no progress for %v while %s", cause, limit, step)
+			}
+			return fmt.Errorf("%w: no progress for %v; look for a lock in the sink or a dead link", cause, limit)
+		}
+	}
+}
+
+func (w *watchdog) sinkWorking(ctx context.Context, patience time.Duration) bool {
+	writer := w.writer.Load()
+	if writer == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return (*writer).Working(ctx)
+}

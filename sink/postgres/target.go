@@ -1,0 +1,180 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/pg"
+)
+
+// target is a source table together with the sink's table of the same name.
+type target struct {
+	targetRow
+	source  *change.Table
+	columns []pg.Column // the sink's
+	indexes []uniqueIndex
+
+	// Set by bind.
+	bound    []*pg.Column // by source column
+	written  []int        // the source columns that the sink does not compute itself
+	replaces bool         // an update has to be a delete and an insert
+}
+
+type targetRow struct {
+	OID          uint32 // 0 if the sink has no such table
+	Kind         string
+	SchemaExists bool
+	// What the role may do.
+	UsesSchema, CreatesInSchema, Writes bool
+	RowSecurity                         bool
+	// Tree is the table and its partitions, and Reactive says that one has a trigger, foreign key or rule.
+	Tree     []uint32
+	Reactive bool
+}
+
+// uniqueIndex is a unique index or an exclusion constraint.
+type uniqueIndex struct {
+	Table   uint32
+	Columns []string // empty unless it makes whole columns unique in the whole table
+}
+
+// reactions selects what would fire on a write to the tables in an array, unless the session is a replica.
+func reactions(tables string) string {
+	return `SELECT FROM pg_trigger WHERE tgrelid = ANY(` + tables + `) AND tgenabled = 'O' AND (NOT tgisinternal OR tgconstrrelid <> 0)
+		UNION ALL SELECT FROM pg_rewrite WHERE ev_class = ANY(` + tables + `) AND ev_enabled = 'O'`
+}
+
+func readTargets(ctx context.Context, conn *pg.Conn, tables []change.Table) ([]*target, error) {
+	schemas, names := make([]string, len(tables)), make([]string, len(tables))
+	for i := range tables {
+		schemas[i], names[i] = tables[i].Name.Schema, tables[i].Name.Name
+	}
+	rows, err := pg.Collect[targetRow](ctx, conn, `
+		SELECT coalesce(c.oid, 0), coalesce(c.relkind::text, ''), n.oid IS NOT NULL,
+		       has_schema_privilege(n.oid, 'USAGE') IS NOT FALSE, has_schema_privilege(n.oid, 'CREATE') IS NOT FALSE,
+		       (SELECT bool_and(has_table_privilege(c.oid, p)) FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) p) IS NOT FALSE,
+		       row_security_active(c.oid) IS TRUE, tree, EXISTS (`+reactions("tree")+`)
+		FROM unnest($1::text[], $2::text[]) WITH ORDINALITY t(schema_name, table_name, place)
+		LEFT JOIN pg_namespace n ON n.nspname = schema_name::name
+		LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = table_name::name,
+		LATERAL (SELECT coalesce(c.oid, 0) || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid) WHERE c.relkind = 'p' AND level > 0) AS tree) p
+		ORDER BY place`, schemas, names)
+	if err != nil {
+		return nil, err
+	}
+	var oids, trees []uint32
+	for _, row := range rows {
+		oids, trees = append(oids, row.OID), append(trees, row.Tree...)
+	}
+	columns, err := conn.Columns(ctx, oids)
+	if err != nil {
+		return nil, err
+	}
+	indexes, err := pg.Collect[uniqueIndex](ctx, conn, `
+		SELECT coalesce(pg_partition_root(indrelid)::oid, indrelid),
+		       ARRAY(SELECT attname::text FROM unnest(indkey) WITH ORDINALITY k(attnum, place) JOIN pg_attribute USING (attnum)
+		             WHERE attrelid = indrelid AND place <= indnkeyatts AND indisunique AND indisvalid AND indexprs IS NULL AND indpred IS NULL)
+		FROM pg_index WHERE indrelid = ANY($1) AND (indisunique OR indisexclusion)`, trees)
+	byTable := map[uint32][]uniqueIndex{}
+	for _, index := range indexes {
+		byTable[index.Table] = append(byTable[index.Table], index)
+	}
+	targets := make([]*target, len(rows))
+	for i, row := range rows {
+		targets[i] = &target{targetRow: row, source: &tables[i], columns: columns[row.OID], indexes: byTable[row.OID]}
+	}
+	return targets, err
+}
+
+func (t *target) quoted() string { return pg.Qualified(t.source.Name) }
+
+// only spells the table so that it includes its partitions, but not its heirs.
+func (t *target) only() string {
+	if t.Kind == "p" {
+		return t.quoted()
+	}
+	return "ONLY " + t.quoted()
+}
+
+func (t *target) isKey(index uniqueIndex) bool {
+	return len(index.Columns) > 0 && len(index.Columns) == len(t.source.Key) &&
+		!slices.ContainsFunc(t.source.Key, func(i int) bool { return !slices.Contains(index.Columns, t.source.Columns[i].Name) })
+}
+
+func (t *target) hasKey() bool { return slices.ContainsFunc(t.indexes, t.isKey) }
+
+// constrained reports whether rows with different keys can conflict.
+func (t *target) constrained() bool {
+	return slices.ContainsFunc(t.indexes, func(index uniqueIndex) bool { return !t.isKey(index) })
+}
+
+// bind matches the source's columns with the sink's, and notes what would keep a value from arriving exactly.
+func (t *target) bind(findings *fault.Findings) {
+	name := t.source.Name
+	if t.Kind != "r" && t.Kind != "p" {
+		findings.Problemf("restore it, or "+fault.Recopy, "the sink has no table %s, or something else has that name", name)
+		return
+	}
+	alter := "ALTER TABLE " + t.quoted()
+	t.bound, t.written, t.replaces = make([]*pg.Column, len(t.source.Columns)), nil, t.constrained()
+	for at := range t.columns {
+		column := &t.columns[at]
+		if i := t.source.ColumnIndex(column.Name); i >= 0 {
+			t.bound[i] = column
+		} else if column.NotNull && !column.HasDefault && column.Identity == "" {
+			findings.Problemf(alter+" ALTER "+pg.Ident(column.Name)+" DROP NOT NULL;", "column %s of sink table %s needs a value, and the source has no such column", column.Name, name)
+		}
+	}
+	for i, from := range t.source.Columns {
+		quoted, wanted := pg.Ident(from.Name), columnType(t.source.Engine, from)
+		switch to := t.bound[i]; {
+		case to == nil:
+			findings.Problemf(fmt.Sprintf("%s ADD %s %s;", alter, quoted, wanted), "sink table %s lacks column %s", name, from.Name)
+		case !holds(to, t.source.Engine, from):
+			findings.Problemf(fmt.Sprintf("%s ALTER %s TYPE %s USING %[2]s::text::%[3]s;", alter, quoted, wanted),
+				"column %s of sink table %s is %s, which would not keep the source's %s exactly", from.Name, name, to.Type, from.Native.Type)
+		case to.Generated != "":
+			if !from.Absent && from.Native.Generated == "" {
+				findings.Problemf(alter+" ALTER "+quoted+" DROP EXPRESSION;", "column %s of sink table %s is generated, so it cannot take the source's values", from.Name, name)
+			}
+		case from.Absent:
+			findings.Problemf("define it in the sink as a generated column", "column %s of %s is generated at the source, and the log does not carry its values", from.Name, name)
+		default:
+			t.written = append(t.written, i)
+			t.replaces = t.replaces || to.Identity == "a" && !slices.Contains(t.source.Key, i)
+		}
+	}
+	t.replaces = t.replaces || len(t.updated()) == 0
+}
+
+// updated lists the columns that an update sets.
+func (t *target) updated() []int {
+	return slices.DeleteFunc(slices.Clone(t.written), func(i int) bool { return slices.Contains(t.source.Key, i) })
+}
+
+func holds(to *pg.Column, engine change.Engine, from change.Column) bool {
+	if to.Type == columnType(engine, from) {
+		return true
+	}
+	// char(n) pads.
+	return to.BaseOID != pgtype.BPCharOID && to.Logical().Holds(from.Type)
+}
+
+// checkReactions is for a session that cannot switch triggers off.
+func (t *target) checkReactions(conn *pg.Conn, findings *fault.Findings) {
+	const parameterGrants = 150000
+	if !t.Reactive {
+		return
+	}
+	role := pg.Ident(conn.Config().User)
+	fix := "GRANT SET ON PARAMETER session_replication_role TO " + role + ";"
+	if conn.Version < parameterGrants {
+		fix = "ALTER ROLE " + role + " SET session_replication_role = replica;"
+	}
+	findings.Problemf(fix, "sink table %s has triggers, rules or foreign keys, and role %s may not set session_replication_role to keep them from firing", t.source.Name, role)
+}

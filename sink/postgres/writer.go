@@ -1,0 +1,90 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/pg"
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/task"
+)
+
+// writer implements sink.Writer over one connection.
+type writer struct {
+	*Sink
+	id      task.ID
+	conn    *pg.Conn
+	pid     uint32
+	replica bool // the session fires no triggers
+	open    bool // a transaction is open, and holds the entry's lock
+
+	targets  []*target
+	sql      []statements      // by target
+	prepared map[string]string // statement names by SQL
+	encoder  encoder
+}
+
+func (w *writer) Use(ctx context.Context, tables []change.Table) (err error) {
+	if w.targets, err = readTargets(ctx, w.conn, tables); err != nil {
+		return w.server.Explain(err, "reading the catalog")
+	}
+	var findings fault.Findings
+	for _, t := range w.targets {
+		if t.bind(&findings); !w.replica {
+			t.checkReactions(w.conn, &findings)
+		}
+	}
+	if err := findings.Err(); err != nil {
+		return err
+	}
+	w.sql = make([]statements, len(tables))
+	return nil
+}
+
+func (w *writer) Commit(ctx context.Context, entry sink.Entry) error {
+	trip := w.newTrip(ctx)
+	trip.add(step{
+		sql:    "UPDATE _baton.ledger SET position = $1, state = coalesce($2, state) WHERE " + w.ownEntry(),
+		params: [][]byte{[]byte(offsets.Encode(entry.Position)), entry.State},
+		check:  requireOwnEntry,
+	})
+	if w.open {
+		trip.add(step{sql: "COMMIT"})
+	}
+	w.open = false
+	return trip.send()
+}
+
+func requireOwnEntry(rows int64) error {
+	if rows == 0 {
+		return task.ErrFenced
+	}
+	return nil
+}
+
+func (w *writer) Working(ctx context.Context) (working bool) {
+	err := w.server.Do(ctx, w.id.Session(), "looking at the writer", func(conn *pg.Conn) error {
+		return conn.QueryRow(ctx, `
+			SELECT state = 'active' AND coalesce(wait_event_type NOT IN ('Lock', 'Client', 'Timeout') AND wait_event <> 'SyncRep', true)
+			FROM pg_stat_get_activity($1)`, w.pid).Scan(&working)
+	})
+	return err == nil && working
+}
+
+func (w *writer) Close() { w.conn.Close() }
+
+// statementName prepares a statement the first time that it is needed.
+func (w *writer) statementName(ctx context.Context, sql string) (string, error) {
+	name, known := w.prepared[sql]
+	if !known {
+		name = fmt.Sprint("baton", len(w.prepared))
+		if _, err := w.conn.PgConn().Prepare(ctx, name, sql, nil); err != nil {
+			return "", err
+		}
+		w.prepared[sql] = name
+	}
+	return name, nil
+}

@@ -1,0 +1,134 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/pg"
+	"github.com/baton-cdc/baton/source"
+	"github.com/baton-cdc/baton/task"
+)
+
+// Copy implements source.Source.
+func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, _ bool, emit func(int, change.Row) error) (cut source.Cut, err error) {
+	tables, names := make([]change.Table, len(ranges)), make([]string, len(ranges))
+	for i := range ranges {
+		tables[i], names[i] = ranges[i].Table, pg.Qualified(ranges[i].Table.Name)
+	}
+	step := "copying " + tables[0].Name.String()
+	if len(tables) > 1 {
+		step = "copying tables"
+	}
+	err = s.server.Do(ctx, id.Session(), step, func(conn *pg.Conn) error {
+		if err := conn.Evict(ctx, id.Predecessors()); err != nil {
+			return err
+		}
+		return pgx.BeginTxFunc(ctx, conn, oneSnapshot, func(pgx.Tx) error {
+			// The lock comes before the snapshot: a table rewritten after that would read as empty.
+			if _, err := conn.Exec(ctx, "LOCK TABLE "+strings.Join(names, ", ")+" IN ACCESS SHARE MODE"); err != nil {
+				return err
+			}
+			var snapshot string
+			if err := conn.QueryRow(ctx, `SELECT pg_current_snapshot()::text`).Scan(&snapshot); err != nil {
+				return err
+			}
+			cut = source.Cut(snapshot)
+			relations, err := unchangedRelations(ctx, conn, tables)
+			for part := 0; part < len(ranges) && err == nil; part++ {
+				sql, bounds := selectRange(relations[part], &ranges[part])
+				err = readRows(ctx, conn, &tables[part], sql, bounds, func(row change.Row, _ [][]byte) error { return emit(part, row) })
+			}
+			return err
+		})
+	})
+	return cut, err
+}
+
+// unchangedRelations finds the tables in the catalog, and stops if one no longer has its columns and key.
+func unchangedRelations(ctx context.Context, conn *pg.Conn, tables []change.Table) ([]*relation, error) {
+	oids, err := resolve(ctx, conn, tables)
+	if err != nil {
+		return nil, err
+	}
+	byOID, err := readRelations(ctx, conn, oids, 0)
+	if err != nil {
+		return nil, err
+	}
+	relations := make([]*relation, len(oids))
+	for i, oid := range oids {
+		if relations[i] = byOID[oid]; relations[i] == nil || !relations[i].describes(&tables[i]) {
+			return nil, changed(tables[i].Name, "its columns or key changed during the copy")
+		}
+	}
+	return relations, nil
+}
+
+func selectList(table *change.Table) string {
+	columns := make([]string, len(table.Columns))
+	for i, column := range table.Columns {
+		if columns[i] = pg.Ident(column.Name); column.Absent {
+			columns[i] = "NULL"
+		}
+	}
+	return strings.Join(columns, ", ")
+}
+
+// keyParameters appends a key's values to params, and spells them with the types of the key's columns.
+func keyParameters(r *relation, table *change.Table, key change.Row, params [][]byte) (spelled []string, _ [][]byte) {
+	for i, v := range key.Values(nil) {
+		params = append(params, pg.AppendText([]byte{}, table.Columns[table.Key[i]].Type.Kind, v.Data))
+		spelled = append(spelled, fmt.Sprintf("$%d::%s", len(params), r.columns[table.Key[i]].BaseType))
+	}
+	return spelled, params
+}
+
+func (r *relation) comparableKey() string {
+	columns := make([]string, len(r.Key))
+	for i, name := range r.Key {
+		columns[i] = r.column(name).Comparable("")
+	}
+	return strings.Join(columns, ", ")
+}
+
+func selectRange(r *relation, keys *change.Range) (sql string, params [][]byte) {
+	sql = "SELECT " + selectList(&keys.Table) + " FROM " + r.from() + " WHERE true"
+	for i, bound := range []change.Row{keys.Lower, keys.Upper} {
+		if bound != nil {
+			var values []string
+			values, params = keyParameters(r, &keys.Table, bound, params)
+			sql += " AND (" + r.comparableKey() + ")" + r.column(r.Key[0]).Operator([]string{">=", "<"}[i]) + "(" + strings.Join(values, ", ") + ")"
+		}
+	}
+	return sql, params
+}
+
+// readRows runs a query whose first columns are the table's. It passes on each row with the values after them.
+func readRows(ctx context.Context, conn *pg.Conn, table *change.Table, sql string, params [][]byte, emit func(row change.Row, rest [][]byte) error) error {
+	// Closing a result reads it to its end, so an early exit cancels it first.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	result := conn.PgConn().ExecParams(ctx, sql, params, nil, nil, nil)
+	var builder rowBuilder
+	for result.NextRow() {
+		values := result.Values()
+		builder.reset()
+		for i := range table.Columns {
+			builder.add(table.Columns[i].Type.Kind, values[i])
+		}
+		err := builder.err
+		if err == nil {
+			err = emit(builder.row, values[len(table.Columns):])
+		}
+		if err != nil {
+			cancel()
+			_, _ = result.Close()
+			return err
+		}
+	}
+	_, err := result.Close()
+	return err
+}

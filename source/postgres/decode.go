@@ -1,0 +1,211 @@
+package postgres
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pglogrepl"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/source"
+)
+
+var errUnknownMessage = fault.Stopf("upgrade Baton, or report this with the server's version", "the source sent a replication message that Baton does not understand")
+
+// decoder turns pgoutput's messages into changes.
+type decoder struct {
+	log          *log
+	to           source.Receiver
+	completeRows bool
+	layouts      map[uint32]*layout // by relation; nil for one outside the job
+	cuts         map[int]snapshot
+	replayUntil  offsets.LSN
+
+	position offsets.LSN // every transaction up to here has been delivered
+	searched offsets.LSN // how far the server has read while it is still behind the start
+
+	// The open transaction.
+	open      bool
+	xid       uint32
+	commitLSN offsets.LSN
+	readAhead bool // it was completed with values from a later time
+
+	old, new tuple
+}
+
+func newDecoder(l *log, options source.ReadOptions, to source.Receiver) (*decoder, error) {
+	d := &decoder{log: l, to: to, completeRows: options.CompleteRows, layouts: map[uint32]*layout{}, cuts: map[int]snapshot{}, position: l.start}
+	d.replayUntil, _ = options.ReplayUntil.(offsets.LSN)
+	for table, cut := range options.Cuts {
+		var err error
+		if d.cuts[table], err = parseSnapshot(cut); err != nil {
+			return nil, err
+		}
+	}
+	return d, nil
+}
+
+// keepalive takes the server's word for how far it has read. Between transactions, nothing before
+// that is left to send.
+func (d *decoder) keepalive(read offsets.LSN) error {
+	switch {
+	case read < d.log.start && !d.open:
+		if read != d.searched {
+			d.searched = read
+			d.to.Heard(true)
+		}
+		return nil
+	case d.open:
+		d.to.Heard(false)
+		return nil
+	default:
+		return d.advance(max(read, d.position))
+	}
+}
+
+func (d *decoder) advance(to offsets.LSN) error {
+	d.position = to
+	at := offsets.Checkpoint{Position: to, Memo: *d.log.memo.Load()}
+	if to < d.replayUntil {
+		at.ReplayUntil = d.replayUntil
+	}
+	return d.to.Commit(at)
+}
+
+func (d *decoder) decode(ctx context.Context, message []byte) error {
+	const beginBytes, commitBytes, rowBytes = 21, 26, 6
+	switch kind := pglogrepl.MessageType(message[0]); {
+	case kind == pglogrepl.MessageTypeBegin && len(message) >= beginBytes:
+		d.open, d.commitLSN, d.xid = true, offsets.LSN(binary.BigEndian.Uint64(message[1:])), binary.BigEndian.Uint32(message[17:])
+		return nil
+	case kind == pglogrepl.MessageTypeCommit && len(message) >= commitBytes:
+		return d.commit(ctx, offsets.LSN(binary.BigEndian.Uint64(message[10:])))
+	case (kind == pglogrepl.MessageTypeInsert || kind == pglogrepl.MessageTypeUpdate || kind == pglogrepl.MessageTypeDelete) && len(message) >= rowBytes:
+		return d.row(ctx, kind, binary.BigEndian.Uint32(message[1:]), message[5:])
+	case kind == pglogrepl.MessageTypeOrigin, kind == pglogrepl.MessageTypeType:
+		return nil
+	case kind == pglogrepl.MessageTypeRelation:
+		var m pglogrepl.RelationMessage
+		if err := m.Decode(message[1:]); err != nil {
+			return err
+		}
+		return d.relation(ctx, &m)
+	case kind == pglogrepl.MessageTypeTruncate:
+		var m pglogrepl.TruncateMessage
+		if err := m.Decode(message[1:]); err != nil {
+			return err
+		}
+		return d.truncate(m.RelationIDs)
+	default:
+		return fmt.Errorf("%w: %q", errUnknownMessage, message[0])
+	}
+}
+
+func (d *decoder) commit(ctx context.Context, end offsets.LSN) error {
+	if d.readAhead {
+		head, err := d.log.head(ctx)
+		if err != nil {
+			return err
+		}
+		d.replayUntil = head
+	}
+	d.open, d.readAhead = false, false
+	return d.advance(end)
+}
+
+func (d *decoder) replaying() bool { return d.commitLSN < d.replayUntil }
+
+// copied reports whether the copy of a table already holds the open transaction.
+func (d *decoder) copied(table int) bool {
+	if !d.replaying() {
+		return false
+	}
+	cut, exact := d.cuts[table]
+	return exact && cut.sees(d.xid)
+}
+
+func (d *decoder) row(ctx context.Context, kind pglogrepl.MessageType, relation uint32, tuples []byte) (err error) {
+	layout, known := d.layouts[relation]
+	if !known {
+		return fmt.Errorf("%w: a row of relation %d, which it has not described", errUnknownMessage, relation)
+	}
+	if layout == nil || d.copied(layout.table) {
+		d.to.Heard(false)
+		return nil
+	}
+	c := change.Change{Table: layout.table, Op: change.Insert}
+	fullOld := tuples[0] == 'O'
+	if fullOld || tuples[0] == 'K' {
+		if tuples, err = d.old.read(tuples, layout); err != nil {
+			return err
+		}
+		c.Old = d.old.row
+	}
+	if kind == pglogrepl.MessageTypeDelete {
+		c.Op = change.Delete
+		return d.to.Change(c)
+	}
+	if _, err = d.new.read(tuples, layout); err != nil {
+		return err
+	}
+	if c.New = d.new.row; kind == pglogrepl.MessageTypeUpdate {
+		c.Op = change.Update
+	}
+	if d.new.partial && c.Old != nil {
+		c.New = d.new.fill(&d.old, layout, fullOld)
+	}
+	if d.new.partial {
+		return d.partialUpdate(ctx, c)
+	}
+	return d.to.Change(c)
+}
+
+// partialUpdate delivers an update that lacks unchanged values, and reads them from the table if
+// the sink may not have them: over a copy, the row under a moved key may be missing or a later one.
+func (d *decoder) partialUpdate(ctx context.Context, c change.Change) error {
+	table := &d.log.tables[c.Table]
+	key := table.AppendKey(nil, c.New)
+	moved := c.Old != nil && !slices.Equal(key, table.AppendKey(nil, c.Old))
+	_, exact := d.cuts[c.Table]
+	if !d.completeRows && (!moved || exact || !d.replaying()) {
+		return d.to.Change(c)
+	}
+	current, later, err := d.log.currentRow(ctx, c.Table, key, d.xid)
+	if err != nil {
+		return err
+	}
+	d.readAhead = d.readAhead || later && !d.completeRows
+	if current != nil {
+		c.New = change.Row(nil).AppendFilled(c.New, current)
+		return d.to.Change(c)
+	}
+	// A later change deleted or moved the row, and will settle where it ends up.
+	if moved {
+		if err := d.to.Change(change.Change{Table: c.Table, Op: change.Delete, Old: c.Old}); err != nil {
+			return err
+		}
+	}
+	return d.to.Change(change.Change{Table: c.Table, Op: change.Delete, Old: c.New})
+}
+
+func (d *decoder) truncate(relations []uint32) error {
+	var tables []int
+	for _, relation := range relations {
+		if layout := d.layouts[relation]; layout != nil && !d.copied(layout.table) && !slices.Contains(tables, layout.table) {
+			tables = append(tables, layout.table)
+		}
+	}
+	for _, table := range tables {
+		if !d.log.emptiedBy(table, relations) {
+			return changed(d.log.tables[table].Name, "some of its partitions were truncated, and others were not")
+		}
+		if err := d.to.Change(change.Change{Table: table, Op: change.Truncate}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,157 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/pg"
+)
+
+// briefLocks keeps Baton from queueing for a table's lock, and others behind it, for long.
+const briefLocks = `SET LOCAL lock_timeout = '2s'`
+
+// publication is a row of pg_publication. Its zero value is one that does not exist.
+type publication struct {
+	OID uint32
+	// Version changes with any of its options, even if they are changed back.
+	Version   string
+	AllEvents bool
+	ViaRoot   bool
+	Generated bool // it carries stored generated columns
+}
+
+func readPublication(ctx context.Context, conn *pg.Conn, name string) (publication, error) {
+	found, err := pg.Collect[publication](ctx, conn, `
+		SELECT oid, oid || '/' || xmin, pubinsert AND pubupdate AND pubdelete AND pubtruncate, pubviaroot,
+		       coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false)
+		FROM pg_publication p WHERE pubname = $1`, name)
+	if len(found) == 0 {
+		return publication{}, err
+	}
+	return found[0], nil
+}
+
+// publish makes the job's publication hold the tables, and returns their shape. It commits only if
+// they are still as preflight found them, which it checks while it holds their locks.
+func (s *Source) publish(ctx context.Context, conn *pg.Conn, job uuid.UUID, tables []change.Table) (found *shape, err error) {
+	err = pgx.BeginFunc(ctx, conn, func(pgx.Tx) error {
+		if s.ownsPublication() {
+			if err := addToPublication(ctx, conn, s.publication(job), tables); err != nil {
+				return err
+			}
+		}
+		oids, err := resolve(ctx, conn, tables)
+		if err != nil {
+			return err
+		}
+		now, err := readCatalog(ctx, conn, oids, s.publication(job))
+		if err != nil {
+			return err
+		}
+		var findings fault.Findings
+		for i, oid := range oids {
+			r := now.relations[oid]
+			if r == nil || !r.describes(&tables[i]) {
+				return errors.New("table " + tables[i].Name.String() + " changed during preflight")
+			}
+			r.checkIdentity(&findings)
+		}
+		if err := findings.Err(); err != nil {
+			return err
+		}
+		found, err = newShape(ctx, conn, now, oids)
+		return err
+	})
+	return found, err
+}
+
+func addToPublication(ctx context.Context, conn *pg.Conn, name string, tables []change.Table) error {
+	published, err := publishedTables(ctx, conn, name)
+	if err != nil {
+		return err
+	}
+	existing, err := readPublication(ctx, conn, name)
+	if err != nil {
+		return err
+	}
+	statements := []string{briefLocks}
+	if existing.OID == 0 {
+		create := "CREATE PUBLICATION " + pg.Ident(name)
+		if conn.Version >= publishedGeneratedValues {
+			create += " WITH (publish_generated_columns = stored)"
+		}
+		statements = append(statements, create)
+	}
+	var missing []string
+	for _, table := range tables {
+		if !slices.ContainsFunc(published, func(p publishedTable) bool { return p.Name() == table.Name }) {
+			missing = append(missing, "ONLY "+pg.Qualified(table.Name))
+		}
+	}
+	if len(missing) > 0 {
+		statements = append(statements, "ALTER PUBLICATION "+pg.Ident(name)+" ADD TABLE "+strings.Join(missing, ", "))
+	}
+	_, err = conn.Exec(ctx, strings.Join(statements, "; "))
+	return err
+}
+
+type publishedTable struct {
+	OID           uint32
+	Schema, Table string
+}
+
+func (p publishedTable) Name() change.Name { return change.Name{Schema: p.Schema, Name: p.Table} }
+
+func publishedTables(ctx context.Context, conn *pg.Conn, name string) ([]publishedTable, error) {
+	return pg.Collect[publishedTable](ctx, conn, `
+		SELECT c.oid, n.nspname, c.relname
+		FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
+		JOIN pg_class c ON c.oid = r.prrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+		WHERE p.pubname = $1`, name)
+}
+
+// unpublishEndangered takes out of Baton's own publication every table whose updates and deletes
+// fail because it is published, and then stops the job.
+func unpublishEndangered(ctx context.Context, conn *pg.Conn, name string) error {
+	published, err := publishedTables(ctx, conn, name)
+	if err != nil {
+		return err
+	}
+	oids := make([]uint32, len(published))
+	for i, table := range published {
+		oids[i] = table.OID
+	}
+	now, err := readCatalog(ctx, conn, oids, name)
+	if err != nil {
+		return err
+	}
+	return now.unpublishEndangered(ctx, conn, name)
+}
+
+func (c *catalog) unpublishEndangered(ctx context.Context, conn *pg.Conn, name string) error {
+	var names, quoted []string
+	for _, r := range c.relations {
+		if r.Membership != "" && r.endangered() {
+			names, quoted = append(names, r.name().String()), append(quoted, "ONLY "+pg.Qualified(r.name()))
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	statement := fmt.Sprintf("%s; ALTER PUBLICATION %s DROP TABLE %s", briefLocks, pg.Ident(name), strings.Join(quoted, ", "))
+	if _, err := conn.Exec(ctx, statement); err != nil {
+		return err
+	}
+	slices.Sort(names)
+	return fault.Stopf("give it and each of its partitions a primary key or REPLICA IDENTITY FULL, then "+fault.Recopy,
+		"source table %s lost its replica identity, so Baton took it out of the publication to keep its UPDATEs and DELETEs working",
+		strings.Join(names, ", "))
+}

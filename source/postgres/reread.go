@@ -1,0 +1,44 @@
+package postgres
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/baton-cdc/baton/change"
+)
+
+// awaitVisible returns when new snapshots see a transaction that the log already shows as committed.
+// The log's 32-bit id is widened to the one nearest to the snapshot.
+func (l *log) awaitVisible(ctx context.Context, xid uint32) error {
+	return l.conn.Await(ctx, `
+		SELECT pg_visible_in_snapshot((next + (($1::int8 - next + 2147483648) & 4294967295) - 2147483648)::text::xid8, s)
+		FROM pg_current_snapshot() s, LATERAL (SELECT pg_snapshot_xmax(s)::text::int8 AS next) n`, int64(xid))
+}
+
+// currentRow reads the row that has a key now, or nil. Later is set unless the row is as the
+// transaction xid left it.
+func (l *log) currentRow(ctx context.Context, index int, key change.Row, xid uint32) (row change.Row, later bool, err error) {
+	table := &l.tables[index]
+	later = true
+	err = l.use("reading a row of "+table.Name.String()+" again", func() error {
+		if l.visible != xid {
+			if err := l.awaitVisible(ctx, xid); err != nil {
+				return err
+			}
+			l.visible = xid
+		}
+		r := l.relations[index]
+		conditions, params := keyParameters(r, table, key, nil)
+		for i, name := range r.Key {
+			conditions[i] = r.column(name).Comparable("") + r.column(name).Operator("=") + conditions[i]
+		}
+		sql := "SELECT " + selectList(table) + ", xmin FROM " + r.from() + " WHERE " + strings.Join(conditions, " AND ")
+		return readRows(ctx, l.conn, table, sql, params, func(found change.Row, rest [][]byte) error {
+			row, later = slices.Clone(found), string(rest[0]) != strconv.FormatUint(uint64(xid), 10)
+			return nil
+		})
+	})
+	return row, later, err
+}

@@ -1,0 +1,110 @@
+// Package postgres reads a PostgreSQL database: by key ranges for the copy, and through pgoutput after it.
+package postgres
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/pg"
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/task"
+)
+
+// The versions that change what Baton does, as in server_version_num.
+const (
+	oldestVersion            = 140000
+	schemaPublications       = 150000
+	failoverSlots            = 170000
+	publishedGeneratedValues = 180000
+)
+
+// Source implements source.Source.
+type Source struct {
+	spec   *job.Spec
+	server pg.Server
+}
+
+// New returns the job's source without connecting to it.
+func New(spec *job.Spec) *Source {
+	// Baton's own few commits must not wait for a synchronous standby.
+	settings := map[string]string{"synchronous_commit": "local"}
+	return &Source{spec: spec, server: pg.Server{Side: "source", URL: spec.From, Settings: settings}}
+}
+
+func (s *Source) streams() bool { return s.spec.Mode != job.Snapshot }
+
+func (s *Source) ownsPublication() bool { return s.spec.Publication == "" }
+
+func (s *Source) publication(job uuid.UUID) string {
+	if s.ownsPublication() {
+		return task.JobTag(job)
+	}
+	return s.spec.Publication
+}
+
+// Pin implements source.Source. It only ever adds, so a stale task that runs it harms no successor.
+func (s *Source) Pin(ctx context.Context, id task.ID, tables []change.Table, admit func(context.Context) error) (start offsets.Checkpoint, err error) {
+	err = s.server.Do(ctx, id.Session(), "creating the publication and slot", func(conn *pg.Conn) error {
+		if err := admit(ctx); err != nil {
+			return err
+		}
+		if err := conn.Evict(ctx, id.Predecessors()); err != nil {
+			return err
+		}
+		// The slot decodes with the catalog as it was, so the publication has to be there first.
+		shape, err := s.publish(ctx, conn, id.Job, tables)
+		if err != nil {
+			return err
+		}
+		if start.Position, err = createSlot(ctx, conn, task.JobTag(id.Job)); err != nil {
+			return err
+		}
+		start.Memo = shape.encode()
+		// A commit is in the log a moment before others can see it, or much longer if it waits for a
+		// standby. One from before the slot's start would be in neither the copy nor the stream.
+		var horizon string
+		if err := conn.QueryRow(ctx, `SELECT pg_current_xact_id()::text`).Scan(&horizon); err != nil {
+			return err
+		}
+		return conn.Await(ctx, `SELECT pg_snapshot_xmin(pg_current_snapshot()) > $1::text::xid8`, horizon)
+	})
+	return start, err
+}
+
+// Evict implements source.Source.
+func (s *Source) Evict(ctx context.Context, id task.ID) error { return s.server.Evict(ctx, id) }
+
+// Guard implements source.Source.
+func (s *Source) Guard(ctx context.Context, job uuid.UUID) error {
+	if !s.streams() || !s.ownsPublication() {
+		return nil
+	}
+	return s.server.Do(ctx, pg.Janitor, "checking replica identities", func(conn *pg.Conn) error {
+		return unpublishEndangered(ctx, conn, task.JobTag(job))
+	})
+}
+
+// Drop implements source.Source.
+func (s *Source) Drop(ctx context.Context, job uuid.UUID) error {
+	return s.server.Do(ctx, pg.Janitor, "removing the slot and publication", func(conn *pg.Conn) error {
+		if err := conn.EvictJob(ctx, job); err != nil {
+			return err
+		}
+		name := task.JobTag(job)
+		if _, err := conn.Exec(ctx, `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1`, name); err != nil {
+			return err
+		}
+		_, err := conn.Exec(ctx, "DROP PUBLICATION IF EXISTS "+pg.Ident(name))
+		return err
+	})
+}
+
+// changed is the stop for a change to a table that the log does not let Baton follow.
+func changed(table change.Name, how string, args ...any) error {
+	return fault.Stopf(fault.Recopy, "Baton cannot follow a schema change to source table %s: %s", table, fmt.Sprintf(how, args...))
+}

@@ -1,0 +1,138 @@
+package postgres
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/baton-cdc/baton/internal/pg"
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/source"
+)
+
+const (
+	// statusInterval is how often the server is told the checkpoint and asked for a sign of life.
+	statusInterval = 400 * time.Millisecond
+	// xLogDataHeader is the length of the type, two positions and a time that precede a pgoutput message.
+	xLogDataHeader = 25
+)
+
+func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Receiver) error {
+	d, err := newDecoder(l, options, to)
+	if err != nil {
+		return err
+	}
+	var socket pacedReader
+	conn, err := l.server.Connect(ctx, l.id.Session(), func(config *pgconn.Config) {
+		config.RuntimeParams["replication"] = "database"
+		config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+			socket = pacedReader{from: r}
+			return pgproto3.NewFrontend(&socket, w)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if err := l.startReplication(ctx, conn); err != nil {
+		return err
+	}
+	socket.pace()
+
+	// From here on the socket is used directly, so that status updates go out while the receiver blocks.
+	group, ctx := errgroup.WithContext(ctx)
+	defer context.AfterFunc(ctx, func() { _ = conn.PgConn().Conn().SetDeadline(time.Now()) })()
+	urgent := make(chan struct{}, 1)
+	group.Go(func() error { return l.sendStatus(ctx, conn.PgConn().Conn(), urgent) })
+	group.Go(func() error { return receive(ctx, conn.PgConn().Frontend(), d, urgent) })
+	return group.Wait()
+}
+
+func (l *log) startReplication(ctx context.Context, conn *pg.Conn) error {
+	err := pglogrepl.StartReplication(ctx, conn.PgConn(), l.slot(), pglogrepl.LSN(l.start), pglogrepl.StartReplicationOptions{
+		Mode: pglogrepl.LogicalReplication,
+		// Protocol 1 sends only committed transactions, whole and in order; the server spills the rest.
+		PluginArgs: []string{"proto_version '1'", "publication_names " + pg.Literal(pg.Ident(l.publication(l.id.Job)))},
+	})
+	if err != nil {
+		return l.server.Explain(err, "starting to read slot %s", l.slot())
+	}
+	// Now that the slot is held, nobody can move it after this check.
+	return l.use("checking the slot", func() error { return checkSlot(ctx, l.conn, l.slot(), l.start) })
+}
+
+func (l *log) sendStatus(ctx context.Context, socket io.Writer, urgent <-chan struct{}) error {
+	postgresEpoch := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+	ticker := time.NewTicker(statusInterval)
+	defer ticker.Stop()
+	for {
+		var wantReply byte
+		select {
+		case <-ticker.C:
+			wantReply = 1
+		case <-urgent:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		status := []byte{pglogrepl.StandbyStatusUpdateByteID}
+		for range 3 { // written, flushed and applied: nothing but a durable position is ever reported
+			status = binary.BigEndian.AppendUint64(status, l.confirmed.Load())
+		}
+		status = append(binary.BigEndian.AppendUint64(status, uint64(time.Since(postgresEpoch).Microseconds())), wantReply)
+		message, err := (&pgproto3.CopyData{Data: status}).Encode(nil)
+		if err == nil {
+			_, err = socket.Write(message)
+		}
+		if err != nil {
+			return l.server.Explain(err, "confirming the checkpoint")
+		}
+	}
+}
+
+func receive(ctx context.Context, frontend *pgproto3.Frontend, d *decoder, urgent chan<- struct{}) error {
+	for {
+		message, err := frontend.Receive()
+		switch m := message.(type) {
+		case *pgproto3.CopyData:
+			if err := d.copyData(ctx, m.Data, urgent); err != nil {
+				return err
+			}
+		case *pgproto3.ErrorResponse:
+			err = pgconn.ErrorResponseToPgError(m)
+		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
+			err = errors.New("the server is shutting down")
+		}
+		if err != nil {
+			return d.log.server.Explain(err, "reading slot %s", d.log.slot())
+		}
+	}
+}
+
+func (d *decoder) copyData(ctx context.Context, data []byte, urgent chan<- struct{}) error {
+	switch {
+	case len(data) > xLogDataHeader && data[0] == pglogrepl.XLogDataByteID:
+		return d.decode(ctx, data[xLogDataHeader:])
+	case len(data) > 0 && data[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
+		keepalive, err := pglogrepl.ParsePrimaryKeepaliveMessage(data[1:])
+		if err != nil {
+			return err
+		}
+		if keepalive.ReplyRequested {
+			select {
+			case urgent <- struct{}{}:
+			default:
+			}
+		}
+		return d.keepalive(offsets.LSN(keepalive.ServerWALEnd))
+	default:
+		return fmt.Errorf("%w: %.1q", errUnknownMessage, data)
+	}
+}

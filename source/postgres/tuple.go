@@ -1,0 +1,74 @@
+package postgres
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pglogrepl"
+
+	"github.com/baton-cdc/baton/change"
+)
+
+var errShortTuple = fmt.Errorf("%w: a row that does not fit its relation", errUnknownMessage)
+
+// tuple unpacks pgoutput's rows without allocating. pglogrepl's parser allocates for every value.
+type tuple struct {
+	rowBuilder
+	partial bool // some values are Unchanged
+	fields  []change.Value
+	filled  change.Row
+}
+
+// read takes one tagged tuple from the front of data, and returns what follows it.
+func (t *tuple) read(data []byte, layout *layout) ([]byte, error) {
+	if len(data) < 3 || int(binary.BigEndian.Uint16(data[1:])) != layout.fields {
+		return nil, errShortTuple
+	}
+	data, t.fields = data[3:], t.fields[:0]
+	for range layout.fields {
+		switch {
+		case len(data) >= 5 && data[0] == pglogrepl.TupleDataTypeText:
+			end := 5 + int(binary.BigEndian.Uint32(data[1:]))
+			if end > len(data) {
+				return nil, errShortTuple
+			}
+			t.fields, data = append(t.fields, change.Value{Data: data[5:end]}), data[end:]
+		case len(data) >= 1 && data[0] == pglogrepl.TupleDataTypeNull:
+			t.fields, data = append(t.fields, change.Value{State: change.Null}), data[1:]
+		case len(data) >= 1 && data[0] == pglogrepl.TupleDataTypeToast:
+			t.fields, data = append(t.fields, change.Value{State: change.Unchanged}), data[1:]
+		default:
+			return nil, errShortTuple
+		}
+	}
+	t.reset()
+	t.partial = false
+	for _, column := range layout.columns {
+		switch {
+		case column.field < 0:
+			t.row = t.row.AppendNull()
+		case t.fields[column.field].State == change.Unchanged:
+			t.row, t.partial = t.row.AppendValue(t.fields[column.field]), true
+		default:
+			t.add(column.kind, t.fields[column.field].Data)
+		}
+	}
+	return data, t.err
+}
+
+// fill takes Unchanged values from the old tuple, which has them all or only those of the key.
+func (t *tuple) fill(old *tuple, layout *layout, whole bool) change.Row {
+	t.filled, t.partial = t.filled[:0], false
+	rest, oldRest := t.row, old.row
+	for i := range layout.columns {
+		var v, before change.Value
+		v, rest = rest.Next()
+		before, oldRest = oldRest.Next()
+		if v.State == change.Unchanged && (whole || slices.Contains(layout.key, i)) {
+			v = before
+		}
+		t.filled, t.partial = t.filled.AppendValue(v), t.partial || v.State == change.Unchanged
+	}
+	return t.filled
+}
