@@ -68,7 +68,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) (err error
 		return fmt.Errorf("a lease of %s is too short: give at least %s", config.Lease, minLease)
 	}
 	if config.Databases == nil {
-		return errors.New("no databases were given")
+		config.Databases = openEngines
 	}
 	etcd, err := store.Embed(config.DataDir)
 	if err != nil {

@@ -88,7 +88,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	config.Advertise = cmp.Or(config.Advertise, listener.Addr().String())
 	config.Log = cmp.Or(config.Log, slog.Default())
 	if config.Prepare == nil {
-		return errors.New("no runner was given")
+		config.Prepare = preparePipeline
 	}
 	r := &reader{
 		Config: config, incarnation: uuid.NewString(), cluster: batonv1.NewClusterServiceClient(conn),

@@ -1,0 +1,10 @@
+package reader
+
+import (
+	"github.com/baton-cdc/baton/engine"
+	"github.com/baton-cdc/baton/reader/pipeline"
+)
+
+func preparePipeline(a Assignment) Runner {
+	return pipeline.New(pipeline.Task{ID: a.ID, Spec: a.Spec, Known: a.Known}, engine.Open(&a.Spec, a.Journal), a.Host)
+}
