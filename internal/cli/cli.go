@@ -1,0 +1,121 @@
+// Package cli is the baton command.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/baton-cdc/baton/internal/rpc"
+	"github.com/baton-cdc/baton/job"
+)
+
+// Process is what the command takes from the process that runs it.
+type Process struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Env            job.Env
+}
+
+// app holds what all commands share.
+type app struct {
+	process     Process
+	out, errOut printer
+	addr        string // --addr
+	dataDir     string // --data-dir
+}
+
+// Main runs one command line and returns its exit status. Ending ctx asks for a clean stop.
+func Main(ctx context.Context, args []string, process Process) int {
+	a := &app{process: process, out: printer{process.Stdout}, errOut: printer{process.Stderr}}
+	root := a.rootCommand()
+	root.SetArgs(args)
+	root.SetOut(process.Stdout)
+	root.SetErr(process.Stderr)
+	if err := root.ExecuteContext(ctx); err != nil {
+		a.errOut.printf("baton: %s\n", hidePasswords(err.Error(), args))
+		return 1
+	}
+	return 0
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "baton",
+		Short:         "Baton keeps a sink equal to a PostgreSQL or MySQL database",
+		Example:       "  baton run --from postgres://cdc@db1/shop --to postgres://cdc@db2/replica",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	if build, ok := debug.ReadBuildInfo(); ok {
+		root.Version = build.Main.Version
+	}
+	root.SetFlagErrorFunc(usageError)
+	root.PersistentFlags().StringVar(&a.addr, "addr", "",
+		"coordinators to call, as `ADDR,...` (default: $BATON_ADDR, else the data directory's, else "+rpc.DefaultCoordinatorAddr+")")
+	root.PersistentFlags().StringVar(&a.dataDir, "data-dir", "", "the `DIR` where baton run keeps its state (default "+defaultDataDir+")")
+
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Start a job:", a.runCommand(), a.checkCommand(), a.applyCommand())
+	group("Watch it:", a.statusCommand(), a.waitCommand(), a.tasksCommand(), a.readersCommand())
+	group("Stop it:", a.pauseCommand(), a.resumeCommand(), a.dropCommand())
+	group("Move it between readers:", a.rescheduleCommand(), a.releaseCommand(), a.drainCommand())
+	return root
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w\nUsage: %s\nSee `%s --help`", err, cmd.UseLine(), cmd.CommandPath())
+}
+
+// arguments accepts from least to most arguments, none of them empty, as an unset shell variable is.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) > most:
+			return usageError(cmd, errors.New("too many arguments"))
+		case len(args) < least:
+			return usageError(cmd, errors.New("an argument is missing"))
+		case slices.Contains(args, ""):
+			return usageError(cmd, errors.New("an argument is empty"))
+		}
+		return nil
+	}
+}
+
+var passwordPlaces = []*regexp.Regexp{
+	regexp.MustCompile(`(?s)^(?:[^@]*?://)?[^:]*(:)(.+)(@)`),
+	regexp.MustCompile(`(?is)(password=)(.+)()`),
+}
+
+// hidePasswords covers a URL that was typed in the wrong place, and so is echoed by the flag
+// parser, the file system or the coordinator.
+func hidePasswords(message string, args []string) string {
+	for _, arg := range args {
+		for _, place := range passwordPlaces {
+			match := place.FindStringSubmatch(arg)
+			if match == nil || strings.HasPrefix(match[2], "//") && strings.Count(arg, ":") == 1 {
+				continue
+			}
+			before, password, after := match[1], match[2], match[3]
+			quoted := strconv.Quote(password)
+			for _, spelling := range []string{password, quoted[1 : len(quoted)-1]} {
+				message = strings.ReplaceAll(message, before+spelling+after, before+"***"+after)
+			}
+		}
+	}
+	return message
+}

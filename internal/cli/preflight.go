@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/baton-cdc/baton/engine"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/job"
+	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
+)
+
+func (a *app) checkCommand() *cobra.Command {
+	return a.withSpec(&cobra.Command{
+		Use:   "check",
+		Short: "Check that source and sink are ready for a new job, changing nothing",
+	}, func(ctx context.Context, spec *job.Spec) error {
+		findings := engine.Open(spec, nil).Check(ctx)
+		if ctx.Err() != nil {
+			return errInterrupted
+		}
+		if err := reportFindings(a.out, spec.Name, findings); err != nil {
+			return err
+		}
+		a.out.printf("Job %s can start: %s -> %s\n", spec.Name, spec.From, spec.To)
+		return nil
+	})
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	return a.withSpec(&cobra.Command{
+		Use:   "apply",
+		Short: "Create a job on a coordinator, or update it and retry it if it has failed",
+	}, func(ctx context.Context, spec *job.Spec) error {
+		return a.call(ctx, func(ctx context.Context, s *session) error {
+			reply, err := apply(ctx, s, spec, a.out)
+			if err != nil {
+				return err
+			}
+			verb := "Updated"
+			if reply.GetCreated() {
+				verb = "Created"
+			}
+			a.out.printf("%s job %s: %s -> %s\n", verb, spec.Name, spec.From, spec.To)
+			a.noteIfIdle(s)
+			return nil
+		})
+	})
+}
+
+// apply sends the job to the coordinator and prints what its preflight found.
+func apply(ctx context.Context, client batonv1.CoordinatorServiceClient, spec *job.Spec, out printer) (*batonv1.ApplyResponse, error) {
+	reply, err := client.Apply(ctx, &batonv1.ApplyRequest{Spec: spec.Proto()})
+	if err != nil {
+		return nil, err
+	}
+	var findings fault.Findings
+	for _, finding := range reply.GetFindings() {
+		findings = append(findings, fault.Finding{Advice: finding.GetAdvice(), Message: finding.GetMessage(), Fix: finding.GetFix()})
+	}
+	return reply, reportFindings(out, spec.Name, findings)
+}
+
+// reportFindings prints every finding with its fix, and returns an error if any is a problem.
+func reportFindings(out printer, name string, findings fault.Findings) error {
+	var problems uint64
+	for _, finding := range findings {
+		label := "advice: "
+		if !finding.Advice {
+			label = "problem:"
+			problems++
+		}
+		indent := strings.NewReplacer("\n", "\n         ").Replace
+		out.printf("%s %s\n    fix: %s\n", label, indent(finding.Message), indent(finding.Fix))
+	}
+	if problems > 0 {
+		return fmt.Errorf("job %s cannot start: %s", name, count(problems, "problem"))
+	}
+	return nil
+}
