@@ -60,7 +60,7 @@ func describeJob(current scheduler.Status) *batonv1.JobStatus {
 		Reader: current.Owner.Reader, Generation: uint64(current.Owner.Generation),
 		Position: wire.Position(current.Position.Position), Error: wire.Text(current.Error),
 		From: current.Spec.From.String(), To: current.Spec.To.String(),
-		SetupTimeouts: current.SetupTimeouts, SetupTimeout: durationpb.New(current.SetupTimeout),
+		SetupTimeouts: current.SetupTimeouts, SetupTimeout: durationpb.New(current.SetupTimeout), MappedValues: current.MappedValues,
 	}
 	if progress := current.Copy; progress.Splits > 0 {
 		described.Copy = &batonv1.CopyProgress{

@@ -12,9 +12,11 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/baton-cdc/baton/unfit"
 )
 
-var keys = []string{"name", "from", "to", "tables", "exclude", "publication", "mode", "task_timeout", "setup_timeout"}
+var keys = []string{"name", "from", "to", "tables", "exclude", "publication", "mode", "task_timeout", "setup_timeout", "unfit_values"}
 
 // synonyms are what other tools call our keys.
 var synonyms = map[string]string{
@@ -117,10 +119,32 @@ func (d *draft) readPair(keyNode, value *yaml.Node) {
 		return
 	}
 	d.lines[key] = keyNode.Line
-	if key == "tables" || key == "exclude" {
+	switch key {
+	case "tables", "exclude":
 		d.readList(key, value)
-	} else {
+	case "unfit_values":
+		d.readActions(key, cmp.Or(value.Alias, value))
+	default:
 		d.readValue(key, value)
+	}
+}
+
+func (d *draft) readActions(key string, mapping *yaml.Node) {
+	if mapping.Kind != yaml.MappingNode && !isBlank(mapping) {
+		d.note(mapping, key, errors.New("expected a class and an action on each line below it, indented, as in `zero_date: to_null`"))
+		return
+	}
+	d.wire.UnfitValues = map[string]string{}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		class := pair[0].Value
+		action, err := d.env.expandText(cmp.Or(pair[1].Alias, pair[1]).Value)
+		if _, repeated := d.wire.UnfitValues[class]; repeated {
+			err = fmt.Errorf("%s is repeated", quote(class))
+		} else if err == nil {
+			_, err = unfit.ParsePolicy(map[string]string{class: action})
+		}
+		d.wire.UnfitValues[class] = action
+		d.note(pair[0], key, err)
 	}
 }
 

@@ -38,6 +38,7 @@ func (s *Spec) Proto() *batonv1.JobSpec {
 		Mode:         s.Mode.number(),
 		TaskTimeout:  durationpb.New(s.TaskTimeout),
 		SetupTimeout: durationpb.New(s.SetupTimeout),
+		UnfitValues:  s.UnfitValues.Words(),
 	}
 	for _, pattern := range s.Tables {
 		wire.Tables = append(wire.Tables, pattern.String())

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/unfit"
 )
 
 // Mode says whether a job copies, streams or does both.
@@ -27,6 +28,7 @@ type Spec struct {
 	Mode         Mode
 	TaskTimeout  time.Duration
 	SetupTimeout time.Duration
+	UnfitValues  unfit.Policy
 }
 
 // Select returns the tables that the job takes, and the patterns that match none of those given.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/baton-cdc/baton/change"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
+	"github.com/baton-cdc/baton/unfit"
 )
 
 // The limits of a job. They keep its stored form well within one etcd value.
@@ -58,6 +59,8 @@ func validate(wire *batonv1.JobSpec) (Spec, Problems) {
 	if spec.Mode == "" {
 		problems.note("mode", fmt.Errorf("mode number %d is unknown to this version of Baton", wire.GetMode()))
 	}
+	spec.UnfitValues, err = unfit.ParsePolicy(wire.GetUnfitValues())
+	problems.note("unfit_values", err)
 
 	problems.note("task_timeout", checkTimeout(spec.TaskTimeout, minTaskTimeout))
 	if spec.SetupTimeout = wire.GetSetupTimeout().AsDuration(); spec.SetupTimeout == 0 {

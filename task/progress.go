@@ -39,6 +39,8 @@ type Progress struct {
 	Advanced      bool
 	LagBytes      uint64
 	RetainedBytes uint64
+	// MappedValues is a stream task's count, from the ledger, of all unfit values that its job has mapped.
+	MappedValues uint64
 }
 
 // Result is the last word of a task.

@@ -48,9 +48,9 @@ func ParsePolicy(words map[string]string) (Policy, error) {
 		}
 		switch {
 		case !slices.Contains(classes, class):
-			problems = append(problems, fmt.Errorf("%q is not one of %s", key, classes))
+			problems = append(problems, fmt.Errorf("unknown class: use one of %s", classes))
 		case !slices.Contains(allowed, action):
-			problems = append(problems, fmt.Errorf("%s must be one of %s, not %q", key, allowed, action))
+			problems = append(problems, fmt.Errorf("%s must be one of %s", key, allowed))
 		case policy == nil:
 			policy = Policy{class: action}
 		default:

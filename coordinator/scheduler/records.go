@@ -39,6 +39,7 @@ type Job struct {
 	SetupTimeouts uint32          `json:"setup_timeouts,omitempty"`
 	Order         OrderID         `json:"order"` // the copy order being carried out
 	Copy          Copy            `json:"copy"`
+	MappedValues  uint64          `json:"mapped_values,omitempty"`
 }
 
 // Owner names a task as an operator sees it.

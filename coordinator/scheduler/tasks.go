@@ -159,6 +159,7 @@ func (s *Scheduler) report(t *taskState, result task.Result) {
 		s.recovered(t.unit)
 	}
 	if t.ID.Unit == task.Stream {
+		j.MappedValues = max(j.MappedValues, t.progress.MappedValues)
 		s.Reached(j.ID, t.progress.Position)
 	}
 	if result.Outcome == "" {

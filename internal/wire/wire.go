@@ -63,6 +63,7 @@ func Report(report task.Report) *batonv1.TaskReport {
 		Advanced:      progress.Advanced,
 		LagBytes:      progress.LagBytes,
 		RetainedBytes: progress.RetainedBytes,
+		MappedValues:  progress.MappedValues,
 		Outcome:       Outcome(report.Outcome),
 		SessionsLeft:  report.SessionsLeft,
 	}
@@ -86,6 +87,7 @@ func ParseReport(encoded *batonv1.TaskReport) (task.Report, error) {
 			Advanced:      encoded.GetAdvanced(),
 			LagBytes:      encoded.GetLagBytes(),
 			RetainedBytes: encoded.GetRetainedBytes(),
+			MappedValues:  encoded.GetMappedValues(),
 		},
 	}}
 	if outcome := encoded.GetOutcome(); outcome != batonv1.Outcome_OUTCOME_UNSPECIFIED {

@@ -146,6 +146,7 @@ type Status struct {
 	Generation          uint64
 	RetainedBytes       uint64  `json:"retained_bytes"`
 	SetupTimeouts       int     `json:"setup_timeouts"`
+	MappedValues        uint64  `json:"mapped_values"`
 	SetupTimeoutSeconds float64 `json:"setup_timeout_seconds"`
 }
 

@@ -285,16 +285,18 @@ func (Phase) EnumDescriptor() ([]byte, []int) {
 
 // JobSpec is a job file with its variables expanded. It holds credentials, so no reply to a client carries it.
 type JobSpec struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	From          string                 `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
-	To            string                 `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
-	Tables        []string               `protobuf:"bytes,4,rep,name=tables,proto3" json:"tables,omitempty"`
-	Exclude       []string               `protobuf:"bytes,5,rep,name=exclude,proto3" json:"exclude,omitempty"`
-	Publication   string                 `protobuf:"bytes,6,opt,name=publication,proto3" json:"publication,omitempty"`
-	Mode          Mode                   `protobuf:"varint,7,opt,name=mode,proto3,enum=baton.v1.Mode" json:"mode,omitempty"`
-	TaskTimeout   *durationpb.Duration   `protobuf:"bytes,8,opt,name=task_timeout,json=taskTimeout,proto3" json:"task_timeout,omitempty"`
-	SetupTimeout  *durationpb.Duration   `protobuf:"bytes,9,opt,name=setup_timeout,json=setupTimeout,proto3" json:"setup_timeout,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Name         string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	From         string                 `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	To           string                 `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
+	Tables       []string               `protobuf:"bytes,4,rep,name=tables,proto3" json:"tables,omitempty"`
+	Exclude      []string               `protobuf:"bytes,5,rep,name=exclude,proto3" json:"exclude,omitempty"`
+	Publication  string                 `protobuf:"bytes,6,opt,name=publication,proto3" json:"publication,omitempty"`
+	Mode         Mode                   `protobuf:"varint,7,opt,name=mode,proto3,enum=baton.v1.Mode" json:"mode,omitempty"`
+	TaskTimeout  *durationpb.Duration   `protobuf:"bytes,8,opt,name=task_timeout,json=taskTimeout,proto3" json:"task_timeout,omitempty"`
+	SetupTimeout *durationpb.Duration   `protobuf:"bytes,9,opt,name=setup_timeout,json=setupTimeout,proto3" json:"setup_timeout,omitempty"`
+	// What becomes of values that the sink cannot hold: an action for each class, as the job file spells them.
+	UnfitValues   map[string]string `protobuf:"bytes,10,rep,name=unfit_values,json=unfitValues,proto3" json:"unfit_values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -392,6 +394,13 @@ func (x *JobSpec) GetSetupTimeout() *durationpb.Duration {
 	return nil
 }
 
+func (x *JobSpec) GetUnfitValues() map[string]string {
+	if x != nil {
+		return x.UnfitValues
+	}
+	return nil
+}
+
 type JobStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -420,6 +429,8 @@ type JobStatus struct {
 	// Setup timeouts in a row, and the limit that they have led to.
 	SetupTimeouts uint32               `protobuf:"varint,15,opt,name=setup_timeouts,json=setupTimeouts,proto3" json:"setup_timeouts,omitempty"`
 	SetupTimeout  *durationpb.Duration `protobuf:"bytes,16,opt,name=setup_timeout,json=setupTimeout,proto3" json:"setup_timeout,omitempty"`
+	// Values that the sink has been given in another form, because of unfit_values.
+	MappedValues  uint64 `protobuf:"varint,17,opt,name=mapped_values,json=mappedValues,proto3" json:"mapped_values,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -564,6 +575,13 @@ func (x *JobStatus) GetSetupTimeout() *durationpb.Duration {
 		return x.SetupTimeout
 	}
 	return nil
+}
+
+func (x *JobStatus) GetMappedValues() uint64 {
+	if x != nil {
+		return x.MappedValues
+	}
+	return 0
 }
 
 type CopyProgress struct {
@@ -1021,7 +1039,9 @@ type TaskReport struct {
 	Outcome       Outcome `protobuf:"varint,9,opt,name=outcome,proto3,enum=baton.v1.Outcome" json:"outcome,omitempty"`
 	Error         string  `protobuf:"bytes,10,opt,name=error,proto3" json:"error,omitempty"`
 	// A server could not confirm that the task's sessions are gone.
-	SessionsLeft  bool `protobuf:"varint,11,opt,name=sessions_left,json=sessionsLeft,proto3" json:"sessions_left,omitempty"`
+	SessionsLeft bool `protobuf:"varint,11,opt,name=sessions_left,json=sessionsLeft,proto3" json:"sessions_left,omitempty"`
+	// From a stream task: the job's count of values that were mapped and committed.
+	MappedValues  uint64 `protobuf:"varint,12,opt,name=mapped_values,json=mappedValues,proto3" json:"mapped_values,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1133,11 +1153,18 @@ func (x *TaskReport) GetSessionsLeft() bool {
 	return false
 }
 
+func (x *TaskReport) GetMappedValues() uint64 {
+	if x != nil {
+		return x.MappedValues
+	}
+	return 0
+}
+
 var File_baton_v1_job_proto protoreflect.FileDescriptor
 
 const file_baton_v1_job_proto_rawDesc = "" +
 	"\n" +
-	"\x12baton/v1/job.proto\x12\bbaton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb7\x02\n" +
+	"\x12baton/v1/job.proto\x12\bbaton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbe\x03\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
@@ -1147,7 +1174,12 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\vpublication\x18\x06 \x01(\tR\vpublication\x12\"\n" +
 	"\x04mode\x18\a \x01(\x0e2\x0e.baton.v1.ModeR\x04mode\x12<\n" +
 	"\ftask_timeout\x18\b \x01(\v2\x19.google.protobuf.DurationR\vtaskTimeout\x12>\n" +
-	"\rsetup_timeout\x18\t \x01(\v2\x19.google.protobuf.DurationR\fsetupTimeout\"\xf0\x03\n" +
+	"\rsetup_timeout\x18\t \x01(\v2\x19.google.protobuf.DurationR\fsetupTimeout\x12E\n" +
+	"\funfit_values\x18\n" +
+	" \x03(\v2\".baton.v1.JobSpec.UnfitValuesEntryR\vunfitValues\x1a>\n" +
+	"\x10UnfitValuesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x95\x04\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12(\n" +
@@ -1167,7 +1199,8 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\tlag_bytes\x18\r \x01(\x04R\blagBytes\x12%\n" +
 	"\x0eretained_bytes\x18\x0e \x01(\x04R\rretainedBytes\x12%\n" +
 	"\x0esetup_timeouts\x18\x0f \x01(\rR\rsetupTimeouts\x12>\n" +
-	"\rsetup_timeout\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\fsetupTimeout\"\x82\x01\n" +
+	"\rsetup_timeout\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\fsetupTimeout\x12#\n" +
+	"\rmapped_values\x18\x11 \x01(\x04R\fmappedValues\"\x82\x01\n" +
 	"\fCopyProgress\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\x04R\x04rows\x12%\n" +
 	"\x0eestimated_rows\x18\x02 \x01(\x04R\restimatedRows\x12\x1f\n" +
@@ -1210,7 +1243,7 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x04unit\x18\x02 \x01(\rR\x04unit\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x03 \x01(\x04R\n" +
-	"generation\"\xe9\x02\n" +
+	"generation\"\x8e\x03\n" +
 	"\n" +
 	"TaskReport\x12$\n" +
 	"\x04task\x18\x01 \x01(\v2\x10.baton.v1.TaskIDR\x04task\x12%\n" +
@@ -1224,7 +1257,8 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\aoutcome\x18\t \x01(\x0e2\x11.baton.v1.OutcomeR\aoutcome\x12\x14\n" +
 	"\x05error\x18\n" +
 	" \x01(\tR\x05error\x12#\n" +
-	"\rsessions_left\x18\v \x01(\bR\fsessionsLeft*R\n" +
+	"\rsessions_left\x18\v \x01(\bR\fsessionsLeft\x12#\n" +
+	"\rmapped_values\x18\f \x01(\x04R\fmappedValues*R\n" +
 	"\x04Mode\x12\x14\n" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fMODE_INITIAL\x10\x01\x12\x11\n" +
@@ -1272,7 +1306,7 @@ func file_baton_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_baton_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_baton_v1_job_proto_goTypes = []any{
 	(Mode)(0),                     // 0: baton.v1.Mode
 	(JobState)(0),                 // 1: baton.v1.JobState
@@ -1287,28 +1321,30 @@ var file_baton_v1_job_proto_goTypes = []any{
 	(*ReleaseResponse)(nil),       // 10: baton.v1.ReleaseResponse
 	(*TaskID)(nil),                // 11: baton.v1.TaskID
 	(*TaskReport)(nil),            // 12: baton.v1.TaskReport
-	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	nil,                           // 13: baton.v1.JobSpec.UnfitValuesEntry
+	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 }
 var file_baton_v1_job_proto_depIdxs = []int32{
 	0,  // 0: baton.v1.JobSpec.mode:type_name -> baton.v1.Mode
-	13, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
-	13, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
-	1,  // 3: baton.v1.JobStatus.state:type_name -> baton.v1.JobState
-	6,  // 4: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
-	13, // 5: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
-	2,  // 6: baton.v1.TaskRecord.outcome:type_name -> baton.v1.Outcome
-	14, // 7: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
-	14, // 8: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
-	12, // 9: baton.v1.ReleaseResponse.report:type_name -> baton.v1.TaskReport
-	11, // 10: baton.v1.TaskReport.task:type_name -> baton.v1.TaskID
-	3,  // 11: baton.v1.TaskReport.phase:type_name -> baton.v1.Phase
-	2,  // 12: baton.v1.TaskReport.outcome:type_name -> baton.v1.Outcome
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	14, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
+	14, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
+	13, // 3: baton.v1.JobSpec.unfit_values:type_name -> baton.v1.JobSpec.UnfitValuesEntry
+	1,  // 4: baton.v1.JobStatus.state:type_name -> baton.v1.JobState
+	6,  // 5: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
+	14, // 6: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
+	2,  // 7: baton.v1.TaskRecord.outcome:type_name -> baton.v1.Outcome
+	15, // 8: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
+	15, // 9: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
+	12, // 10: baton.v1.ReleaseResponse.report:type_name -> baton.v1.TaskReport
+	11, // 11: baton.v1.TaskReport.task:type_name -> baton.v1.TaskID
+	3,  // 12: baton.v1.TaskReport.phase:type_name -> baton.v1.Phase
+	2,  // 13: baton.v1.TaskReport.outcome:type_name -> baton.v1.Outcome
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_job_proto_init() }
@@ -1322,7 +1358,7 @@ func file_baton_v1_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_job_proto_rawDesc), len(file_baton_v1_job_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
