@@ -1,0 +1,56 @@
+package pipeline
+
+import (
+	"testing"
+	"testing/synctest"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/offsets"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+func wantTaken(t *testing.T, q *queue, changes int, position offsets.Position) {
+	t.Helper()
+	if taken, at := q.take(); taken.Len() != changes || at.Position != position {
+		t.Errorf("took %d changes up to %v, want %d up to %v", taken.Len(), at.Position, changes, position)
+	}
+}
+
+func TestQueueKeepsAnOpenTransactionBack(t *testing.T) {
+	q := newQueue(t.Context(), new(watchdog))
+	insert := change.Change{Op: change.Insert, New: change.Row(nil).AppendString("x")}
+	must(t, q.Change(insert))
+	if q.backlog() != nothing {
+		t.Error("half of a transaction is due")
+	}
+	must(t, q.Commit(offsets.Checkpoint{Position: offsets.LSN(1)}))
+	must(t, q.Change(insert))
+	must(t, q.Change(insert))
+	wantTaken(t, q, 1, offsets.LSN(1))
+	must(t, q.Commit(offsets.Checkpoint{Position: offsets.LSN(2)}))
+	wantTaken(t, q, 2, offsets.LSN(2))
+}
+
+func TestQueuePassesAHugeTransactionInPartsAndBlocksTheSource(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := newQueue(t.Context(), new(watchdog))
+		go func() {
+			for range 5 {
+				must(t, q.Change(change.Change{Op: change.Insert, New: change.Row(nil).Append(make([]byte, batchBytes/2))}))
+			}
+			must(t, q.Commit(offsets.Checkpoint{Position: offsets.LSN(1)}))
+		}()
+		for range 2 {
+			synctest.Wait()
+			wantTaken(t, q, 2, nil)
+		}
+		synctest.Wait()
+		wantTaken(t, q, 1, offsets.LSN(1))
+	})
+}
