@@ -16,6 +16,8 @@ import (
 // ErrDataDirInUse means that another coordinator has the data directory.
 var ErrDataDirInUse = errors.New("the data directory is in use by another Baton process")
 
+const lockFile = "lock"
+
 // Embedded is an etcd server inside this process. It opens no socket.
 type Embedded struct {
 	Client *clientv3.Client
@@ -51,6 +53,12 @@ func Embed(dir string) (*Embedded, error) {
 	}
 }
 
+// Exists reports whether Embed has been called on dir.
+func Exists(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, lockFile))
+	return !errors.Is(err, os.ErrNotExist)
+}
+
 // lockDir takes a lock of its own, because etcd would wait for ever on the one that it uses.
 func lockDir(dir string) (*fileutil.LockedFile, error) {
 	if dir == "" {
@@ -63,7 +71,7 @@ func lockDir(dir string) (*fileutil.LockedFile, error) {
 	if entries, err := os.ReadDir(dir); err == nil && len(entries) == 0 {
 		_ = os.Chmod(dir, fileutil.PrivateDirMode) // a mounted volume can belong to another user
 	}
-	lock, err := fileutil.TryLockFile(filepath.Join(dir, "lock"), os.O_WRONLY|os.O_CREATE, fileutil.PrivateFileMode)
+	lock, err := fileutil.TryLockFile(filepath.Join(dir, lockFile), os.O_WRONLY|os.O_CREATE, fileutil.PrivateFileMode)
 	if errors.Is(err, fileutil.ErrLocked) {
 		return nil, fmt.Errorf("%s: %w; stop it, or choose another --data-dir", dir, ErrDataDirInUse)
 	}

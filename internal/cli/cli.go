@@ -6,11 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"runtime/debug"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -35,13 +32,13 @@ type app struct {
 
 // Main runs one command line and returns its exit status. Ending ctx asks for a clean stop.
 func Main(ctx context.Context, args []string, process Process) int {
-	a := &app{process: process, out: printer{process.Stdout}, errOut: printer{process.Stderr}}
+	a := &app{process: process, out: printer{process.Stdout}, errOut: printer{redact(process.Stderr, args)}}
 	root := a.rootCommand()
 	root.SetArgs(args)
-	root.SetOut(process.Stdout)
-	root.SetErr(process.Stderr)
+	root.SetOut(redact(process.Stdout, args))
+	root.SetErr(a.errOut)
 	if err := root.ExecuteContext(ctx); err != nil {
-		a.errOut.printf("baton: %s\n", hidePasswords(err.Error(), args))
+		a.errOut.printf("baton: %v\n", err)
 		return 1
 	}
 	return 0
@@ -94,28 +91,4 @@ func arguments(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-var passwordPlaces = []*regexp.Regexp{
-	regexp.MustCompile(`(?s)^(?:[^@]*?://)?[^:]*(:)(.+)(@)`),
-	regexp.MustCompile(`(?is)(password=)(.+)()`),
-}
-
-// hidePasswords covers a URL that was typed in the wrong place, and so is echoed by the flag
-// parser, the file system or the coordinator.
-func hidePasswords(message string, args []string) string {
-	for _, arg := range args {
-		for _, place := range passwordPlaces {
-			match := place.FindStringSubmatch(arg)
-			if match == nil || strings.HasPrefix(match[2], "//") && strings.Count(arg, ":") == 1 {
-				continue
-			}
-			before, password, after := match[1], match[2], match[3]
-			quoted := strconv.Quote(password)
-			for _, spelling := range []string{password, quoted[1 : len(quoted)-1]} {
-				message = strings.ReplaceAll(message, before+spelling+after, before+"***"+after)
-			}
-		}
-	}
-	return message
 }

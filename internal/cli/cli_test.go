@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"net"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -211,7 +210,7 @@ func TestUsageMistakes(t *testing.T) {
 	sh.run("drop").expect(1, "an argument is missing", "baton drop JOB")
 	sh.run("status", "").expect(1, "an argument is empty")
 	sh.run("release", "shop").expect(1, "--generation is missing")
-	sh.run("status", "--data-dir", filepath.Join(t.TempDir(), "typo")).expect(1, "not a data directory")
+	sh.run("status", "--data-dir", t.TempDir()).expect(1, "not a data directory")
 	sh.stdin = "name: shop\ntabels: [a]\n"
 	sh.run("apply", "-").expect(1, "standard input: from: missing", `standard input: line 2: unknown key "tabels"`)
 }

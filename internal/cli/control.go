@@ -47,6 +47,9 @@ func (a *app) resumeCommand() *cobra.Command {
 func (a *app) dropCommand() *cobra.Command {
 	return a.remote("drop JOB", "End a job for good and remove what Baton made at the source", func(ctx context.Context, s *session, name string) error {
 		if _, err := s.Drop(ctx, &batonv1.DropRequest{Job: name}); err != nil {
+			if s.idle && status.Code(err) == codes.FailedPrecondition {
+				return fmt.Errorf("%w\nNothing else is running this data directory's jobs, so run this command again", s.explain(err))
+			}
 			return err
 		}
 		a.out.printf("Dropped job %s. The source holds nothing for it any more, and the sink keeps its tables.\n", name)
@@ -117,7 +120,7 @@ func (a *app) releaseCommand() *cobra.Command {
 		case reply.GetReleased():
 			a.out.printf("Released generation %d of job %s%s.\n", generation, name, atPosition(reply.GetPosition()))
 		default:
-			a.out.printf("Nothing changed: %s\n", reply.GetMessage())
+			a.out.printf("Not released: %s.\n", reply.GetMessage())
 		}
 		return nil
 	})

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/baton-cdc/baton/coordinator"
+	"github.com/baton-cdc/baton/coordinator/store"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 
@@ -43,9 +44,14 @@ func (e runningError) Error() string {
 
 func (d dataDir) addressFile() string { return filepath.Join(string(d), "address") }
 
-func (d dataDir) exists() bool {
-	info, err := os.Stat(string(d))
-	return err == nil && info.IsDir()
+func (d dataDir) exists() bool { return store.Exists(string(d)) }
+
+// hideFromGit keeps the stored passwords out of the repository in which the default directory
+// may have appeared. A directory that the user chose can hold other things.
+func (d dataDir) hideFromGit() {
+	if d == defaultDataDir {
+		_ = os.WriteFile(filepath.Join(string(d), ".gitignore"), []byte("*\n"), 0o600) // the job runs as well without it
+	}
 }
 
 // publish records addr, and holds a lock on the record until the returned file is closed or the

@@ -31,7 +31,6 @@ type run struct {
 	*app
 	listen        string
 	untilCaughtUp bool
-	verbose       bool
 
 	spec    *job.Spec
 	screen  *screen
@@ -49,7 +48,6 @@ func (a *app) runCommand() *cobra.Command {
 	}, r.execute)
 	cmd.Flags().StringVar(&r.listen, "listen", anyLoopbackPort, "the `ADDR` of the coordinator's API; port 0 takes a free one")
 	cmd.Flags().BoolVar(&r.untilCaughtUp, "until-caught-up", false, "exit once the sink holds all that the source has now")
-	cmd.Flags().BoolVarP(&r.verbose, "verbose", "v", false, "also show the log of the coordinator and the reader")
 	return cmd
 }
 
@@ -58,11 +56,7 @@ func (r *run) execute(ctx context.Context, spec *job.Spec) error {
 		return errors.New("`baton run` has a coordinator of its own: use --listen to place it, or `baton apply` to send the job to --addr")
 	}
 	r.spec, r.screen = spec, newScreen(r.process.Stderr)
-	level := slog.LevelError
-	if r.verbose {
-		level = slog.LevelInfo
-	}
-	r.log = slog.New(slog.NewTextHandler(r.screen.lines, &slog.HandlerOptions{Level: level}))
+	r.log = slog.New(slog.NewTextHandler(r.screen.lines, &slog.HandlerOptions{Level: slog.LevelWarn}))
 
 	err := r.coordinate(ctx)
 	r.screen.close()
@@ -93,6 +87,7 @@ func (r *run) coordinate(signalled context.Context) error {
 		return outcome(err)
 	}
 	r.session = s
+	dir.hideFromGit()
 	published, err := dir.publish(s.addr)
 	if err != nil {
 		return errors.Join(err, s.close())

@@ -93,7 +93,7 @@ func TestOperatingARunningJob(t *testing.T) {
 
 	p.baton("reschedule", "shop").expect(0, "now on reader local")
 	owner := p.awaitJob(streaming).Generation
-	p.baton("release", "shop", "--generation", strconv.FormatUint(first.Generation, 10)).expect(0, "Nothing changed")
+	p.baton("release", "shop", "--generation", strconv.FormatUint(first.Generation, 10)).expect(0, "Not released", "nothing changed")
 	if now := p.awaitJob(streaming).Generation; now != owner {
 		t.Errorf("a stale release moved the job from generation %d to %d", owner, now)
 	}

@@ -44,6 +44,7 @@ func (a *app) tasksCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		a.noteIfIdle(s)
 		return a.list(*asJSON, tasks, chains(tasks), "No tasks yet.")
 	})
 	asJSON = jsonFlag(cmd)
@@ -139,6 +140,7 @@ func (a *app) readersCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			a.noteIfIdle(s)
 			views := []readerView{}
 			rows := [][]string{{"READER", "ADDRESS", "STATE", "TASKS", "LAST SEEN"}}
 			for _, reader := range reply.GetReaders() {
