@@ -59,7 +59,7 @@ func New(config Config) *Client {
 		DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		TLSClientConfig:       config.TLS,
 		TLSHandshakeTimeout:   connectTimeout,
-		ExpectContinueTimeout: controlTimeout,
+		ExpectContinueTimeout: connectTimeout,
 		MaxIdleConnsPerHost:   8,
 		IdleConnTimeout:       30 * time.Second,
 	}}

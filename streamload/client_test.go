@@ -274,10 +274,8 @@ func serve(t *testing.T, server *httptest.Server) string {
 	return server.Listener.Addr().String()
 }
 
-func hangUp(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
-
 func TestNextFrontEndTakesOver(t *testing.T) {
-	broken := serve(t, httptest.NewServer(http.HandlerFunc(hangUp)))
+	broken := serve(t, httptest.NewServer(http.HandlerFunc(fakedoris.HangUp)))
 	b := start(t, fakedoris.Options{}, func(c *streamload.Config) {
 		c.Frontends, c.Gzip = []string{broken, c.Frontends[0]}, true
 	})
@@ -287,7 +285,7 @@ func TestNextFrontEndTakesOver(t *testing.T) {
 
 func TestPasswordInRedirectReachesNoError(t *testing.T) {
 	const password = "hunter2 /#?%zz@hunter2"
-	broken := serve(t, httptest.NewServer(http.HandlerFunc(hangUp)))
+	broken := serve(t, httptest.NewServer(http.HandlerFunc(fakedoris.HangUp)))
 	leak := "http://u:" + password + "@" + broken
 	for name, handler := range map[string]http.HandlerFunc{
 		"broken BE":  redirectTo(leak + "/api/d/t/_stream_load?"),

@@ -22,11 +22,14 @@ func (c *Cluster) backEnd() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("PUT /api/{db}/{table}/_stream_load", c.streamLoad)
 	mux.HandleFunc("PUT /api/{db}/_stream_load_2pc", func(w http.ResponseWriter, r *http.Request) {
-		if err := c.twoPhase(r); err != nil {
+		switch err := c.twoPhase(r); {
+		case errors.Is(err, errHangUp):
+			HangUp(w, r)
+		case err != nil:
 			reply(w, object{"status": "ANALYSIS_ERROR", "msg": "TStatus: errCode = 2, detailMessage = " + err.Error()})
-			return
+		default:
+			reply(w, object{"status": "Success", "msg": r.Header.Get("txn_operation") + " successfully."})
 		}
-		reply(w, object{"status": "Success", "msg": r.Header.Get("txn_operation") + " successfully."})
 	})
 	mux.HandleFunc("GET /api/_load_error_log", func(w http.ResponseWriter, r *http.Request) {
 		c.mu.Lock()
@@ -59,7 +62,10 @@ func (c *Cluster) streamLoad(w http.ResponseWriter, r *http.Request) {
 		"TxnId": -1, "Label": l.event.Label, "TwoPhaseCommit": strconv.FormatBool(l.twoPhase), "Status": "Success", "Message": "OK",
 		"NumberTotalRows": 0, "NumberLoadedRows": 0, "NumberFilteredRows": 0, "NumberUnselectedRows": 0,
 	}
-	if err := c.runLoad(l); err != nil {
+	if err := c.runLoad(l); errors.Is(err, errHangUp) {
+		HangUp(w, r)
+		return
+	} else if err != nil {
 		l.reply["Status"], l.reply["Message"] = "Fail", err.Error()
 		if used, ok := errors.AsType[labelInUse](err); ok {
 			l.reply["Status"], l.reply["ExistingJobStatus"] = "Label Already Exists", used.jobStatus()
@@ -70,10 +76,22 @@ func (c *Cluster) streamLoad(w http.ResponseWriter, r *http.Request) {
 
 func (c *Cluster) step(event Event, step Step) error {
 	event.Step = step
-	if message := c.httpFault(event); message != "" {
-		return errors.New(message)
+	switch fault := c.fault(event); {
+	case fault.HangUp:
+		return errHangUp
+	case fault.Fail != "":
+		return errors.New(fault.Fail)
 	}
 	return nil
+}
+
+var errHangUp = errors.New("hang up")
+
+// HangUp is a handler that closes the connection without reading or answering.
+func HangUp(w http.ResponseWriter, _ *http.Request) {
+	if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+		_ = conn.Close()
+	}
 }
 
 func (c *Cluster) runLoad(l *load) error {

@@ -9,7 +9,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
-	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"sync"
@@ -151,15 +150,6 @@ func (c *Cluster) fault(event Event) Fault {
 		return (*hook)(event)
 	}
 	return Fault{}
-}
-
-// httpFault runs the hook for an HTTP request, and returns the error to answer with, if any.
-func (c *Cluster) httpFault(event Event) string {
-	fault := c.fault(event)
-	if fault.HangUp {
-		panic(http.ErrAbortHandler)
-	}
-	return fault.Fail
 }
 
 type countingListener struct {

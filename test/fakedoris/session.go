@@ -39,7 +39,9 @@ func (c *Cluster) serveSQL(front *server.Server, conn net.Conn) {
 	if !running {
 		return
 	}
-	client, err := front.NewConn(conn, User, Password, &session{cluster: c, conn: conn})
+	accounts := server.NewInMemoryAuthenticationHandler(mysql.AUTH_NATIVE_PASSWORD)
+	_ = accounts.AddUser(User, Password) // fails only for an unknown method
+	client, err := front.NewCustomizedConn(conn, accounts, &session{cluster: c, conn: conn})
 	for err == nil && !client.Closed() {
 		err = client.HandleCommand()
 	}
@@ -116,8 +118,6 @@ func (s *session) run(t *tokens) (result, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case t.accept("SET NAMES"):
-		return result{}, nil
 	case t.accept("SELECT @@version_comment , @@lower_case_table_names"):
 		res, version := result{names: []string{"@@version_comment", "@@lower_case_table_names"}}, "Doris version doris-stand-in"
 		if c.options.CloudMode {

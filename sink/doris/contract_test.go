@@ -1,0 +1,60 @@
+package doris
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/sink/sinktest"
+	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/test/fakedoris"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestContract(t *testing.T) {
+	sinktest.Run(t, func(t *testing.T) sinktest.Database { return newDatabase(t, fakedoris.NewDatabase(t)) })
+}
+
+type database struct {
+	text     string
+	location job.URL
+}
+
+func newDatabase(t testing.TB, text string) database {
+	t.Helper()
+	location, err := job.ParseURL(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return database{text, location}
+}
+
+func (d database) Sink(journal task.Journal) sink.Sink { return New(d.location, nil, journal) }
+
+func (d database) Rows(t *testing.T, table change.Table) [][]string {
+	t.Helper()
+	var names []string
+	for _, c := range table.Columns {
+		names = append(names, "`"+c.Name+"`")
+	}
+	return fakedoris.Query(t, d.text, fmt.Sprintf("SELECT %s FROM `%s`", strings.Join(names, ", "), table.Name.Name))
+}
+
+func (d database) MakeTable(t *testing.T, table change.Table, rows ...[]string) {
+	t.Helper()
+	statement := createStatement(&table, map[string]string{"replication_num": "1"})
+	fakedoris.Query(t, d.text, strings.Replace(statement, "IF NOT EXISTS ", "", 1))
+	for _, row := range rows {
+		quoted := make([]string, len(row))
+		for i, value := range row {
+			quoted[i] = literal(value)
+		}
+		fakedoris.Query(t, d.text, fmt.Sprintf("INSERT INTO `%s` VALUES (%s)", table.Name.Name, strings.Join(quoted, ", ")))
+	}
+}

@@ -1,0 +1,114 @@
+package doris
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/baton-cdc/baton/streamload"
+	"github.com/baton-cdc/baton/task"
+)
+
+// parallelism is how many requests a task has under way at once.
+const parallelism = 8
+
+// round is prepared loads that are recorded together, and then committed.
+type round struct {
+	// Tables holds each table's loads in the order of committing, which decides whose row wins.
+	Tables [][]streamload.Txn `json:"tables"`
+	// Entry is the unit's entry once all are committed. It is nil if that is not enough: if more
+	// rounds follow, or a table must be swapped, which nobody can tell afterwards from its shadow
+	// having been dropped.
+	Entry *storedEntry `json:"entry,omitempty"`
+}
+
+// label names a task's nth load, counting from 1.
+func label(id task.ID, n int) string { return fmt.Sprintf("%s_%d", id.Session(), n) }
+
+// sideBySide calls do for each item, and stops at the first error.
+func sideBySide[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelism)
+	for _, item := range items {
+		group.Go(func() error { return do(ctx, item) })
+	}
+	return group.Wait()
+}
+
+// commit is safe for anyone to call once the round is recorded, however late and however many at
+// once: a load that a successor has found is by then committed or aborted.
+func (c *cluster) commit(ctx context.Context, r *round) error {
+	return sideBySide(ctx, r.Tables, func(ctx context.Context, loads []streamload.Txn) error {
+		for _, txn := range loads {
+			if err := c.loads.Commit(ctx, txn); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// awaitVisible needs only each table's last load, since Doris publishes versions in order.
+func (c *cluster) awaitVisible(ctx context.Context, r *round) error {
+	return sideBySide(ctx, r.Tables, func(ctx context.Context, loads []streamload.Txn) error {
+		return c.loads.AwaitVisible(ctx, loads[len(loads)-1].Label)
+	})
+}
+
+func (c *cluster) abort(ctx context.Context, labels []string) error {
+	return sideBySide(ctx, labels, func(ctx context.Context, label string) error {
+		_, err := c.loads.Abort(ctx, label)
+		return err
+	})
+}
+
+func labelsOf(loads []streamload.Txn) []string {
+	labels := make([]string, len(loads))
+	for i, txn := range loads {
+		labels[i] = txn.Label
+	}
+	return labels
+}
+
+// settle brings the loads of the task that wrote last to a final state, and reports whether its
+// round is complete. Only the job and the unit of id count.
+func (c *cluster) settle(ctx context.Context, id task.ID, last head) (complete bool, err error) {
+	id.Generation = last.Generation
+	doomed, err := c.unrecorded(ctx, id, last.Loads)
+	if err != nil {
+		return false, err
+	}
+	if r := last.Round; r != nil {
+		if r.Entry != nil {
+			// Finishing spares the readers of Doris a replay, in which rows can go back in time.
+			err := c.commit(ctx, r)
+			if complete = err == nil; !complete && !errors.Is(err, streamload.ErrAborted) {
+				return false, err
+			}
+		}
+		if !complete {
+			doomed = append(doomed, labelsOf(slices.Concat(r.Tables...))...)
+		}
+	}
+	return complete, c.abort(ctx, doomed)
+}
+
+// unrecorded finds the open loads that a task began after it had used so many labels. They could
+// never be committed, but would take up room until they expire. Labels are used in order, so
+// before the last that Doris has seen, fewer are missing than can be under way at once.
+func (c *cluster) unrecorded(ctx context.Context, id task.ID, used int) (open []string, err error) {
+	for n, missing := used+1, 0; missing < parallelism; n++ {
+		switch state, err := c.loads.State(ctx, label(id, n)); {
+		case err != nil:
+			return nil, err
+		case state == streamload.Unknown:
+			missing++
+		case state.Open():
+			open = append(open, label(id, n))
+		}
+	}
+	return open, nil
+}

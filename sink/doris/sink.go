@@ -1,0 +1,119 @@
+// Package doris writes to Apache Doris: rows through Stream Load, and definitions through the
+// front end's MySQL port.
+//
+// Doris cannot check a generation in the transaction that writes rows, so the fence is the job's
+// journal. A writer prepares its loads, records them there, and only then commits them: one that
+// has lost its unit cannot record, and so never commits. Its successor brings what was recorded to
+// a final state before it loads anything. The entry moves last, so a failure costs a replay.
+package doris
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/internal/mysqlconn"
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/streamload"
+	"github.com/baton-cdc/baton/task"
+)
+
+// Sink is one job's Doris database.
+type Sink struct {
+	location   job.URL
+	properties map[string]string
+	ledger     ledger
+}
+
+var _ sink.Sink = (*Sink)(nil)
+
+// New returns the sink at a doris:// URL. The tables that it makes get the given properties. The
+// journal may be nil if only Inspect is called.
+func New(location job.URL, properties map[string]string, journal task.Journal) *Sink {
+	return &Sink{location: location, properties: properties, ledger: ledger{journal}}
+}
+
+// Traits implements sink.Sink. Each load adds a version to a table, which Doris must later compact.
+func (*Sink) Traits() sink.Traits {
+	return sink.Traits{AlwaysReplay: true, CommitInterval: time.Second}
+}
+
+// Claim implements sink.Sink. The coordinator made id the unit's owner before it started the task,
+// so the head that is read here is the last that a predecessor will ever write.
+func (s *Sink) Claim(ctx context.Context, id task.ID) (sink.Writer, sink.Entry, error) {
+	cluster, err := newCluster(s.location)
+	if err != nil {
+		return nil, sink.Entry{}, err
+	}
+	w := &writer{id: id, cluster: cluster, ledger: s.ledger, properties: s.properties, lanes: map[*target]*lane{}}
+	entry, err := w.claim(ctx)
+	if err != nil {
+		w.Close()
+		return nil, sink.Entry{}, err
+	}
+	return w, entry, nil
+}
+
+// Evict implements sink.Sink. Loads that were recorded with their entry are committed, not aborted.
+func (s *Sink) Evict(ctx context.Context, id task.ID) error {
+	last, err := s.ledger.head(ctx, id.Unit)
+	if err != nil || !last.Begun {
+		return err
+	}
+	return s.cleanUp(func(c *cluster) error {
+		if err := c.dropShadows(ctx, id); err != nil || last.Generation > id.Generation {
+			return err
+		}
+		_, err := c.settle(ctx, id, last)
+		return err
+	})
+}
+
+// Drop implements sink.Sink. The fence itself is the coordinator's, whose journal takes no more
+// writes for a dropped job.
+func (s *Sink) Drop(ctx context.Context, job uuid.UUID) error {
+	stream, err := s.ledger.head(ctx, task.Stream)
+	if err != nil || !stream.Begun {
+		return err
+	}
+	splits, err := s.ledger.splits(ctx, stream)
+	if err != nil {
+		return err
+	}
+	return s.cleanUp(func(c *cluster) error {
+		for _, u := range append(splits, unit{head: stream}) {
+			if u.number != task.Stream && (u.head.Generation == 0 || u.head.Finished) {
+				continue
+			}
+			id := task.ID{Job: job, Unit: u.number, Generation: math.MaxUint64}
+			if err := c.dropShadows(ctx, id); err != nil {
+				return err
+			}
+			if _, err := c.settle(ctx, id, u.head); err != nil {
+				return fmt.Errorf("end the loads of unit %d: %w", u.number, err)
+			}
+		}
+		return c.withCatalog(ctx, func(db *catalog) error { return db.disown(ctx, job) })
+	})
+}
+
+// cleanUp counts a database that is gone as clean.
+func (s *Sink) cleanUp(clean func(*cluster) error) error {
+	c, err := newCluster(s.location)
+	if err != nil {
+		return err
+	}
+	defer c.loads.Close()
+	err = clean(c)
+	refused, ok := errors.AsType[*streamload.RefusedError](err)
+	if ok && refused.Reason == streamload.Missing || mysqlconn.Code(err) == mysql.ER_BAD_DB_ERROR {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,293 @@
+package doris
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/streamload"
+	"github.com/baton-cdc/baton/task"
+)
+
+const (
+	// A transaction with more loads than this, or that lasts longer, is committed in several rounds.
+	maxRoundLoads = 64
+	maxRoundAge   = 5 * time.Minute // Doris keeps a prepared load for an hour
+
+	closeTimeout = time.Second
+	// recently is how long a finished statement counts as a sign of progress.
+	recently = 4 * time.Second
+)
+
+// writer is a task's session. Between its calls nothing runs.
+type writer struct {
+	id         task.ID
+	cluster    *cluster
+	ledger     ledger
+	properties map[string]string
+
+	head    head // as last stored
+	targets []*target
+	// startOver is set for a copy's only split if an earlier attempt left rows behind. There may be
+	// no log whose replay would remove those that have since been deleted.
+	startOver bool
+
+	queue      queue
+	lanes      map[*target]*lane // of the open round
+	roundSize  int
+	roundStart time.Time
+	// labels and shadows count the names that the task has used.
+	labels, shadows int
+}
+
+// lane is what the open round does to one table: commit the loads, then swap in the shadow, if any.
+type lane struct {
+	loads  []streamload.Txn
+	shadow *shadow
+}
+
+func (w *writer) claim(ctx context.Context) (sink.Entry, error) {
+	u, err := w.ledger.unit(ctx, w.id.Unit)
+	if err != nil {
+		return sink.Entry{}, err
+	}
+	if u.head.Generation >= w.id.Generation {
+		return sink.Entry{}, task.ErrFenced
+	}
+	onlySplit := false
+	if w.id.Unit != task.Stream {
+		stream, err := w.ledger.head(ctx, task.Stream)
+		if err != nil {
+			return sink.Entry{}, err
+		}
+		if w.id.Unit > stream.LastSplit || u.head.Plan != stream.Plan {
+			return sink.Entry{}, task.ErrFenced
+		}
+		onlySplit = stream.LastSplit == 1
+	}
+	w.head = u.head
+	next, err := w.succeed(ctx)
+	if err != nil {
+		return sink.Entry{}, needsPerson(err)
+	}
+	entry, err := u.entry(next.Entry)
+	if err != nil {
+		return sink.Entry{}, err
+	}
+	w.startOver = onlySplit && next.Ahead
+	return entry, w.store(ctx, next, nil)
+}
+
+// succeed ends what the predecessor left, and returns the head to go on from.
+func (w *writer) succeed(ctx context.Context) (head, error) {
+	last, next := w.head, w.head
+	next.Generation, next.Loads, next.Round, next.Finished = w.id.Generation, 0, nil, false
+	if !last.Begun || last.Generation == 0 {
+		return next, nil
+	}
+	if err := w.cluster.dropShadows(ctx, w.id.Predecessors()); err != nil {
+		return next, err
+	}
+	complete, err := w.cluster.settle(ctx, w.id, last)
+	if err != nil || !complete {
+		return next, err
+	}
+	next.Entry, next.Ahead = *last.Round.Entry, false
+	return next, w.cluster.awaitVisible(ctx, last.Round)
+}
+
+func (w *writer) store(ctx context.Context, next head, first []task.Record) error {
+	if err := w.ledger.replace(ctx, w.id, w.head, next, first); err != nil {
+		return err
+	}
+	w.head = next
+	return nil
+}
+
+// explain tells a task that has been replaced so, since what its successor did to its loads and
+// shadows can look like a fault that needs a person.
+func (w *writer) explain(ctx context.Context, err error) error {
+	if err = needsPerson(err); fault.NeedsPerson(err) || errors.Is(err, streamload.ErrAborted) {
+		if owner := w.store(ctx, w.head, nil); errors.Is(owner, task.ErrFenced) {
+			return owner
+		}
+	}
+	return err
+}
+
+// Splits implements sink.Writer. An entry changes only when all loads of its split are visible, and
+// those of its earlier attempts are final.
+func (w *writer) Splits(ctx context.Context) ([]sink.Entry, error) {
+	stream, err := w.ledger.head(ctx, task.Stream)
+	if err != nil {
+		return nil, err
+	}
+	splits, err := w.ledger.splits(ctx, stream)
+	if err != nil {
+		return nil, err
+	}
+	entries := make([]sink.Entry, len(splits))
+	for i, split := range splits {
+		if entries[i], err = split.entry(split.head.Entry); err != nil {
+			return nil, err
+		}
+	}
+	return entries, nil
+}
+
+// Apply implements sink.Writer.
+func (w *writer) Apply(ctx context.Context, batch *change.Batch) error {
+	return w.explain(ctx, w.apply(ctx, batch))
+}
+
+func (w *writer) apply(ctx context.Context, batch *change.Batch) error {
+	// A load has no order within it, so only a split's rows, whose keys never recur, may share one across batches.
+	onlyInserts := true
+	for _, delta := range batch.Deltas {
+		if len(delta.Updates)+len(delta.Moves) > 0 {
+			return fmt.Errorf("the batch for %s depends on rows that Doris may not hold", w.targets[delta.Table].source.Name)
+		}
+		onlyInserts = onlyInserts && !delta.Truncate && len(delta.Deletes)+len(delta.Upserts) == 0
+	}
+	if !onlyInserts {
+		if err := w.send(ctx); err != nil {
+			return err
+		}
+	}
+	for _, delta := range batch.Deltas {
+		if delta.Truncate {
+			if err := w.truncate(ctx, w.targets[delta.Table]); err != nil {
+				return err
+			}
+		}
+		if err := w.queue.add(w.targets[delta.Table], delta, func() error { return w.send(ctx) }); err != nil {
+			return err
+		}
+	}
+	if onlyInserts {
+		return w.makeRoom(ctx, 0)
+	}
+	return w.send(ctx)
+}
+
+// makeRoom commits the open round early if it cannot take so many more loads.
+func (w *writer) makeRoom(ctx context.Context, more int) error {
+	if w.roundSize == 0 || w.roundSize+more <= maxRoundLoads && time.Since(w.roundStart) < maxRoundAge {
+		return nil
+	}
+	return w.commitRound(ctx, nil, nil)
+}
+
+// extend counts one more step of the open round, and returns the table's lane.
+func (w *writer) extend(t *target) *lane {
+	if w.roundSize++; w.roundSize == 1 {
+		w.roundStart = time.Now()
+	}
+	if w.lanes[t] == nil {
+		w.lanes[t] = &lane{}
+	}
+	return w.lanes[t]
+}
+
+// truncate discards what the round has for a table, and sends what follows to an empty shadow.
+func (w *writer) truncate(ctx context.Context, t *target) error {
+	if err := w.makeRoom(ctx, 1); err != nil {
+		return err
+	}
+	l := w.extend(t)
+	if err := w.cluster.abort(ctx, labelsOf(l.loads)); err != nil {
+		return err
+	}
+	return w.cluster.withCatalog(ctx, func(db *catalog) error {
+		if l.shadow != nil {
+			if err := l.shadow.drop(ctx, db); err != nil {
+				return err
+			}
+		}
+		w.shadows++
+		*l = lane{shadow: newShadow(w.id, w.shadows, t.name)}
+		return l.shadow.create(ctx, db)
+	})
+}
+
+// Commit implements sink.Writer.
+func (w *writer) Commit(ctx context.Context, entry sink.Entry) error {
+	stored, state, err := stage(w.id.Unit, w.head.Entry, entry)
+	if err == nil {
+		err = w.send(ctx)
+	}
+	if err == nil && w.roundSize > 0 {
+		err, state = w.commitRound(ctx, &stored, state), nil
+	}
+	if err != nil {
+		return w.explain(ctx, err)
+	}
+	next := w.head
+	next.Entry, next.Round, next.Ahead, next.Finished = stored, nil, false, w.id.Unit != task.Stream
+	return w.store(ctx, next, state)
+}
+
+// commitRound records the open round, which is the fence, and then makes it visible. If it is the
+// last of its transaction, entry and state are what the unit will then have.
+func (w *writer) commitRound(ctx context.Context, entry *storedEntry, state []task.Record) error {
+	return w.cluster.withCatalog(ctx, func(db *catalog) error {
+		r := &round{Entry: entry}
+		var shadows []*shadow
+		for t, l := range w.lanes {
+			if err := t.checkUnaltered(ctx, db); err != nil {
+				return err
+			}
+			if len(l.loads) > 0 {
+				r.Tables = append(r.Tables, l.loads)
+			}
+			if l.shadow != nil {
+				shadows, r.Entry = append(shadows, l.shadow), nil
+			}
+		}
+		next := w.head
+		next.Loads, next.Round, next.Ahead = w.labels, r, true
+		if err := w.store(ctx, next, state); err != nil {
+			return err
+		}
+		if err := w.cluster.commit(ctx, r); err != nil {
+			return err
+		}
+		if err := w.cluster.awaitVisible(ctx, r); err != nil {
+			return err
+		}
+		for _, s := range shadows {
+			if err := s.swapIn(ctx, db); err != nil {
+				return fmt.Errorf("truncate %s: %w", s.replaces, err)
+			}
+		}
+		clear(w.lanes)
+		w.roundSize = 0
+		return nil
+	})
+}
+
+// Working implements sink.Writer. Waiting out back-pressure counts as getting on.
+func (w *writer) Working(context.Context) bool {
+	return w.cluster.loads.Advancing() || time.Since(time.Unix(0, w.cluster.answered.Load())) < recently
+}
+
+// Close implements sink.Writer. It leaves recorded loads, and whatever it fails to end, to Evict
+// and to the next Claim.
+func (w *writer) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	var unrecorded []string
+	for ; w.labels > w.head.Loads; w.labels-- {
+		unrecorded = append(unrecorded, label(w.id, w.labels))
+	}
+	_ = w.cluster.abort(ctx, unrecorded)
+	if w.shadows > 0 && w.roundSize > 0 {
+		_ = w.cluster.dropShadows(ctx, w.id)
+	}
+	w.queue, w.roundSize = queue{}, 0
+	w.cluster.loads.Close()
+}
