@@ -35,10 +35,6 @@ func (n *narrator) tell(job *batonv1.JobStatus, now time.Time) {
 	line := n.line(job, now)
 	n.screen.live.Store(&line)
 
-	failure := job.GetError()
-	if failure != "" && failure != n.last.GetError() {
-		n.screen.logf("%s: will try again after: %s", job.GetName(), failure)
-	}
 	if copied := job.GetCopy(); n.last != nil && copyIsDone(copied) && !copyIsDone(n.last.GetCopy()) {
 		n.screen.logf("%s: copied %s", job.GetName(), count(copied.GetRows(), "row"))
 	}
@@ -48,8 +44,7 @@ func (n *narrator) tell(job *batonv1.JobStatus, now time.Time) {
 	}
 	progress := strings.TrimSpace(line.left + " " + line.right)
 	switch {
-	case failure != "": // the turns between retrying and starting are no news
-	case state != n.last.GetState() || n.last.GetError() != "":
+	case state != n.last.GetState():
 		if state != batonv1.JobState_JOB_STATE_PENDING && state != batonv1.JobState_JOB_STATE_STARTING {
 			n.screen.logf("%s: %s", job.GetName(), stateText(state))
 		}
@@ -79,7 +74,7 @@ func (n *narrator) line(job *batonv1.JobStatus, now time.Time) liveLine {
 		facts = append(facts,
 			count(job.GetChanges(), "change"), commas(n.changes.rate(job.GetChanges(), now))+"/s", "lag "+humanize.IBytes(job.GetLagBytes()))
 	}
-	if note := cmp.Or(job.GetDetail(), job.GetError()); note != "" {
+	if note := cmp.Or(job.GetError(), job.GetDetail()); note != "" {
 		facts = append(facts, note)
 	}
 	return liveLine{left: strings.Join(facts, ", ")}

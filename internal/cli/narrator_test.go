@@ -2,6 +2,8 @@ package cli
 
 import (
 	"bytes"
+	"errors"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -24,9 +26,12 @@ func TestPlainLogIsSparse(t *testing.T) {
 	all := func(uint64) uint64 { return 40_000 }
 	forSeconds(15, batonv1.JobState_JOB_STATE_COPYING, func(second uint64) uint64 { return second * 1000 }, "")
 	forSeconds(300, batonv1.JobState_JOB_STATE_STREAMING, all, "")
-	for range 3 {
-		forSeconds(2, batonv1.JobState_JOB_STATE_RETRYING, all, "sink\nis down")
-		forSeconds(1, batonv1.JobState_JOB_STATE_STARTING, all, "sink\nis down")
+	log := slog.New(newWarnings(story.screen, "shop")).With("job", "shop")
+	for generation := range 3 {
+		log.Info("task started")
+		log.Warn("task ended", "generation", generation, "outcome", "interrupted", "reason", "sink\nis down")
+		log.Warn("could not end a task's sessions", "error", errors.New("sink\nis down"))
+		forSeconds(100, batonv1.JobState_JOB_STATE_RETRYING, all, "sink\nis down")
 	}
 	forSeconds(1, batonv1.JobState_JOB_STATE_STREAMING, all, "")
 
@@ -39,7 +44,8 @@ func TestPlainLogIsSparse(t *testing.T) {
 		"shop: copying 25%, 10,000 rows, 1,000/s, 31s left",
 		"shop: copied 40,000 rows",
 		"shop: streaming",
-		`shop: will try again after: sink\u000ais down`,
+		`shop: task ended: interrupted: sink\u000ais down`,
+		"shop: retrying",
 		"shop: streaming",
 	}
 	if !slices.Equal(got, want) {

@@ -67,14 +67,17 @@ func apply(ctx context.Context, client batonv1.CoordinatorServiceClient, spec *j
 // reportFindings prints every finding with its fix, and returns an error if any is a problem.
 func reportFindings(out printer, name string, findings fault.Findings) error {
 	var problems uint64
-	for _, finding := range findings {
+	indent := strings.NewReplacer("\n", "\n         ").Replace
+	for i, finding := range findings {
 		label := "advice: "
 		if !finding.Advice {
 			label = "problem:"
 			problems++
 		}
-		indent := strings.NewReplacer("\n", "\n         ").Replace
-		out.printf("%s %s\n    fix: %s\n", label, indent(finding.Message), indent(finding.Fix))
+		out.printf("%s %s\n", label, indent(finding.Message))
+		if sharesFix := i+1 < len(findings) && findings[i+1].Fix == finding.Fix; !sharesFix {
+			out.printf("    fix: %s\n", indent(finding.Fix))
+		}
 	}
 	if problems > 0 {
 		return fmt.Errorf("job %s cannot start: %s", name, count(problems, "problem"))

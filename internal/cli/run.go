@@ -56,7 +56,7 @@ func (r *run) execute(ctx context.Context, spec *job.Spec) error {
 		return errors.New("`baton run` has a coordinator of its own: use --listen to place it, or `baton apply` to send the job to --addr")
 	}
 	r.spec, r.screen = spec, newScreen(r.process.Stderr)
-	r.log = slog.New(slog.NewTextHandler(r.screen.lines, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	r.log = slog.New(newWarnings(r.screen, spec.Name))
 
 	err := r.coordinate(ctx)
 	r.screen.close()

@@ -31,6 +31,9 @@ type jobView struct {
 	RetainedBytes       uint64   `json:"retained_bytes"`
 	SetupTimeouts       uint32   `json:"setup_timeouts"`
 	SetupTimeoutSeconds float64  `json:"setup_timeout_seconds"`
+
+	// running is unset if Reader is only the last owner, and nobody measures the lag.
+	running bool
 }
 
 type copyView struct {
@@ -66,6 +69,8 @@ func (s *session) viewJob(job *batonv1.JobStatus) jobView {
 	if s.idle && needsReader(job.GetState()) {
 		view.State, view.Reader, view.Detail = stateWord(batonv1.JobState_JOB_STATE_PENDING), "", errIdle.Error()
 	}
+	view.running = !s.idle && job.GetState() != batonv1.JobState_JOB_STATE_PENDING &&
+		job.GetState() != batonv1.JobState_JOB_STATE_RETRYING && needsReader(job.GetState())
 	return view
 }
 
@@ -124,9 +129,8 @@ func (a *app) list(asJSON bool, views any, rows [][]string, ifNone string) error
 
 func dash(text string) string { return cmp.Or(text, "-") }
 
-// lag is empty unless a reader is there to measure it.
 func (v *jobView) lag() string {
-	if v.Reader == "" || v.Position == "" {
+	if !v.running || v.Position == "" {
 		return ""
 	}
 	return humanize.IBytes(v.LagBytes)
@@ -144,7 +148,8 @@ func (v *jobView) facts() (rows [][]string) {
 	add(v.Error != "", "Error", "%s", v.Error)
 	add(true, "From", "%s", v.From)
 	add(true, "To", "%s", v.To)
-	add(v.Reader != "", "Reader", "%s, generation %d", v.Reader, v.Generation)
+	add(v.running, "Reader", "%s, generation %d", v.Reader, v.Generation)
+	add(!v.running && v.Reader != "", "Last reader", "%s, generation %d", v.Reader, v.Generation)
 	add(v.Copy.Splits > 0, "Copy", "%s, %d of %d splits", count(v.Copy.Rows, "row"), v.Copy.SplitsDone, v.Copy.Splits)
 	add(v.Position != "", "Position", "%s", v.Position)
 	add(v.lag() != "", "Changes", "%s in this generation", commas(v.Changes))
