@@ -10,6 +10,7 @@ import (
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/sink"
+	mysink "github.com/baton-cdc/baton/sink/mysql"
 	pgsink "github.com/baton-cdc/baton/sink/postgres"
 	"github.com/baton-cdc/baton/source"
 	pgsource "github.com/baton-cdc/baton/source/postgres"
@@ -28,8 +29,11 @@ func Open(spec *job.Spec, _ task.Journal) Pair {
 	if spec.From.Engine() == change.Postgres {
 		pair.Source = pgsource.New(spec)
 	}
-	if spec.To.Engine() == change.Postgres {
+	switch spec.To.Engine() {
+	case change.Postgres:
 		pair.Sink = pgsink.New(spec)
+	case change.MySQL:
+		pair.Sink = mysink.New(spec.To)
 	}
 	return pair
 }

@@ -7,8 +7,11 @@ import (
 )
 
 func init() {
-	pairs = append(pairs, pair{"postgresql", "postgresql", workload{
-		setup: `
+	pairs = append(pairs, pair{"postgresql", "postgresql", postgresWorkload}, pair{"postgresql", "mysql", postgresWorkload})
+}
+
+var postgresWorkload = workload{
+	setup: `
 			CREATE TABLE items(id int PRIMARY KEY, n int, pad text, big text);
 			ALTER TABLE items ALTER big SET STORAGE EXTERNAL;
 			INSERT INTO items SELECT g, 0, repeat('p', 500), CASE WHEN g % 5 = 0 THEN repeat(md5(g::text), 70) END FROM generate_series(1, 2000, 2) g;
@@ -21,8 +24,7 @@ func init() {
 			CREATE TABLE journal(n int);
 			ALTER TABLE journal REPLICA IDENTITY FULL;
 			ANALYZE`,
-		writers: []func(*rand.Rand) string{postgresTransaction, postgresJournalEntry},
-	}})
+	writers: []func(*rand.Rand) string{postgresTransaction, postgresJournalEntry},
 }
 
 func postgresTransaction(r *rand.Rand) string {

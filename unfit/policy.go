@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/baton-cdc/baton/change"
 )
 
 // Class is a reason why a value does not fit. The values are keys of the job file's unfit_values.
@@ -70,4 +72,30 @@ func (p Policy) Words() map[string]string {
 		words[string(class)] = string(action)
 	}
 	return words
+}
+
+// kinds lists the kinds whose values can be of each class in a table that Baton makes.
+var kinds = map[Class][]change.Kind{
+	ZeroDate:   {change.Date, change.Timestamp, change.Instant},
+	NUL:        {change.Text, change.JSON, change.Other},
+	NaN:        {change.Float, change.Decimal},
+	Infinity:   {change.Float, change.Decimal, change.Date, change.Timestamp, change.Instant},
+	OutOfRange: {change.Decimal, change.JSON, change.Date, change.Timestamp, change.Instant},
+}
+
+// AllowNulls returns a copy of the tables in which each column that the policy may set to NULL can take it.
+func (p Policy) AllowNulls(tables []change.Table) []change.Table {
+	tables = slices.Clone(tables)
+	for t := range tables {
+		columns := slices.Clone(tables[t].Columns)
+		for class, action := range p {
+			for i, column := range columns {
+				if action == ToNull && slices.Contains(kinds[class], column.Type.Kind) && !slices.Contains(tables[t].Key, i) {
+					columns[i].NotNull = false
+				}
+			}
+		}
+		tables[t].Columns = columns
+	}
+	return tables
 }

@@ -27,6 +27,7 @@ type jobView struct {
 	To                  string   `json:"to"`
 	Copy                copyView `json:"copy"`
 	Changes             uint64   `json:"changes"`
+	MappedValues        uint64   `json:"mapped_values"`
 	LagBytes            uint64   `json:"lag_bytes"`
 	RetainedBytes       uint64   `json:"retained_bytes"`
 	SetupTimeouts       uint32   `json:"setup_timeouts"`
@@ -62,7 +63,7 @@ func (s *session) viewJob(job *batonv1.JobStatus) jobView {
 		Copy: copyView{
 			Rows: copied.GetRows(), EstimatedRows: copied.GetEstimatedRows(), SplitsDone: copied.GetSplitsDone(), Splits: copied.GetSplits(),
 		},
-		Changes: job.GetChanges(), LagBytes: job.GetLagBytes(), RetainedBytes: job.GetRetainedBytes(),
+		Changes: job.GetChanges(), MappedValues: job.GetMappedValues(), LagBytes: job.GetLagBytes(), RetainedBytes: job.GetRetainedBytes(),
 		SetupTimeouts: job.GetSetupTimeouts(), SetupTimeoutSeconds: job.GetSetupTimeout().AsDuration().Seconds(),
 	}
 	// After a kill, the stored state still names an owner that is gone.
@@ -153,6 +154,7 @@ func (v *jobView) facts() (rows [][]string) {
 	add(v.Copy.Splits > 0, "Copy", "%s, %d of %d splits", count(v.Copy.Rows, "row"), v.Copy.SplitsDone, v.Copy.Splits)
 	add(v.Position != "", "Position", "%s", v.Position)
 	add(v.lag() != "", "Changes", "%s in this generation", commas(v.Changes))
+	add(v.MappedValues > 0, "Mapped", "%s that the sink cannot hold", count(v.MappedValues, "value"))
 	add(v.lag() != "", "Lag", "%s", v.lag())
 	add(v.RetainedBytes > 0, "Log kept", "%s", humanize.IBytes(v.RetainedBytes))
 	add(v.SetupTimeouts > 0, "Setup timeouts", "%d in a row; the limit is now %gs", v.SetupTimeouts, v.SetupTimeoutSeconds)

@@ -82,7 +82,7 @@ func (a *applier) writeBatch(ctx context.Context) error {
 	changes, next := a.queue.take()
 	if changes.Len() > 0 {
 		a.open = true
-		if err := a.writer.Apply(ctx, a.folder.Fold(changes.All(), a.alwaysReplays() || a.checkpoint.Replaying())); err != nil {
+		if err := a.write(ctx, a.writer, a.folder.Fold(changes.All(), a.alwaysReplays() || a.checkpoint.Replaying())); err != nil {
 			return err
 		}
 		a.watchdog.beat()

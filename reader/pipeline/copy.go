@@ -41,7 +41,7 @@ func (s *stream) surveySplits(ctx context.Context) (task.CopyOrder, error) {
 		return task.CopyOrder{}, err
 	}
 	order := task.CopyOrder{Splits: len(entries)}
-	s.state.Cuts = map[int]source.Cut{}
+	s.state.Cuts, s.state.Mapped = map[int]source.Cut{}, 0
 	for _, entry := range entries {
 		split, err := decodeState[splitState](entry.State)
 		if err != nil {
@@ -55,6 +55,7 @@ func (s *stream) surveySplits(ctx context.Context) (task.CopyOrder, error) {
 			continue
 		}
 		order.DoneRows += split.Rows
+		s.state.Mapped += split.Mapped
 		if split.Exact {
 			name := split.Ranges[0].Table.Name
 			s.state.Cuts[slices.IndexFunc(s.state.Tables, func(t change.Table) bool { return t.Name == name })] = split.Cut

@@ -12,6 +12,7 @@ import (
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/unfit"
 )
 
 // evictTimeout bounds how long a server that does not answer can hold up a release.
@@ -39,6 +40,9 @@ type Pipeline struct {
 	ends     engine.Pair
 	host     Host
 	watchdog watchdog
+
+	mapper *unfit.Mapper // nil if the sink holds every value of the source
+	mapped uint64        // values that have been mapped, but not yet counted in the ledger
 
 	syncCalls chan syncAnswer
 	ended     chan struct{}

@@ -57,7 +57,7 @@ func (p *Pipeline) plan(ctx context.Context, writer sink.Writer) (sink.Entry, er
 		return sink.Entry{}, err
 	}
 	p.describe("creating tables in the sink")
-	return entries[0], writer.Create(ctx, found.Tables, entries)
+	return entries[0], writer.Create(ctx, p.toCreate(found.Tables), entries)
 }
 
 func (p *Pipeline) divide(ctx context.Context, found engine.Preflight) ([]splitState, error) {

@@ -24,7 +24,7 @@ func (p *Pipeline) runSplit(ctx context.Context, writer sink.Writer, entry sink.
 		if err := p.copyRows(ctx, writer, &split); err != nil {
 			return err
 		}
-		split.Done = true
+		split.Done, split.Mapped = true, p.mapped
 		if entry.State, err = json.Marshal(split); err != nil {
 			return err
 		}
@@ -42,7 +42,7 @@ func (p *Pipeline) copyRows(ctx context.Context, writer sink.Writer, split *spli
 	for i, keys := range split.Ranges {
 		tables[i] = keys.Table
 	}
-	if err := writer.Use(ctx, tables); err != nil {
+	if err := p.use(ctx, writer, tables); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -75,7 +75,7 @@ func (p *Pipeline) copyRows(ctx context.Context, writer sink.Writer, split *spli
 	})
 	group.Go(func() error {
 		for rows := range full {
-			if err := writer.Apply(ctx, inserts(rows)); err != nil {
+			if err := p.write(ctx, writer, inserts(rows)); err != nil {
 				return err
 			}
 			split.Rows += uint64(rows.Len())

@@ -32,6 +32,8 @@ type streamState struct {
 	ReplayUntil string             `json:"replay_until,omitempty"`
 	Cuts        map[int]source.Cut `json:"cuts,omitempty"`
 	Memo        []byte             `json:"memo,omitempty"`
+	// Mapped counts the unfit values that the copy and the stream have written in another form.
+	Mapped uint64 `json:"mapped,omitempty"`
 }
 
 // splitState is a split's ledger entry.
@@ -40,10 +42,11 @@ type splitState struct {
 	Path   []string       `json:"path"`
 	Ranges []change.Range `json:"ranges"`
 	// Exact asks for a cut, because the table's changes cannot be replayed over its copy.
-	Exact bool       `json:"exact,omitempty"`
-	Done  bool       `json:"done,omitempty"`
-	Rows  uint64     `json:"rows,omitempty"`
-	Cut   source.Cut `json:"cut,omitempty"`
+	Exact  bool       `json:"exact,omitempty"`
+	Done   bool       `json:"done,omitempty"`
+	Rows   uint64     `json:"rows,omitempty"`
+	Cut    source.Cut `json:"cut,omitempty"`
+	Mapped uint64     `json:"mapped,omitempty"`
 }
 
 var currentFormat = versioned{Format: stateFormat}

@@ -44,7 +44,9 @@ func (p *Pipeline) runStream(ctx context.Context, writer sink.Writer, entry sink
 	if s.checkpoint.ReplayUntil, err = offsets.Decode(s.state.ReplayUntil); err != nil {
 		return err
 	}
-	p.report(func(progress *task.Progress) { progress.Position = entry.Position })
+	p.report(func(progress *task.Progress) {
+		progress.Position, progress.MappedValues = entry.Position, s.state.Mapped
+	})
 	if p.task.Spec.Mode == job.Snapshot {
 		return s.snapshot(ctx)
 	}
@@ -71,7 +73,7 @@ func (s *stream) snapshot(ctx context.Context) error {
 	if err := s.copy(ctx); err != nil {
 		return err
 	}
-	if err := s.writer.Use(ctx, s.state.Tables); err != nil {
+	if err := s.use(ctx, s.writer, s.state.Tables); err != nil {
 		return err
 	}
 	if err := s.writer.AdvanceCounters(ctx, nil); err != nil {
@@ -94,7 +96,7 @@ func (s *stream) replicate(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := s.writer.Use(ctx, s.state.Tables); err != nil {
+	if err := s.use(ctx, s.writer, s.state.Tables); err != nil {
 		return err
 	}
 	s.describe("waiting for the source to find the position")
@@ -128,7 +130,7 @@ func (s *stream) finishReplay(ctx context.Context) error {
 	for _, finding := range advice {
 		slog.WarnContext(ctx, finding.Message, "job", s.task.Spec.Name, "fix", finding.Fix)
 	}
-	if err := s.writer.Use(ctx, s.state.Tables); err != nil {
+	if err := s.use(ctx, s.writer, s.state.Tables); err != nil {
 		return err
 	}
 	s.describe("")
@@ -152,7 +154,8 @@ func (s *stream) commit(ctx context.Context, next offsets.Checkpoint, reached st
 	if reached == replaying {
 		replayUntil = offsets.Encode(next.ReplayUntil)
 	}
-	if reached != s.state.Stage || replayUntil != s.state.ReplayUntil || !bytes.Equal(next.Memo, s.state.Memo) {
+	if reached != s.state.Stage || replayUntil != s.state.ReplayUntil || !bytes.Equal(next.Memo, s.state.Memo) || s.mapped > 0 {
+		s.state.Mapped, s.mapped = s.state.Mapped+s.mapped, 0
 		s.state.Stage, s.state.ReplayUntil, s.state.Memo = reached, replayUntil, next.Memo
 		if entry.State, err = json.Marshal(s.state); err != nil {
 			return err
@@ -166,7 +169,9 @@ func (s *stream) commit(ctx context.Context, next offsets.Checkpoint, reached st
 		s.log.Confirm(next.Position)
 	}
 	s.watchdog.beat()
-	s.report(func(progress *task.Progress) { progress.Position, progress.Advanced = next.Position, true })
+	s.report(func(progress *task.Progress) {
+		progress.Position, progress.Advanced, progress.MappedValues = next.Position, true, s.state.Mapped
+	})
 	return nil
 }
 

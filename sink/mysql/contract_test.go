@@ -1,7 +1,6 @@
 package mysql_test
 
 import (
-	"fmt"
 	"os"
 	"testing"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/baton-cdc/baton/sink/mysql"
 	"github.com/baton-cdc/baton/sink/sinktest"
 	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/test/rig"
 	"github.com/baton-cdc/baton/test/servers"
 )
 
@@ -31,34 +31,23 @@ func TestContract(t *testing.T) {
 
 // database is written by a user with the documented grants and no others.
 type database struct {
-	*servers.Database
+	rig.MySQL
 	url job.URL
 }
 
 func newDatabase(t testing.TB, engine servers.Engine) database {
 	t.Helper()
-	db := servers.Shared(t, engine).Database(t)
-	db.Exec(t, fmt.Sprintf(`CREATE USER %[1]s@'127.0.0.1' IDENTIFIED BY 'secret';
-		GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, CREATE TEMPORARY TABLES, TRIGGER ON %[1]s.* TO %[1]s@'127.0.0.1'`, db.Name))
-	url, err := job.ParseURL(db.URLFor(db.Name, "secret", db.Server.Addr))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return database{Database: db, url: url}
+	db := rig.NewMySQL(t, servers.Shared(t, engine))
+	db.Grant(t, rig.SinkSide)
+	url, err := job.ParseURL(db.JobURL(db.Addr()))
+	rig.Must(t, err)
+	return database{MySQL: db, url: url}
 }
 
 func (db database) Sink(task.Journal) sink.Sink { return mysql.New(db.url) }
 
 func (db database) Rows(t *testing.T, table change.Table) [][]string {
-	rows := db.Exec(t, "SELECT * FROM "+table.Name.Name)
-	for _, row := range rows {
-		for i := range row {
-			if row[i] == servers.Null {
-				row[i] = sinktest.Null
-			}
-		}
-	}
-	return rows
+	return sinktest.FromServer(db.Exec(t, "SELECT * FROM "+table.Name.Name))
 }
 
 func (db database) MakeTable(t *testing.T, table change.Table, rows ...[]string) {

@@ -2,8 +2,12 @@ package postgres
 
 import (
 	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/unfit"
 )
 
 // columnType gives the type of a column that Baton makes, spelled as format_type does.
@@ -70,4 +74,31 @@ func integerType(t change.Type) string {
 	default:
 		return "numeric(20,0)"
 	}
+}
+
+// takesIdentity reports whether another engine's column can go on being numbered in the sink.
+func takesIdentity(column change.Column) bool {
+	return column.Native.Counter && column.NotNull && column.Type.Kind == change.Int && !strings.HasPrefix(integerType(column.Type), "numeric")
+}
+
+var _ unfit.Limited = (*writer)(nil)
+
+// Limits implements unfit.Limited.
+func (w *writer) Limits(table, column int) unfit.Column {
+	t := w.targets[table]
+	to := t.bound[column]
+	limits := unfit.Column{NotNull: to.NotNull}
+	switch from, kind := t.source.Columns[column].Type.Kind, to.Logical().Kind; {
+	case to.BaseOID == pgtype.JSONBOID:
+		limits.Limits = []unfit.Limit{unfit.NoNULInJSON}
+	case kind == change.Date, kind == change.Timestamp, kind == change.Instant:
+		limits.Limits = []unfit.Limit{unfit.Calendar}
+	case from == change.Text, from == change.Other:
+		limits.Limits = []unfit.Limit{unfit.NoNUL}
+		// The server would cut trailing spaces off without a word.
+		if size, fromSize := to.Logical().Size, t.source.Columns[column].Type.Size; size > 0 && (fromSize == 0 || fromSize > size) {
+			limits.Limits = append(limits.Limits, unfit.Characters(size))
+		}
+	}
+	return limits
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/test/servers"
 )
 
 // TableSQL returns the standard SQL for Database.MakeTable, given the table's name in the sink.
@@ -33,4 +34,16 @@ func TableSQL(name string, table change.Table, rows [][]string) string {
 		sql += fmt.Sprintf("; INSERT INTO %s VALUES ('%s')", name, strings.Join(values, "', '"))
 	}
 	return sql
+}
+
+// FromServer gives a test server's rows as Database.Rows returns them.
+func FromServer(rows servers.Rows) [][]string {
+	for _, row := range rows {
+		for i := range row {
+			if row[i] == servers.Null {
+				row[i] = Null
+			}
+		}
+	}
+	return rows
 }

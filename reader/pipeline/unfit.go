@@ -1,0 +1,42 @@
+package pipeline
+
+import (
+	"context"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/unfit"
+)
+
+// use names the tables that later batches refer to, and learns what the sink cannot hold in them.
+func (p *Pipeline) use(ctx context.Context, writer sink.Writer, tables []change.Table) error {
+	if err := writer.Use(ctx, tables); err != nil {
+		return err
+	}
+	if limited, ok := writer.(unfit.Limited); ok && p.crossesEngines() {
+		p.mapper = unfit.NewMapper(p.task.Spec.UnfitValues, tables, limited)
+	}
+	return nil
+}
+
+// write is the one way by which rows reach the sink, so copy and stream treat unfit values alike.
+func (p *Pipeline) write(ctx context.Context, writer sink.Writer, batch *change.Batch) error {
+	if p.mapper != nil {
+		mapped, err := p.mapper.Map(batch)
+		if err != nil {
+			return err
+		}
+		p.mapped += mapped
+	}
+	return writer.Apply(ctx, batch)
+}
+
+func (p *Pipeline) crossesEngines() bool { return p.task.Spec.From.Engine() != p.task.Spec.To.Engine() }
+
+// toCreate returns the tables as the sink should make them.
+func (p *Pipeline) toCreate(tables []change.Table) []change.Table {
+	if !p.crossesEngines() {
+		return tables
+	}
+	return p.task.Spec.UnfitValues.AllowNulls(tables)
+}

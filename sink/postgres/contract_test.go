@@ -1,0 +1,46 @@
+package postgres_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/sink/postgres"
+	"github.com/baton-cdc/baton/sink/sinktest"
+	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/test/rig"
+	"github.com/baton-cdc/baton/test/servers"
+)
+
+func TestMain(m *testing.M) { os.Exit(servers.Main(m)) }
+
+func TestContract(t *testing.T) {
+	sinktest.Run(t, func(t *testing.T) sinktest.Database {
+		db := rig.NewPostgres(t, servers.Shared(t, servers.PostgreSQL))
+		db.Exec(t, "CREATE SCHEMA shop")
+		db.Grant(t, rig.SinkSide)
+		url, err := job.ParseURL(db.JobURL(db.Addr()))
+		rig.Must(t, err)
+		return database{Postgres: db, url: url}
+	})
+}
+
+type database struct {
+	rig.Postgres
+	url job.URL
+}
+
+func (db database) Sink(task.Journal) sink.Sink {
+	return postgres.New(&job.Spec{Name: "contract", To: db.url})
+}
+
+func (db database) Rows(t *testing.T, table change.Table) [][]string {
+	return sinktest.FromServer(db.Exec(t, "SELECT * FROM "+table.Name.String()))
+}
+
+func (db database) MakeTable(t *testing.T, table change.Table, rows ...[]string) {
+	db.Exec(t, sinktest.TableSQL(table.Name.String(), table, rows))
+	db.Grant(t, rig.SinkSide)
+}
