@@ -19,7 +19,7 @@ import (
 type T = servers.T
 
 // Patience bounds every wait. It is not a speed requirement: a wait ends as soon as its condition holds.
-var Patience = 90 * time.Second
+var Patience = 60 * time.Second
 
 // Eventually calls check until it returns nil, and fails with its last error if it never does.
 func Eventually(t T, check func() error) {
