@@ -68,16 +68,24 @@ func (r *relation) describes(table *change.Table) bool {
 	}) && slices.EqualFunc(r.Key, table.Key, func(now string, then int) bool { return now == table.Columns[then].Name })
 }
 
-// generates reports whether the table has a generated column that is stored (s) or virtual (v).
-func (r *relation) generates(how string) bool {
-	return slices.ContainsFunc(r.columns, func(c pg.Column) bool { return c.Generated == how })
+// generated names the table's generated columns that are stored (s) or virtual (v).
+func (r *relation) generated(how string) (names []string) {
+	for _, c := range r.columns {
+		if c.Generated == how {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
 
-// endangered reports whether updates and deletes of the table fail while it is published.
-func (r *relation) endangered() bool {
-	return slices.ContainsFunc(r.leaves, func(l leaf) bool {
-		return l.Logged && (l.Full && r.generates("v") || !l.Full && len(l.Identity) == 0)
-	})
+// endangered names the leaves whose updates and deletes fail while the table is published.
+func (r *relation) endangered() (names []string) {
+	for _, l := range r.leaves {
+		if l.Logged && (l.Full && r.generated("v") != nil || !l.Full && len(l.Identity) == 0) {
+			names = append(names, l.Name)
+		}
+	}
+	return names
 }
 
 // indexColumns lists the key columns of the first index of table c that meets a condition.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -186,9 +187,10 @@ func (r *relation) checkIdentity(findings *fault.Findings) {
 			findings.Problemf("ALTER TABLE "+l.Name+" SET LOGGED; -- or add "+r.name().String()+" to the job's `exclude`",
 				"source table %s is unlogged or foreign, so its changes are not in the log", l.Name)
 		case l.Full:
-			if r.generates("v") {
+			if virtual := r.generated("v"); virtual != nil {
 				findings.Problemf("ALTER TABLE "+l.Name+" REPLICA IDENTITY DEFAULT; -- with a primary key",
-					"source table %s has REPLICA IDENTITY FULL and a virtual generated column, so publishing it would make its UPDATEs fail", l.Name)
+					"source table %s has REPLICA IDENTITY FULL and the virtual generated column %s, so publishing it would make its UPDATEs fail",
+					l.Name, strings.Join(virtual, ", "))
 			}
 		case len(l.Identity) == 0:
 			findings.Problemf(makeFull+" -- or give it a primary key that is not deferrable",
@@ -234,7 +236,7 @@ func (s *Source) checkPublication(now *catalog, oids []uint32, version int, find
 		case r.Partitioned && p.ViaRoot:
 			findings.Problemf(alter+" SET (publish_via_partition_root = false);",
 				"publication %s has publish_via_partition_root on, which hides a TRUNCATE of a partition of %s", name, r.name())
-		case version >= publishedGeneratedValues && !p.Generated && slices.ContainsFunc(r.leaves, func(l leaf) bool { return l.Full }) && r.generates("s"):
+		case version >= publishedGeneratedValues && !p.Generated && slices.ContainsFunc(r.leaves, func(l leaf) bool { return l.Full }) && r.generated("s") != nil:
 			findings.Problemf(alter+" SET (publish_generated_columns = stored);",
 				"publication %s leaves out generated columns, which the replica identity of %s includes", name, r.name())
 		}

@@ -139,8 +139,12 @@ func unpublishEndangered(ctx context.Context, conn *pg.Conn, name string) error 
 func (c *catalog) unpublishEndangered(ctx context.Context, conn *pg.Conn, name string) error {
 	var names, quoted []string
 	for _, r := range c.relations {
-		if r.Membership != "" && r.endangered() {
-			names, quoted = append(names, r.name().String()), append(quoted, "ONLY "+pg.Qualified(r.name()))
+		if leaves := r.endangered(); r.Membership != "" && leaves != nil {
+			label := r.name().String()
+			if r.Partitioned {
+				label += " (partition " + strings.Join(leaves, ", ") + ")"
+			}
+			names, quoted = append(names, label), append(quoted, "ONLY "+pg.Qualified(r.name()))
 		}
 	}
 	if len(names) == 0 {
