@@ -23,6 +23,7 @@ type Link struct {
 // NewLink forwards a loopback address of its own to upstream until t ends.
 func NewLink(t T, upstream string) *Link {
 	t.Helper()
+	zerolog.SetGlobalLevel(zerolog.Disabled) // some toxics log to the global logger
 	api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
 	l := &Link{Addr: FreeAddr(t), t: t}
 	l.proxy = toxiproxy.NewProxy(api, "link", l.Addr, upstream)

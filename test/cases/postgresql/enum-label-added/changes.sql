@@ -1,0 +1,2 @@
+ALTER TYPE mood ADD VALUE 'calm' BEFORE 'happy';
+INSERT INTO t VALUES (2, 'calm', '{calm}');

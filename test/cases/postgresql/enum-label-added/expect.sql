@@ -1,0 +1,2 @@
+SELECT id FROM t;
+-- = 1
