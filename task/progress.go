@@ -1,6 +1,9 @@
 package task
 
-import "github.com/baton-cdc/baton/offsets"
+import (
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/offsets"
+)
 
 // Outcome is how a task ended. The values are stored, and shown by `baton tasks`.
 type Outcome string
@@ -39,6 +42,8 @@ type Progress struct {
 	Advanced      bool
 	LagBytes      uint64
 	RetainedBytes uint64
+	// Tables is in order of name, and is replaced whole, never modified.
+	Tables []TableNote
 	// MappedValues is a stream task's count, from the ledger, of all unfit values that its job has mapped.
 	MappedValues uint64
 }
@@ -65,4 +70,29 @@ type CopyOrder struct {
 type SplitRef struct {
 	Unit Unit
 	Path []string // its lineage below the job: copy run, table, split
+}
+
+// TableState is why a table of a job is not simply streaming.
+type TableState string
+
+// The states of a TableNote.
+const (
+	TableCopying TableState = "copying" // or waiting to be copied; the sink may show its old rows meanwhile
+	TableProblem TableState = "problem" // it matches the job, and cannot be replicated
+	TableLeft    TableState = "left"    // it is gone from the source or the job, and stays in the sink
+)
+
+// TableNote is a stream's report on one table.
+type TableNote struct {
+	Table  change.Name
+	State  TableState
+	Reason string // for a problem, with its fix
+}
+
+// Resync is an operator's request to copy a table again.
+type Resync struct {
+	// Serial grows with each request. The sink's ledger has the highest that was taken up.
+	Serial uint64
+	// Table is zero for the whole job, which then also starts from a new position.
+	Table change.Name
 }

@@ -24,6 +24,8 @@ type Task struct {
 	Spec job.Spec
 	// Known is the coordinator's copy of the checkpoint, or nil.
 	Known offsets.Position
+	// Resyncs has the latest request for each table, and for the whole job.
+	Resyncs []task.Resync
 }
 
 // Host is the reader that runs the task.
