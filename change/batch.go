@@ -9,6 +9,8 @@ const (
 	Update
 	Delete
 	Truncate
+	// Cascade is a packed Cause. It is never folded: see Buffer.Folds.
+	Cascade
 )
 
 // Change is one event of the source's log.

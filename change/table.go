@@ -22,6 +22,8 @@ type Table struct {
 	Key []int `json:"key,omitempty"`
 	// Indexes are those to build after the copy.
 	Indexes []Index `json:"indexes,omitempty"`
+	// References are the foreign keys whose cascades the sink must carry out.
+	References []Reference `json:"references,omitempty"`
 	// Needs lists, in order of dependency, what a sink of the same engine must have first.
 	Needs []Definition `json:"needs,omitempty"`
 }

@@ -1,0 +1,108 @@
+package binlog
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/offsets"
+)
+
+// GTID decodes MySQL's event that begins a transaction, tagged or not.
+func (e Event) GTID() (offsets.GTID, error) {
+	if e.EventType == replication.GTID_EVENT {
+		var plain replication.GTIDEvent
+		err := plain.Decode(e.Body)
+		return offsets.GTID{Origin: offsets.Origin{Server: uuid.UUID(plain.SID)}, Number: uint64(plain.GNO)}, err
+	}
+	var tagged replication.GtidTaggedLogEvent
+	if err := tagged.Decode(e.Body); err != nil {
+		return offsets.GTID{}, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	origin := offsets.Origin{Server: uuid.UUID(tagged.SID), Tag: tagged.Tag.String()}
+	return offsets.GTID{Origin: origin, Number: uint64(tagged.GNO)}, nil
+}
+
+// PreviousGTIDs decodes the event that lists the transactions before its file.
+func (e Event) PreviousGTIDs() (offsets.GTIDSet, error) {
+	set, err := mysql.DecodeMysqlGTIDSet(e.Body)
+	if err != nil {
+		return offsets.GTIDSet{}, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	return offsets.ParseGTIDSet(set.String())
+}
+
+// Query is a logged statement, with the settings that decide how to read it.
+type Query struct {
+	Schema, Text []byte
+	// ANSIQuotes and NoBackslashEscapes are those parts of its sql_mode.
+	ANSIQuotes, NoBackslashEscapes bool
+	Collation                      uint16 // of the client, and so of Text; 0 if it is not given
+}
+
+// Query decodes a statement, compressed or not, or a LOAD DATA in statement format.
+func (e Event) Query() (query Query, err error) {
+	const fixedSize, loadFieldsSize = 13, 13
+	body := e.Body
+	if e.EventType == replication.EXECUTE_LOAD_QUERY_EVENT {
+		body = append(body[:fixedSize:fixedSize], body[fixedSize+loadFieldsSize:]...)
+	}
+	var event replication.QueryEvent
+	if err := event.Decode(body); err != nil {
+		return query, err
+	}
+	query.Schema, query.Text = event.Schema, event.Query
+	query.readSettings(event.StatusVars)
+	if e.EventType == replication.MARIADB_QUERY_COMPRESSED_EVENT {
+		query.Text, err = mysql.DecompressMariadbData(query.Text)
+	}
+	return query, err
+}
+
+// readSettings goes as far as the character sets, which servers write after only these others.
+func (q *Query) readSettings(vars []byte) {
+	const (
+		flags, sqlMode, autoIncrement, charsets, catalog = 0, 1, 3, 4, 6
+		modeANSIQuotes, modeNoBackslashEscapes           = 1 << 2, 1 << 20
+	)
+	for len(vars) > 0 {
+		value := vars[1:]
+		switch vars[0] {
+		case flags, autoIncrement:
+			vars = value[4:]
+		case sqlMode:
+			mode := binary.LittleEndian.Uint64(value)
+			q.ANSIQuotes, q.NoBackslashEscapes = mode&modeANSIQuotes != 0, mode&modeNoBackslashEscapes != 0
+			vars = value[8:]
+		case catalog:
+			vars = value[1+int(value[0]):]
+		case charsets:
+			q.Collation = binary.LittleEndian.Uint16(value)
+			return
+		default:
+			return
+		}
+	}
+}
+
+// XAPrepare decodes the event that ends the first half of an XA transaction, or with onePhase all of it.
+func (e Event) XAPrepare() (xid string, onePhase bool) {
+	format, globalSize, branchSize := littleEndian(e.Body[1:5]), littleEndian(e.Body[5:9]), littleEndian(e.Body[9:13])
+	names := e.Body[13:]
+	return fmt.Sprintf("x'%x',x'%x',%d", names[:globalSize], names[globalSize:][:branchSize], format), e.Body[0] != 0
+}
+
+// XAOutcome recognises the statement that ends a prepared transaction. It spells xid as XAPrepare does.
+func (q Query) XAOutcome() (xid string, commit, ok bool) {
+	rest, commit := bytes.CutPrefix(q.Text, []byte("XA COMMIT "))
+	if !commit {
+		if rest, ok = bytes.CutPrefix(q.Text, []byte("XA ROLLBACK ")); !ok {
+			return "", false, false
+		}
+	}
+	return string(bytes.ToLower(rest)), commit, true
+}

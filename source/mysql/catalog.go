@@ -1,0 +1,110 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/mysqlconn"
+	"github.com/baton-cdc/baton/source/mysql/statement"
+)
+
+// within is a condition on information_schema that takes in at least the tables, which share a schema.
+func within(tables []change.Table) string {
+	names := make([]string, len(tables))
+	for i := range tables {
+		names[i] = mysqlconn.Literal(tables[i].Name.Name)
+	}
+	return "TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN (" + strings.Join(names, ", ") + ")"
+}
+
+// readColumns returns the columns by table name, without what only SHOW CREATE TABLE tells.
+func readColumns(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) (map[string][]change.Column, error) {
+	if len(tables) == 0 {
+		return nil, nil
+	}
+	rows, err := conn.Query(ctx, `SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, COLLATION_NAME, IS_NULLABLE, EXTRA, CHARACTER_MAXIMUM_LENGTH
+		FROM information_schema.COLUMNS WHERE `+within(tables)+" ORDER BY ORDINAL_POSITION")
+	if err != nil {
+		return nil, fmt.Errorf("read the tables' columns: %w", err)
+	}
+	columns := map[string][]change.Column{}
+	for _, row := range rows {
+		length, _ := strconv.Atoi(row[6]) // NULL for a type without one
+		columns[row[0]] = append(columns[row[0]], change.Column{
+			Name: row[1], Type: logicalType(row[2], length), NotNull: row[4] == "NO",
+			Native: change.Native{Type: row[2], Collation: row[3], Counter: strings.Contains(row[5], "auto_increment")},
+		})
+	}
+	return columns, nil
+}
+
+// checkUnchanged returns a Stop if a table no longer has the columns that the job knows.
+func checkUnchanged(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) error {
+	now, err := readColumns(ctx, conn, tables)
+	if err != nil {
+		return err
+	}
+	for i := range tables {
+		same := slices.EqualFunc(tables[i].Columns, now[tables[i].Name.Name], func(a, b change.Column) bool {
+			return a.Name == b.Name && a.Type == b.Type && a.NotNull == b.NotNull && a.Native.Collation == b.Native.Collation &&
+				(a.Native.Type == b.Native.Type || a.Type.Kind == change.Int) // an upgrade drops display widths
+		})
+		if !same {
+			return fault.Stopf(fault.Recopy, "the table %s is gone, or its columns are no longer those that the job started with", tables[i].Name)
+		}
+	}
+	return nil
+}
+
+func readDefinition(ctx context.Context, conn *mysqlconn.Conn, table change.Name) (statement.Definition, error) {
+	row, err := conn.QueryRow(ctx, "SHOW CREATE TABLE "+quoted(table))
+	if err != nil {
+		return statement.Definition{}, err
+	}
+	return statement.ReadCreate(row[1], table.Schema), nil
+}
+
+// define completes a table that has its columns.
+func define(table *change.Table, definition statement.Definition) {
+	for i := range table.Columns {
+		native, clauses := &table.Columns[i].Native, definition.Columns[table.Columns[i].Name]
+		native.Generated = clauses.Generated
+		if utf8.ValidString(clauses.Default) { // servers print some binary defaults as raw bytes
+			native.Default = clauses.Default
+		}
+	}
+	for _, index := range definition.Indexes {
+		columns := columnIndexes(table, index.Columns)
+		if index.Primary {
+			table.Key = columns
+			continue
+		}
+		if !index.Whole {
+			columns = nil
+		}
+		table.Indexes = append(table.Indexes, change.Index{Name: index.Name, Unique: index.Unique, Columns: columns, Native: index.Clause})
+	}
+	for _, index := range table.Indexes {
+		unfit := func(column int) bool {
+			return !table.Columns[column].NotNull || table.Columns[column].Native.Generated != ""
+		}
+		if table.Key == nil && index.Unique && !slices.ContainsFunc(index.Columns, unfit) {
+			table.Key = index.Columns
+		}
+	}
+}
+
+// columnIndexes finds columns as the server does, whatever their case. It gives -1 for one that is missing.
+func columnIndexes(table *change.Table, names []string) []int {
+	indexes := make([]int, len(names))
+	for i, name := range names {
+		indexes[i] = slices.IndexFunc(table.Columns, func(c change.Column) bool { return strings.EqualFold(c.Name, name) })
+	}
+	return indexes
+}

@@ -1,0 +1,108 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/mysqlconn"
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/source"
+	"github.com/baton-cdc/baton/task"
+)
+
+// Copy implements source.Source. A cut is an encoded position.
+func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, exact bool, emit func(int, change.Row) error) (source.Cut, error) {
+	conn, err := s.connect(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	tables, codecs, loaded := make([]change.Table, len(ranges)), make([][]codec, len(ranges)), charsets{}
+	for i := range ranges {
+		tables[i] = ranges[i].Table
+		if codecs[i], err = loaded.codecs(ctx, conn, &tables[i]); err != nil {
+			return nil, err
+		}
+	}
+	cut, err := s.snapshot(ctx, id, conn, tables, exact)
+	if err == nil {
+		err = holdDefinitions(ctx, conn, tables)
+	}
+	if err == nil {
+		err = conn.Run(ctx, "SET character_set_results = binary")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("begin a snapshot of %s: %w", s.spec.From, err)
+	}
+	for part := range ranges {
+		if err := copyRange(ctx, conn, &ranges[part], codecs[part], func(row change.Row) error { return emit(part, row) }); err != nil {
+			return nil, fmt.Errorf("copy %s: %w", tables[part].Name, err)
+		}
+	}
+	if cut == nil {
+		return nil, nil
+	}
+	return source.Cut(offsets.Encode(cut)), nil
+}
+
+// snapshot begins one on conn. If exact is set, it returns a position that parts the transactions on
+// the tables into those that the snapshot holds and those that it lacks.
+func (s *Source) snapshot(ctx context.Context, id task.ID, conn *mysqlconn.Conn, tables []change.Table, exact bool) (cut offsets.Position, err error) {
+	switch {
+	case !exact:
+		return nil, beginSnapshot(ctx, conn)
+	case conn.Version().MariaDB:
+		return mariaDBSnapshot(ctx, conn)
+	}
+	locker, err := s.connect(ctx, id) // beginning a transaction would release a session's own locks
+	if err != nil {
+		return nil, err
+	}
+	defer locker.Close()
+	err = whileLocked(ctx, locker, tables, func() (err error) {
+		if cut, err = committed(ctx, locker); err != nil {
+			return err
+		}
+		return beginSnapshot(ctx, conn)
+	})
+	return cut, err
+}
+
+// holdDefinitions keeps DDL off the tables until the snapshot ends, and checks that none came before.
+func holdDefinitions(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) error {
+	for i := range tables {
+		if err := conn.Run(ctx, "SELECT 1 FROM "+quoted(tables[i].Name)+" LIMIT 0"); err != nil {
+			return err
+		}
+	}
+	return checkUnchanged(ctx, conn, tables)
+}
+
+func copyRange(ctx context.Context, conn *mysqlconn.Conn, keys *change.Range, codecs []codec, emit func(change.Row) error) error {
+	selections := make([]string, len(codecs))
+	for i := range codecs {
+		selections[i] = codecs[i].selection()
+	}
+	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s AND %s", strings.Join(selections, ", "), quoted(keys.Table.Name),
+		compareKey(&keys.Table, ">", ">=", keys.Lower), compareKey(&keys.Table, "<", "<", keys.Upper))
+	var row change.Row
+	var scratch []byte
+	return conn.Stream(ctx, query, func(values []change.Value) error {
+		var bad unreadable
+		row = row[:0]
+		for i, value := range values {
+			if value.State == change.Present {
+				var err error
+				value.Data, err = codecs[i].fromCopy(value.Data, &scratch)
+				bad.note(&codecs[i], err)
+			}
+			row = row.AppendValue(value)
+		}
+		if bad.cause != nil {
+			return bad.stop(&keys.Table, row)
+		}
+		return emit(row)
+	})
+}

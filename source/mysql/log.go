@@ -1,0 +1,228 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/mysqlconn"
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/source"
+	"github.com/baton-cdc/baton/task"
+)
+
+// session implements source.Log.
+type session struct {
+	source   *Source
+	id       task.ID
+	tables   []change.Table
+	from     offsets.Position
+	settings variables
+	stream   *stream
+
+	// control is the connection for everything but the dump, while nobody uses it. It is nil if broken.
+	control   chan *mysqlconn.Conn
+	confirmed atomic.Pointer[offsets.Position]
+
+	// These belong to whoever has the control connection.
+	nextComparison time.Time
+	changed        error            // a table differs from the job's description of it
+	changedBy      offsets.Position // if that was logged, then up to here
+}
+
+// Follow implements source.Source. The dump starts at once, since the server purges no file that one has open.
+func (s *Source) Follow(ctx context.Context, id task.ID, tables []change.Table, from offsets.Checkpoint) (source.Log, error) {
+	l := &session{source: s, id: id, tables: tables, from: from.Position, control: make(chan *mysqlconn.Conn, 1)}
+	l.control <- nil
+	l.Confirm(from.Position)
+	err := l.ask(ctx, func(conn *mysqlconn.Conn) error { return l.prepare(ctx, conn, from) })
+	if err == nil {
+		err = l.stream.open(ctx)
+	}
+	if err != nil {
+		l.Close()
+		return nil, fmt.Errorf("follow the log of %s: %w", s.spec.From, err)
+	}
+	return l, nil
+}
+
+// ask lends the control connection.
+func (l *session) ask(ctx context.Context, use func(*mysqlconn.Conn) error) (err error) {
+	var conn *mysqlconn.Conn
+	select {
+	case conn = <-l.control:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	defer func() { l.control <- conn }()
+	if conn == nil {
+		if conn, err = l.source.connect(ctx, l.id); err != nil {
+			return err
+		}
+	}
+	if err = use(conn); err != nil {
+		conn.Close()
+		conn = nil
+	}
+	return err
+}
+
+func (l *session) prepare(ctx context.Context, conn *mysqlconn.Conn, from offsets.Checkpoint) error {
+	config, err := l.source.config()
+	if err != nil {
+		return err
+	}
+	if l.id.Generation > 0 {
+		if err := config.EvictOver(ctx, conn, l.id.Predecessors()); err != nil {
+			return err
+		}
+	}
+	notes, err := decodeMemo(from.Memo)
+	if err != nil {
+		return err
+	}
+	if l.settings, err = readVariables(ctx, conn); err != nil {
+		return err
+	}
+	if err := l.checkServer(conn, notes); err != nil {
+		return err
+	}
+	end, err := head(ctx, conn, l.from)
+	if err != nil {
+		return err
+	}
+	if !end.Covers(l.from) {
+		return fault.Stopf("point `from` at a server that has all of them, or "+fault.Recopy,
+			"the job has read up to %s, but the source's log ends at %q: it is another server, or has lost transactions", l.from, end)
+	}
+	if l.stream, err = newStream(ctx, l, conn, from, notes); err != nil {
+		return err
+	}
+	l.stream.arrived = l.from.Covers(end) && notes.Reread.IsZero()
+	return checkRetained(ctx, conn, l.stream.start())
+}
+
+func (l *session) checkServer(conn *mysqlconn.Conn, notes memo) error {
+	_, ofMariaDB := l.from.(offsets.MariaDBPosition)
+	if ofMariaDB != conn.Version().MariaDB || notes.Server != "" && notes.Server != l.settings["server_uuid"] {
+		return fault.Stopf("point `from` at the server that the job started on, or "+fault.Recopy, "the position %s is of another server's log", l.from)
+	}
+	if notes.LogsCascades != l.settings.logsCascades() {
+		needed := notes.LogsCascades || slices.ContainsFunc(l.tables, func(t change.Table) bool { return len(t.References) > 0 })
+		if needed {
+			return fault.Stopf(fault.Recopy, "the source has changed whether it logs the cascades of foreign keys (innodb_native_foreign_keys)")
+		}
+	}
+	return nil
+}
+
+// checkRetained names the gap if the log no longer reaches back to start. MariaDB does that itself.
+func checkRetained(ctx context.Context, conn *mysqlconn.Conn, start offsets.Position) error {
+	switch start := start.(type) {
+	case offsets.GTIDSet:
+		row, err := conn.QueryRow(ctx, "SELECT GTID_SUBTRACT(@@GLOBAL.gtid_purged, "+mysqlconn.Literal(start.String())+")")
+		if err != nil || row[0] == "" {
+			return err
+		}
+		return fault.Stopf(keepLonger, "the source has purged the transactions %s, which the job has yet to read", row[0])
+	case offsets.FilePosition:
+		files, err := conn.Query(ctx, "SHOW BINARY LOGS")
+		if err != nil || slices.ContainsFunc(files, func(file []string) bool { return file[0] == start.File }) {
+			return err
+		}
+		return fault.Stopf(keepLonger, "the source has purged its log from %s up to %s, which the job has yet to read", start, files[0][0])
+	default:
+		return nil
+	}
+}
+
+func (l *session) Read(ctx context.Context, options source.ReadOptions, to source.Receiver) error {
+	return fmt.Errorf("read the log of %s: %w", l.source.spec.From, l.stream.run(ctx, options, to))
+}
+
+// Confirm has nobody to tell: the server keeps its log by age.
+func (l *session) Confirm(position offsets.Position) { l.confirmed.Store(&position) }
+
+func (l *session) Head(ctx context.Context) (position offsets.Position, err error) {
+	err = l.ask(ctx, func(conn *mysqlconn.Conn) (err error) {
+		position, err = head(ctx, conn, l.from)
+		return err
+	})
+	return position, err
+}
+
+func (l *session) Audit(ctx context.Context) (backlog source.Backlog, err error) {
+	err = l.ask(ctx, func(conn *mysqlconn.Conn) error {
+		if err := l.compareTables(ctx, conn); err != nil {
+			return err
+		}
+		read := l.stream.progress()
+		files, err := conn.Query(ctx, "SHOW BINARY LOGS")
+		reached := false
+		for _, file := range files {
+			size, _ := strconv.ParseUint(file[1], 10, 64) // the server's own number
+			if reached {
+				backlog.LagBytes += size
+			} else if reached = file[0] == read.File; reached {
+				backlog.LagBytes = size - min(size, read.Offset)
+			}
+		}
+		return err
+	})
+	return backlog, err
+}
+
+// compareTables finds DDL that was kept out of the log. A difference counts once the stream has
+// passed the point where a logged statement would have been.
+func (l *session) compareTables(ctx context.Context, conn *mysqlconn.Conn) (err error) {
+	if began := time.Now(); l.changedBy == nil && began.After(l.nextComparison) {
+		l.changed = checkUnchanged(ctx, conn, l.tables)
+		if !fault.NeedsPerson(l.changed) {
+			if took := time.Since(began); took > 20*time.Millisecond { // with many tables, keep to 1% of the server's time
+				l.nextComparison = began.Add(100 * took)
+			}
+			return l.changed
+		}
+		if l.changedBy, err = head(ctx, conn, l.from); err != nil {
+			l.changedBy = nil
+			return err
+		}
+	}
+	if l.changedBy != nil && (*l.confirmed.Load()).Covers(l.changedBy) {
+		return l.changed
+	}
+	return nil
+}
+
+func (l *session) Counters(ctx context.Context) (counters []change.Counter, err error) {
+	next := map[string]int64{}
+	err = l.ask(ctx, func(conn *mysqlconn.Conn) error {
+		rows, err := conn.Query(ctx, "SELECT TABLE_NAME, AUTO_INCREMENT FROM information_schema.TABLES WHERE AUTO_INCREMENT > 1 AND "+within(l.tables))
+		for _, row := range rows {
+			next[row[0]], _ = strconv.ParseInt(row[1], 10, 64) // the greatest int64 if it is beyond that
+		}
+		return err
+	})
+	for i := range l.tables {
+		column := slices.IndexFunc(l.tables[i].Columns, func(c change.Column) bool { return c.Native.Counter })
+		if value, known := next[l.tables[i].Name.Name]; known && column >= 0 {
+			counters = append(counters, change.Counter{Table: i, Column: column, Last: value - 1})
+		}
+	}
+	return counters, err
+}
+
+func (l *session) Close() {
+	if l.stream != nil {
+		l.stream.close()
+	}
+	if conn := <-l.control; conn != nil {
+		conn.Close()
+	}
+	l.control <- nil
+}

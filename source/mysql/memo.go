@@ -1,0 +1,58 @@
+package mysql
+
+import (
+	"encoding/json"
+
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/offsets"
+)
+
+const memoFormat = 1
+
+// memo is the content of a checkpoint's Memo.
+type memo struct {
+	Format int `json:"format"`
+	// Server is the server_uuid of the only server on which a file position means anything.
+	Server       string `json:"server,omitempty"`
+	LogsCascades bool   `json:"logs_cascades,omitempty"`
+	// Settled is where the last XA transaction that was prepared before the job began had ended.
+	Settled stored `json:"settled,omitzero"`
+	// Reread lies before every XA transaction that is prepared at the checkpoint, if there is one.
+	Reread   stored   `json:"reread,omitzero"`
+	Landmark landmark `json:"landmark,omitzero"`
+}
+
+// landmark is where a recent transaction starts in the log. A server finds a GTID by reading from the
+// start of its file, which can take seconds; from a landmark, a handoff takes milliseconds.
+type landmark struct {
+	At stored `json:"at"`
+	// Transaction is a position with that transaction alone. If it is not found there, the log is another one.
+	Transaction stored `json:"transaction"`
+}
+
+// stored is a position in JSON.
+type stored struct{ offsets.Position }
+
+func (s stored) IsZero() bool { return s.Position == nil }
+
+func (l landmark) IsZero() bool { return l.At.IsZero() }
+
+func (s stored) MarshalText() ([]byte, error) { return []byte(offsets.Encode(s.Position)), nil }
+
+func (s *stored) UnmarshalText(text []byte) (err error) {
+	s.Position, err = offsets.Decode(string(text))
+	return err
+}
+
+func (m memo) encode() ([]byte, error) { return json.Marshal(m) }
+
+func decodeMemo(data []byte) (m memo, err error) {
+	err = json.Unmarshal(data, &m)
+	if m.Format > memoFormat {
+		return m, fault.Stopf("upgrade this reader", "the job's checkpoint has format %d, and this version of Baton reads up to %d", m.Format, memoFormat)
+	}
+	if err != nil {
+		return m, fault.Stopf(fault.Recopy, "the job's checkpoint is damaged: %w", err)
+	}
+	return m, nil
+}

@@ -1,0 +1,245 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/mysqlconn"
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/task"
+)
+
+// logStatus returns the log's file, its size, and the databases that it is limited to and leaves
+// out. It returns nil if there is no log.
+func logStatus(ctx context.Context, conn *mysqlconn.Conn) ([]string, error) {
+	query := "SHOW MASTER STATUS"
+	if version := conn.Version(); !version.MariaDB && version.AtLeast(8, 2, 0) {
+		query = "SHOW BINARY LOG STATUS"
+	}
+	rows, err := conn.Query(ctx, query)
+	if len(rows) == 0 {
+		return nil, err
+	}
+	return rows[0], nil
+}
+
+func fileHead(ctx context.Context, conn *mysqlconn.Conn) (offsets.Position, error) {
+	status, err := logStatus(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	if status == nil {
+		return nil, fault.Stopf("turn log_bin on again, and "+fault.Recopy, "the source keeps no binary log")
+	}
+	return offsets.ParseFilePosition(status[0] + ":" + status[1])
+}
+
+var gtidOwner = regexp.MustCompile(`#\d+`)
+
+// head returns a position of the same kind as like that covers all that any session may have seen.
+func head(ctx context.Context, conn *mysqlconn.Conn, like offsets.Position) (offsets.Position, error) {
+	switch like.(type) {
+	case offsets.MariaDBPosition:
+		row, err := conn.QueryRow(ctx, "SELECT @@GLOBAL.gtid_binlog_pos")
+		if err != nil {
+			return nil, err
+		}
+		return offsets.ParseMariaDBPosition(row[0])
+	case offsets.GTIDSet:
+		// A transaction is logged, and then visible, before it moves from owned to executed.
+		row, err := conn.QueryRow(ctx, "SELECT @@GLOBAL.gtid_owned, @@GLOBAL.gtid_executed, @@server_uuid")
+		if err != nil {
+			return nil, err
+		}
+		sets := strings.Split(gtidOwner.ReplaceAllString(row[0], ""), ",")
+		// Those of other servers are owned from their start, and may yet roll back.
+		sets = slices.DeleteFunc(sets, func(set string) bool { return !strings.Contains(set, row[2]) })
+		return offsets.ParseGTIDSet(strings.Trim(strings.Join(append(sets, row[1]), ","), ","))
+	default:
+		return fileHead(ctx, conn)
+	}
+}
+
+// committed returns MySQL's position. With GTIDs all of it is visible; without, its last transactions may not be yet.
+func committed(ctx context.Context, conn *mysqlconn.Conn) (offsets.Position, error) {
+	row, err := conn.QueryRow(ctx, "SELECT @@GLOBAL.gtid_mode, @@GLOBAL.gtid_executed")
+	switch {
+	case err != nil:
+		return nil, err
+	case row[0] == "ON":
+		return offsets.ParseGTIDSet(row[1])
+	default:
+		return fileHead(ctx, conn)
+	}
+}
+
+func beginSnapshot(ctx context.Context, conn *mysqlconn.Conn) error {
+	return conn.Run(ctx, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+}
+
+// mariaDBSnapshot begins a snapshot and returns its exact position, which MariaDB gives without a lock.
+func mariaDBSnapshot(ctx context.Context, conn *mysqlconn.Conn) (offsets.Position, error) {
+	if err := beginSnapshot(ctx, conn); err != nil {
+		return nil, err
+	}
+	status, err := conn.Query(ctx, "SHOW STATUS WHERE Variable_name IN ('Binlog_snapshot_file', 'Binlog_snapshot_position')")
+	if err != nil {
+		return nil, err
+	}
+	if len(status) != 2 {
+		return nil, fault.Stopf("turn log_bin on", "the source does not give its snapshot's position")
+	}
+	row, err := conn.QueryRow(ctx, fmt.Sprintf("SELECT IFNULL(BINLOG_GTID_POS(%s, %s), 'unknown')", mysqlconn.Literal(status[0][1]), status[1][1]))
+	if err != nil {
+		return nil, err
+	}
+	return offsets.ParseMariaDBPosition(row[0])
+}
+
+// whileLocked runs f when no write to the tables is under way. Writers wait for it, so it gives up
+// on the lock after a second, and leaves them alone for a while before it tries again.
+func whileLocked(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table, f func() error) error {
+	const attempts, rest = 3, 3 * time.Second
+	locks := make([]string, len(tables))
+	for i := range tables {
+		locks[i] = quoted(tables[i].Name) + " READ"
+	}
+	for attempt := 1; ; attempt++ {
+		// The short idle timeout frees the tables if this process freezes while it holds them.
+		err := conn.Run(ctx, "SET SESSION lock_wait_timeout = 1, wait_timeout = 2", "LOCK TABLES "+strings.Join(locks, ", "))
+		if err == nil {
+			if err := f(); err != nil {
+				return err
+			}
+			// This fails if the session, and so the lock, was lost meanwhile.
+			return conn.Run(ctx, "UNLOCK TABLES", "SET SESSION wait_timeout = 60")
+		}
+		if mysqlconn.Code(err) != gomysql.ER_LOCK_WAIT_TIMEOUT || attempt == attempts {
+			return fmt.Errorf("lock %s for a moment, which a long transaction on it prevents: %w", tables[0].Name, err)
+		}
+		if err := conn.Run(ctx, "SET SESSION wait_timeout = 60"); err != nil {
+			return err
+		}
+		if err := pause(ctx, rest); err != nil {
+			return err
+		}
+	}
+}
+
+func pause(ctx context.Context, length time.Duration) error {
+	select {
+	case <-time.After(length):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Pin implements source.Source. MySQL keeps its log by age alone, so there is only a position to fix.
+func (s *Source) Pin(ctx context.Context, id task.ID, tables []change.Table, admit func(context.Context) error) (offsets.Checkpoint, error) {
+	conn, err := s.connect(ctx, id)
+	if err != nil {
+		return offsets.Checkpoint{}, err
+	}
+	defer conn.Close()
+	if err := admit(ctx); err != nil {
+		return offsets.Checkpoint{}, err
+	}
+	start, err := pin(ctx, conn, tables)
+	if err != nil {
+		return start, fmt.Errorf("fix the start position on %s: %w", s.spec.From, err)
+	}
+	return start, nil
+}
+
+func pin(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) (start offsets.Checkpoint, err error) {
+	settings, err := readVariables(ctx, conn)
+	if err != nil {
+		return start, err
+	}
+	notes := memo{Format: memoFormat, LogsCascades: settings.logsCascades()}
+	if conn.Version().MariaDB {
+		if start.Position, err = mariaDBSnapshot(ctx, conn); err == nil {
+			err = conn.Run(ctx, "COMMIT")
+		}
+	} else {
+		start.Position, err = committed(ctx, conn)
+	}
+	if _, byFile := start.Position.(offsets.FilePosition); byFile && err == nil {
+		notes.Server = settings["server_uuid"]
+		err = awaitVisible(ctx, conn, settings, tables)
+	}
+	if err == nil {
+		err = awaitXA(ctx, conn)
+	}
+	if err == nil {
+		notes.Settled.Position, err = head(ctx, conn, start.Position)
+	}
+	if err != nil {
+		return start, err
+	}
+	// The log shows any later change to the tables, but not one since preflight.
+	if err := checkUnchanged(ctx, conn, tables); err != nil {
+		return start, err
+	}
+	start.Memo, err = notes.encode()
+	return start, err
+}
+
+// awaitVisible returns when the tables show every transaction that was in the log at the call. The
+// server counts a transaction without a GTID from when it is logged until it is visible, so a
+// moment with none is proof. A server that is too busy for that has each table locked in turn.
+func awaitVisible(ctx context.Context, conn *mysqlconn.Conn, settings variables, tables []change.Table) error {
+	for deadline := time.Now().Add(2 * time.Second); settings["gtid_mode"] == "OFF" && time.Now().Before(deadline); {
+		row, err := conn.QueryRow(ctx, "SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'")
+		if err != nil || row[1] == "0" {
+			return err
+		}
+		if err := pause(ctx, time.Millisecond); err != nil {
+			return err
+		}
+	}
+	for i := range tables {
+		if err := whileLocked(ctx, conn, tables[i:i+1], func() error { return nil }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// preparedXA lists the prepared XA transactions, if the user may see them.
+func preparedXA(ctx context.Context, conn *mysqlconn.Conn) (xids []string, visible bool, err error) {
+	rows, err := conn.Query(ctx, "XA RECOVER")
+	if code := mysqlconn.Code(err); denied(err) || code == gomysql.ER_XAER_RMERR {
+		return nil, false, nil
+	}
+	for _, row := range rows {
+		xids = append(xids, row[3])
+	}
+	return xids, true, err
+}
+
+// awaitXA waits for the transactions that are prepared now to end. Their rows lie before the start
+// position in the log, and no copy would see them yet.
+func awaitXA(ctx context.Context, conn *mysqlconn.Conn) error {
+	waiting, _, err := preparedXA(ctx, conn)
+	for err == nil && len(waiting) > 0 {
+		var still []string
+		if err = pause(ctx, 50*time.Millisecond); err == nil {
+			still, _, err = preparedXA(ctx, conn)
+		}
+		if err != nil {
+			return fmt.Errorf("wait for the prepared XA transactions %q to end: %w", waiting, err)
+		}
+		waiting = slices.DeleteFunc(waiting, func(xid string) bool { return !slices.Contains(still, xid) })
+	}
+	return err
+}

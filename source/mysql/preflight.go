@@ -1,0 +1,281 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/mysqlconn"
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/source"
+	"github.com/baton-cdc/baton/source/mysql/statement"
+	"github.com/baton-cdc/baton/task"
+)
+
+// shortRetention is the least that lets a job sit out a long weekend.
+const shortRetention = 72 * time.Hour
+
+type preflight struct {
+	*Source
+	source.Inspection
+	conn        *mysqlconn.Conn
+	mariaDB     bool
+	variables   variables
+	account     string // as GRANT names it
+	definitions map[change.Name]statement.Definition
+}
+
+// Inspect implements source.Source.
+func (s *Source) Inspect(ctx context.Context, id task.ID) (source.Inspection, error) {
+	conn, err := s.connect(ctx, id)
+	if err != nil {
+		return source.Inspection{}, err
+	}
+	defer conn.Close()
+	p := preflight{Source: s, conn: conn, mariaDB: conn.Version().MariaDB, definitions: map[change.Name]statement.Definition{}}
+	steps := []func(context.Context) error{p.identify, p.findTables, p.describeTables}
+	if s.spec.Mode != job.Snapshot {
+		steps = append(steps, p.findCascades, p.checkSettings, p.checkFilters, p.checkReplica, p.checkGrants, p.checkXA)
+	}
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return p.Inspection, fmt.Errorf("inspect %s: %w", s.spec.From, err)
+		}
+	}
+	return p.Inspection, nil
+}
+
+func (p *preflight) identify(ctx context.Context) (err error) {
+	if p.spec.Publication != "" {
+		p.Findings.Problemf("remove `publication` from the job", "the job names a publication, which only PostgreSQL has")
+	}
+	if p.Instance, err = p.conn.Instance(ctx); err != nil {
+		return err
+	}
+	if p.variables, err = readVariables(ctx, p.conn); err != nil {
+		return err
+	}
+	row, err := p.conn.QueryRow(ctx, "SELECT CURRENT_USER()")
+	if err == nil {
+		at := strings.LastIndexByte(row[0], '@')
+		p.account = mysqlconn.Literal(row[0][:at]) + "@" + mysqlconn.Literal(row[0][at+1:])
+	}
+	return err
+}
+
+func (p *preflight) grant(privilege, on string) string {
+	return fmt.Sprintf("GRANT %s ON %s TO %s", privilege, on, p.account)
+}
+
+func denied(err error) bool {
+	return slices.Contains([]uint16{
+		gomysql.ER_DBACCESS_DENIED_ERROR, gomysql.ER_TABLEACCESS_DENIED_ERROR,
+		gomysql.ER_COLUMNACCESS_DENIED_ERROR, gomysql.ER_SPECIFIC_ACCESS_DENIED_ERROR,
+	}, mysqlconn.Code(err))
+}
+
+// may reports whether the user has a privilege on the whole database, by trying a statement, with
+// a %s for the table, on one that does not exist.
+func (p *preflight) may(ctx context.Context, statement string) (bool, error) {
+	err := p.conn.Run(ctx, fmt.Sprintf(statement, mysqlconn.Ident("baton probe of privileges")))
+	if denied(err) || mysqlconn.Code(err) == gomysql.ER_NO_SUCH_TABLE {
+		return !denied(err), nil
+	}
+	return true, err
+}
+
+func (p *preflight) findTables(ctx context.Context) error {
+	rows, err := p.conn.Query(ctx, `SELECT TABLE_NAME, TABLE_TYPE, ENGINE FROM information_schema.TABLES
+		WHERE TABLE_SCHEMA = DATABASE() AND TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY TABLE_NAME`)
+	if err != nil {
+		return err
+	}
+	var all []change.Name
+	about := map[string][]string{}
+	for _, row := range rows {
+		all, about[row[0]] = append(all, change.Name{Schema: p.schema, Name: row[0]}), row
+	}
+	selected, unmatched := p.spec.Select(all)
+	grant := p.grant("SELECT", mysqlconn.Ident(p.schema)+".*")
+	for _, pattern := range unmatched {
+		p.Findings.Problemf("correct the pattern, or "+grant, "the pattern %s matches no table that the user can see in %s", pattern, p.schema)
+	}
+	if len(selected) == 0 && len(unmatched) == 0 {
+		p.Findings.Problemf("check the URL's database and the job's patterns, or "+grant, "the job selects no table in %s", p.schema)
+	}
+	for _, name := range selected {
+		switch kind, engine := about[name.Name][1], about[name.Name][2]; {
+		case kind == "SYSTEM VERSIONED":
+			p.Findings.Problemf("exclude the table", "%s is system-versioned, so its log mixes history with current rows", name)
+		case engine != "InnoDB":
+			p.Findings.Problemf("ALTER TABLE "+quoted(name)+" ENGINE=InnoDB, or exclude the table", "%s uses the engine %s, which gives no consistent snapshot", name, engine)
+		default:
+			p.Tables = append(p.Tables, change.Table{Name: name, Engine: change.MySQL})
+		}
+	}
+	seesAll, err := p.may(ctx, "SELECT 1 FROM %s")
+	if !seesAll && len(p.spec.Tables) == 0 {
+		p.Findings.Problemf(grant+", or list the job's tables", "the job is for every table of %s, but the user may not see them all", p.schema)
+	}
+	return err
+}
+
+func (p *preflight) describeTables(ctx context.Context) error {
+	columns, err := readColumns(ctx, p.conn, p.Tables)
+	if err != nil {
+		return err
+	}
+	var readable []change.Table
+	for _, table := range p.Tables {
+		definition, err := readDefinition(ctx, p.conn, table.Name)
+		if err == nil {
+			err = p.conn.Run(ctx, "SELECT * FROM "+quoted(table.Name)+" LIMIT 0")
+		}
+		table.Columns = columns[table.Name.Name]
+		switch {
+		case denied(err) || err == nil && len(table.Columns) != len(definition.Columns):
+			p.Findings.Problemf(p.grant("SELECT", quoted(table.Name)), "the user may not read all of %s", table.Name)
+		case err != nil:
+			return err
+		case p.checkColumns(&table):
+			define(&table, definition)
+			readable, p.definitions[p.variables.fold(table.Name)] = append(readable, table), definition
+		}
+	}
+	p.Tables = readable
+	return nil
+}
+
+func (p *preflight) checkColumns(table *change.Table) (fit bool) {
+	before := len(p.Findings)
+	for _, column := range table.Columns {
+		if typeOf(column.Native.Type).family == 0 {
+			p.Findings.Problemf("change the column's type (ALTER TABLE ... FORCE renews an old format), or exclude the table",
+				"%s.%s has the type %s, which Baton cannot read from the log", table.Name, column.Name, column.Native.Type)
+		}
+	}
+	return len(p.Findings) == before
+}
+
+func (p *preflight) set(variable, value string) string {
+	if p.mariaDB {
+		return fmt.Sprintf("SET GLOBAL %[1]s = %[2]s, and put %[1]s = %[2]s in the server's option file", variable, value)
+	}
+	return fmt.Sprintf("SET PERSIST %s = %s", variable, value)
+}
+
+func (p *preflight) checkSettings(context.Context) error {
+	if p.variables["log_bin"] != "ON" {
+		p.Findings.Problemf("put log_bin and a server_id in the server's option file, and restart it", "log_bin is OFF, so the server keeps no binary log")
+	}
+	for _, setting := range [][2]string{
+		{"binlog_format", "ROW"}, {"binlog_row_image", "FULL"}, {"binlog_row_metadata", "FULL"}, {"binlog_row_value_options", ""},
+	} {
+		if name, want := setting[0], setting[1]; p.variables[name] != want {
+			p.Findings.Problemf(p.set(name, "'"+want+"'")+"; then have the application reconnect", "%s is %s, and must be '%s'", name, p.variables[name], want)
+		}
+	}
+	seconds, _ := strconv.Atoi(p.variables["binlog_expire_logs_seconds"]) // 0 is for ever
+	if kept := time.Duration(seconds) * time.Second; 0 < kept && kept < shortRetention {
+		p.Findings.Advisef(p.set("binlog_expire_logs_seconds", "604800"),
+			"binlog_expire_logs_seconds is %d: a job whose copy or pause takes more than %v has to copy again", seconds, kept)
+	}
+	if !p.mariaDB && p.variables["gtid_mode"] != "ON" {
+		p.Findings.Advisef("turn gtid_mode ON before the job first starts", "gtid_mode is %s, so the job's position will hold on this server only", p.variables["gtid_mode"])
+	}
+	return nil
+}
+
+func (p *preflight) checkFilters(ctx context.Context) error {
+	status, err := logStatus(ctx, p.conn)
+	if denied(err) {
+		p.Findings.Problemf(p.grant("REPLICATION CLIENT", "*.*"), "the user may not see the binary log's position")
+		return nil
+	}
+	if err != nil || status == nil {
+		return err
+	}
+	only, never := strings.Split(status[2], ","), strings.Split(status[3], ",")
+	schemas := []string{p.schema}
+	for _, table := range p.Tables {
+		for _, reference := range table.References {
+			schemas = append(schemas, reference.Parent.Schema)
+		}
+	}
+	slices.Sort(schemas)
+	for _, schema := range slices.Compact(schemas) {
+		if status[2] != "" && !slices.Contains(only, schema) || status[2] == "" && slices.Contains(never, schema) {
+			p.Findings.Problemf("remove binlog_do_db and binlog_ignore_db from the server's option file, and restart it", "the server leaves %s out of its binary log", schema)
+		}
+	}
+	return nil
+}
+
+// checkReplica looks for changes that reach the server without reaching its log.
+func (p *preflight) checkReplica(ctx context.Context) error {
+	if p.variables["log_replica_updates"] == "ON" || p.variables["log_slave_updates"] == "ON" {
+		return nil
+	}
+	query := "SHOW REPLICA STATUS"
+	if p.mariaDB {
+		query = "SELECT 1 FROM DUAL WHERE @@gtid_slave_pos <> ''" +
+			" AND EXISTS (SELECT 1 FROM information_schema.GLOBAL_STATUS WHERE VARIABLE_NAME = 'SLAVES_RUNNING' AND VARIABLE_VALUE > 0)"
+	}
+	rows, err := p.conn.Query(ctx, query)
+	if len(rows) > 0 {
+		p.Findings.Problemf("put log_slave_updates in the server's option file and restart it, or read from its primary",
+			"the server is a replica that does not log what it replicates")
+	}
+	if denied(err) { // checkFilters has asked for the privilege
+		return nil
+	}
+	return err
+}
+
+func (p *preflight) checkGrants(ctx context.Context) error {
+	grants, err := p.conn.Query(ctx, "SHOW GRANTS")
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(grants, func(row []string) bool {
+		privileges, _, global := strings.Cut(row[0], " ON *.* TO ")
+		return global && (strings.Contains(privileges, "REPLICATION SLAVE") || strings.Contains(privileges, "ALL PRIVILEGES"))
+	}) {
+		p.Findings.Problemf(p.grant("REPLICATION SLAVE", "*.*"), "the user may not read the binary log")
+	}
+	if p.mariaDB {
+		return nil
+	}
+	why := ""
+	if p.variables["gtid_mode"] != "ON" {
+		why = "to fix the start position without GTIDs"
+	}
+	for _, table := range p.Tables {
+		if p.spec.Mode == job.Initial && (len(table.Key) == 0 || len(table.References) > 0) {
+			why = fmt.Sprintf("to copy %s, which has no key or a cascading foreign key", table.Name)
+		}
+	}
+	mayLock, err := p.may(ctx, "LOCK TABLES %s READ")
+	if !mayLock && why != "" {
+		p.Findings.Problemf(p.grant("SELECT, LOCK TABLES", mysqlconn.Ident(p.schema)+".*"), "the user may not lock tables, which Baton does for a moment %s", why)
+	}
+	return err
+}
+
+func (p *preflight) checkXA(ctx context.Context) error {
+	prepared, visible, err := preparedXA(ctx, p.conn)
+	switch {
+	case err == nil && !visible:
+		p.Findings.Advisef(p.grant("XA_RECOVER_ADMIN", "*.*")+", if the application uses XA",
+			"the user cannot see prepared XA transactions, so one that is open when the job first starts will stop it")
+	case len(prepared) > 0:
+		p.Findings.Advisef("commit or roll back what XA RECOVER lists", "the job will not start until the prepared XA transactions %q have ended", prepared)
+	}
+	return err
+}

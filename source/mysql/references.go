@@ -1,0 +1,113 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/mysqlconn"
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/source/mysql/statement"
+)
+
+// findCascades gives the tables their References, and refuses those that no sink could keep right.
+func (p *preflight) findCascades(ctx context.Context) error {
+	if p.variables.logsCascades() {
+		return nil
+	}
+	for i := range p.Tables {
+		table := &p.Tables[i]
+		for _, key := range p.definitions[p.variables.fold(table.Name)].ForeignKeys {
+			if !key.Cascades() {
+				continue
+			}
+			reference := change.Reference{
+				Name: key.Name, Columns: columnIndexes(table, key.Columns), Parent: key.Parent, ParentColumns: key.ParentColumns,
+				OnDelete: key.OnDelete, OnUpdate: key.OnUpdate,
+			}
+			for _, column := range reference.Columns {
+				reference.Matching = append(reference.Matching, matching(table.Columns[column]))
+			}
+			p.checkComputed(table, key)
+			if err := p.checkParent(ctx, table, &reference); err != nil {
+				return err
+			}
+			table.References = append(table.References, reference)
+		}
+	}
+	return nil
+}
+
+// plainCollation matches those that, on printable ASCII, ignore nothing but perhaps case and padding.
+var plainCollation = regexp.MustCompile(`^(latin1_swedish|(ascii|latin1|utf8|utf8mb3|utf8mb4)_(general|unicode|unicode_520|0900|uca1400))(_nopad)?(_a[is])?_c[is]$`)
+
+func matching(column change.Column) change.Matching {
+	collation := column.Native.Collation
+	if typeOf(column.Native.Type).family != texts {
+		return change.Matching{}
+	}
+	binary := strings.HasSuffix(collation, "_bin")
+	return change.Matching{
+		IgnoresPadding: !strings.Contains(collation, "_0900_") && !strings.Contains(collation, "_nopad_"),
+		IgnoresCase:    strings.HasSuffix(collation, "_ci"),
+		ASCIIOnly:      !binary,
+		Unknown:        !binary && !plainCollation.MatchString(collation),
+	}
+}
+
+// checkComputed refuses a generated column that a cascade would change. Only a virtual one can be such.
+func (p *preflight) checkComputed(table *change.Table, key statement.ForeignKey) {
+	if key.OnUpdate == "" && key.OnDelete == change.Follow || p.spec.To.Engine() == change.MySQL {
+		return
+	}
+	for _, column := range table.Columns {
+		if overlap(p.definitions[p.variables.fold(table.Name)].Columns[column.Name].Reads, key.Columns) {
+			p.Findings.Problemf("exclude the table", "%s.%s is computed from a column that the foreign key %s changes without logging it", table.Name, column.Name, key.Name)
+		}
+	}
+}
+
+func overlap(a, b []string) bool {
+	return slices.ContainsFunc(a, func(x string) bool {
+		return slices.ContainsFunc(b, func(y string) bool { return strings.EqualFold(x, y) })
+	})
+}
+
+// checkParent refuses a parent that can lose its keys by a cascade of its own, unless the sink has its rows.
+func (p *preflight) checkParent(ctx context.Context, child *change.Table, reference *change.Reference) error {
+	folded := p.variables.fold(reference.Parent)
+	definition, inJob := p.definitions[folded]
+	var parent *change.Table
+	if inJob {
+		parent = &p.Tables[slices.IndexFunc(p.Tables, func(t change.Table) bool { return p.variables.fold(t.Name) == folded })]
+		reference.Parent = parent.Name
+	} else {
+		var err error
+		switch definition, err = readDefinition(ctx, p.conn, reference.Parent); {
+		case denied(err):
+			p.Findings.Problemf(p.grant("SELECT", quoted(reference.Parent)), "changes to %s cascade to %s, but the user may not see its definition", reference.Parent, child.Name)
+		case err != nil && mysqlconn.Code(err) != gomysql.ER_NO_SUCH_TABLE:
+			return err
+		}
+	}
+	for _, key := range definition.ForeignKeys {
+		deletes := key.OnDelete == change.Follow && reference.OnDelete != ""
+		updates := (key.OnUpdate != "" || key.OnDelete == change.SetNull) && reference.OnUpdate != "" && overlap(key.Columns, reference.ParentColumns)
+		chain := fmt.Sprintf("changes to %s cascade through %s to %s, and the log shows none of that", key.Parent, reference.Parent, child.Name)
+		switch {
+		case !deletes && !updates:
+		case !inJob:
+			p.Findings.Problemf(fmt.Sprintf("add %s to the job, or exclude %s", reference.Parent, child.Name), "%s; the table in between is not in the job", chain)
+		case p.spec.Mode == job.Latest:
+			p.Findings.Problemf("use mode `initial`, or exclude "+child.Name.String(), "%s; in mode `latest` the sink lacks the rows in between", chain)
+		case len(parent.Key) == 0:
+			p.Findings.Problemf(fmt.Sprintf("give %s a primary key, or exclude %s", reference.Parent, child.Name), "%s; the table in between has no key", chain)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,271 @@
+package mysql
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/mysqlconn"
+	"github.com/baton-cdc/baton/source/mysql/binlog"
+)
+
+// decoder knows the tables that matter to the job, and how the log stores their rows.
+type decoder struct {
+	watched  map[change.Name]*watched // by folded name
+	byName   map[string]*watched      // by the bytes of a table map; nil for a table that does not matter
+	mapped   map[uint64]*watched      // by the ids that the transaction has given out
+	fold     func(change.Name) change.Name
+	charsets charsets
+
+	before, after, oldKey, newKey, packed change.Row
+	scratch                               []byte
+}
+
+// watched is a table of the job, or another one whose changes cascade to such a table.
+type watched struct {
+	name     change.Name
+	index    int           // in the job's tables
+	table    *change.Table // nil outside the job
+	codecs   []codec
+	children []child
+
+	description []byte // of the table map that fields are for
+	fields      []field
+}
+
+// child is a foreign key to a watched table.
+type child struct {
+	table, number int
+	reference     *change.Reference
+	codecs        []codec // of the child table
+	columns       []int   // where the parent's rows have the referenced values
+}
+
+// field is a column as the log has it.
+type field struct {
+	binlog.Cell
+	codec  *codec // nil if its values are not needed
+	labels [][]byte
+}
+
+func (d *decoder) watch(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table, settings variables) error {
+	*d = decoder{watched: map[change.Name]*watched{}, byName: map[string]*watched{}, mapped: map[uint64]*watched{}, fold: settings.fold, charsets: charsets{}}
+	find := func(name change.Name) *watched {
+		if d.watched[d.fold(name)] == nil {
+			d.watched[d.fold(name)] = &watched{name: name}
+		}
+		return d.watched[d.fold(name)]
+	}
+	for i := range tables {
+		codecs, err := d.charsets.codecs(ctx, conn, &tables[i])
+		if err != nil {
+			return err
+		}
+		w := find(tables[i].Name)
+		w.index, w.table, w.codecs = i, &tables[i], codecs
+		for number := range tables[i].References {
+			reference := &tables[i].References[number]
+			parent := find(reference.Parent)
+			parent.children = append(parent.children, child{table: i, number: number, reference: reference, codecs: codecs})
+		}
+	}
+	return nil
+}
+
+// release lets go of buffers that an outsized row has blown up.
+func (d *decoder) release() {
+	d.before, d.after, d.scratch = reusable(d.before), reusable(d.after), reusable(d.scratch)
+}
+
+func (d *decoder) mapTable(reader *binlog.Reader, event binlog.Event, mariaDB bool) error {
+	const rememberedNames = 100_000
+	schema, name, description := event.Table()
+	d.scratch = append(append(append(d.scratch[:0], schema...), 0), name...)
+	w, known := d.byName[string(d.scratch)]
+	if !known {
+		if len(d.byName) >= rememberedNames {
+			clear(d.byName)
+		}
+		w = d.watched[d.fold(change.Name{Schema: string(schema), Name: string(name)})]
+		d.byName[string(d.scratch)] = w
+	}
+	d.mapped[event.TableID()] = w
+	if w == nil || bytes.Equal(w.description, description) {
+		return nil
+	}
+	cells, err := reader.Cells(event, mariaDB)
+	if err != nil {
+		return err
+	}
+	w.description, w.fields = bytes.Clone(description), make([]field, len(cells))
+	for i, cell := range cells {
+		w.fields[i].Cell = cell
+	}
+	if w.table != nil {
+		return w.bindColumns(mariaDB)
+	}
+	return w.bindReferenced()
+}
+
+func (f *field) bind(to *codec) bool {
+	if !to.accepts(&f.Cell) {
+		return false
+	}
+	f.codec, f.labels = to, to.labels(&f.Cell)
+	return true
+}
+
+// bindColumns checks that the log's columns are the job's.
+func (w *watched) bindColumns(mariaDB bool) error {
+	fits := len(w.fields) >= len(w.codecs)
+	for i := range w.fields {
+		if f := &w.fields[i]; i < len(w.codecs) {
+			fits = fits && f.bind(&w.codecs[i]) && (f.Name == "" || strings.EqualFold(f.Name, w.codecs[i].column.Name))
+		} else { // MariaDB logs the hidden hash behind a long unique key
+			fits = fits && mariaDB && strings.HasPrefix(f.Name, "DB_ROW_HASH_")
+		}
+	}
+	for i := range w.children {
+		w.children[i].columns = columnIndexes(w.table, w.children[i].reference.ParentColumns)
+	}
+	if !fits {
+		return fault.Stopf(fault.Recopy, "the log has rows of %s with other columns than the job started with", w.name)
+	}
+	return nil
+}
+
+// bindReferenced finds the referenced columns of a table outside the job, whatever DDL has done to
+// the others. They have the types of the columns that refer to them.
+func (w *watched) bindReferenced() error {
+	for i := range w.children {
+		c := &w.children[i]
+		c.columns = nil
+		for n, name := range c.reference.ParentColumns {
+			column := slices.IndexFunc(w.fields, func(f field) bool { return strings.EqualFold(f.Name, name) })
+			if column < 0 {
+				return fault.Stopf("keep binlog_row_metadata=FULL, and "+fault.Recopy,
+					"the log has no column %s in %s, whose changes cascade through the foreign key %s", name, w.name, c.reference.Name)
+			}
+			f := &w.fields[column]
+			f.codec = &c.codecs[c.reference.Columns[n]]
+			f.labels, c.columns = f.codec.labels(&f.Cell), append(c.columns, column)
+		}
+	}
+	return nil
+}
+
+func (s *stream) rows(event binlog.Event) error {
+	if s.txn.skipsRows() {
+		return nil
+	}
+	w, mapped := s.mapped[event.TableID()]
+	if !mapped || !s.txn.open {
+		return fmt.Errorf("%w: the rows before %s are of no table or transaction", binlog.ErrMalformed, s.at)
+	}
+	if w == nil || w.table == nil && event.Op() == change.Insert {
+		return nil
+	}
+	rows, err := event.Rows()
+	if err != nil {
+		return fmt.Errorf("%w: %w", binlog.ErrMalformed, err)
+	}
+	if !rows.Whole {
+		return fault.Stopf("have every session keep binlog_row_image=FULL and binlog_row_value_options='', and "+fault.Recopy,
+			"a session logged only part of a row of %s, at %s", w.name, s.txn.start)
+	}
+	for images := rows.Images; len(images) > 0; {
+		c := change.Change{Table: w.index, Op: rows.Op}
+		if c.Op != change.Insert {
+			s.before, images, err = s.image(w, s.before, images)
+			c.Old = s.before
+		}
+		if c.Op != change.Delete && err == nil {
+			s.after, images, err = s.image(w, s.after, images)
+			c.New = s.after
+		}
+		if err == nil && w.table != nil {
+			err = s.add(w.trimmed(c))
+		}
+		if err == nil && rows.ForeignKeyChecks && c.Op != change.Insert {
+			err = s.cascade(w, c)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// trimmed leaves out the old row of an update that keeps its key.
+func (w *watched) trimmed(c change.Change) change.Change {
+	if c.Op == change.Update && len(w.table.Key) > 0 &&
+		!slices.ContainsFunc(w.table.Key, func(column int) bool { return !bytes.Equal(c.Old.At(column).Data, c.New.At(column).Data) }) {
+		c.Old = nil
+	}
+	return c
+}
+
+// image decodes one row image into row. Outside the job, the values that are not needed are NULL.
+func (d *decoder) image(w *watched, row change.Row, data []byte) (_ change.Row, rest []byte, err error) {
+	var bad unreadable
+	row, rest = row[:0], data[(len(w.fields)+7)/8:]
+	for i := range w.fields {
+		f, null := &w.fields[i], binlog.Bit(data, i)
+		var value []byte
+		if !null {
+			if value, rest, err = f.Split(rest); err != nil {
+				return row, nil, fault.Stopf("upgrade Baton", "column %d of %s cannot be read: %w", i+1, w.name, err)
+			}
+		}
+		switch {
+		case f.codec != nil && !null:
+			value, err = f.codec.fromLog(&f.Cell, f.labels, value, &d.scratch)
+			bad.note(f.codec, err)
+			row = row.Append(value)
+		case f.codec != nil || w.table == nil:
+			row = row.AppendNull()
+		}
+	}
+	if bad.cause == nil {
+		return row, rest, nil
+	}
+	if w.table == nil {
+		return row, nil, bad.stop(&change.Table{Name: w.name}, row)
+	}
+	return row, nil, bad.stop(w.table, row)
+}
+
+// cascade adds what InnoDB did, without logging it, to the children of a deleted or updated row.
+func (s *stream) cascade(w *watched, c change.Change) error {
+	for i := range w.children {
+		child := &w.children[i]
+		var hadNull bool
+		s.oldKey, hadNull = child.appendKey(s.oldKey[:0], c.Old)
+		cause, action := change.Cause{Table: child.table, Reference: child.number, Old: s.oldKey}, child.reference.OnDelete
+		if c.Op == change.Update {
+			s.newKey, _ = child.appendKey(s.newKey[:0], c.New)
+			cause.New, action = s.newKey, child.reference.OnUpdate
+		}
+		if action == "" || hadNull || bytes.Equal(cause.Old, cause.New) {
+			continue
+		}
+		packed := cause.Change(s.packed)
+		s.packed = packed.Old
+		if err := s.add(packed); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *child) appendKey(dst, parent change.Row) (key change.Row, hasNull bool) {
+	for _, column := range c.columns {
+		value := parent.At(column)
+		dst, hasNull = dst.AppendValue(value), hasNull || value.State == change.Null
+	}
+	return dst, hasNull
+}

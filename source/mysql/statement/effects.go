@@ -1,0 +1,230 @@
+package statement
+
+import (
+	"slices"
+
+	"github.com/baton-cdc/baton/change"
+)
+
+// Kind is what a statement does to a table.
+type Kind uint8
+
+// The kinds of Effect. Statements that leave a table's rows, columns and keys alone have none.
+const (
+	Write          Kind = iota + 1 // changes rows, in statement format
+	Truncate                       // removes all rows
+	ReplaceRows                    // removes or brings in some rows without logging them, as with partitions
+	Redefine                       // changes columns or the primary key, or does something unknown
+	Rename                         // gives the table another name, or its name to another table
+	Drop                           // drops the table, or with an empty name the whole schema
+	DropIndex                      // drops or renames the index called Object
+	DropConstraint                 // drops the foreign key or other constraint called Object
+	AddCascade                     // adds a foreign key that changes the table's rows
+)
+
+// Effect is one thing that a statement does to one table.
+type Effect struct {
+	Table  change.Name
+	Kind   Kind
+	Object string
+}
+
+// Statement is what a logged statement means for replication.
+type Statement struct {
+	Effects []Effect
+	// Opaque is set for a call of a stored function, which may have written to any table.
+	Opaque bool
+	// Savepoint and RollbackTo name the savepoint that it sets or returns to.
+	Savepoint, RollbackTo string
+}
+
+type reader struct {
+	Statement
+	schema string
+}
+
+// Read interprets a statement that a server has executed with schema as its default.
+func Read(sql, schema string, mode Mode) Statement {
+	r, ts := reader{schema: schema}, scan(sql, mode)
+	if ts.take("SET STATEMENT") {
+		ts.past("FOR")
+	}
+	ts.take("ANALYZE FORMAT = JSON", "ANALYZE") // MariaDB's, which runs what follows
+	if ts.take("WITH") {
+		ts.until("UPDATE", "DELETE", "SELECT")
+	}
+	switch {
+	case ts.take("SAVEPOINT"):
+		r.Savepoint = ts.name()
+	case ts.take("ROLLBACK TO SAVEPOINT", "ROLLBACK TO"):
+		r.RollbackTo = ts.name()
+	case ts.take("SELECT", "DO", "CALL"):
+		r.Opaque = true
+	case ts.take("TRUNCATE TABLE", "TRUNCATE"):
+		r.add(r.table(&ts), Truncate, "")
+	case ts.take("ALTER"):
+		r.alter(ts)
+	case ts.take("DROP"):
+		r.drop(ts)
+	case ts.take("RENAME TABLE", "RENAME TABLES"):
+		r.rename(ts)
+	case ts.take("CREATE OR REPLACE"):
+		r.replace(ts)
+	default:
+		r.write(ts)
+	}
+	return r.Statement
+}
+
+func (r *reader) add(table change.Name, kind Kind, object string) {
+	if effect := (Effect{table, kind, object}); !slices.Contains(r.Effects, effect) {
+		r.Effects = append(r.Effects, effect)
+	}
+}
+
+func (r *reader) table(ts *tokens) change.Name {
+	ts.take("IF EXISTS")
+	ts.take(".")
+	first := ts.name()
+	if !ts.starts(". *") && ts.take(".") {
+		return change.Name{Schema: first, Name: ts.name()}
+	}
+	return change.Name{Schema: r.schema, Name: first}
+}
+
+func (r *reader) write(ts tokens) {
+	modifiers := []string{"LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE", "INTO", "HISTORY FROM"}
+	switch {
+	case ts.take("INSERT", "REPLACE"):
+		ts.skip(modifiers...)
+		r.add(r.table(&ts), Write, "")
+	case ts.take("LOAD DATA", "LOAD XML"):
+		ts.past("TABLE")
+		r.add(r.table(&ts), Write, "")
+	case ts.take("UPDATE"):
+		ts.skip(modifiers...)
+		r.joined(ts.until("SET"))
+	case ts.take("DELETE"):
+		ts.skip(modifiers...)
+		ts.past("FROM")
+		r.joined(ts.until("WHERE", "ORDER BY", "RETURNING"))
+	}
+}
+
+// joined takes every table of a join as written: only the server could tell which of them are.
+func (r *reader) joined(ts tokens) {
+	for len(ts) > 0 {
+		if ts.starts("(") {
+			if inner := ts.group(); !inner.starts("SELECT", "WITH") {
+				r.joined(inner)
+			}
+		} else if ts[0].isName() {
+			r.add(r.table(&ts), Write, "")
+		}
+		ts.past(",", "JOIN", "STRAIGHT_JOIN", "USING")
+	}
+}
+
+func (r *reader) drop(ts tokens) {
+	switch {
+	case ts.take("TABLE", "TABLES"):
+		for _, item := range ts.list() {
+			r.add(r.table(&item), Drop, "")
+		}
+	case ts.take("DATABASE", "SCHEMA"):
+		ts.take("IF EXISTS")
+		r.add(change.Name{Schema: ts.name()}, Drop, "")
+	case ts.take("INDEX IF EXISTS", "INDEX"):
+		index := ts.name()
+		ts.past("ON")
+		r.add(r.table(&ts), DropIndex, index)
+	}
+}
+
+// replace reads MariaDB's CREATE OR REPLACE, which drops first.
+func (r *reader) replace(ts tokens) {
+	if ts.take("SEQUENCE") {
+		r.add(r.table(&ts), Drop, "")
+	}
+	ts.take("UNIQUE", "FULLTEXT", "SPATIAL", "VECTOR")
+	if ts.starts("TABLE") {
+		ts = ts.until("(", "LIKE", "AS", "SELECT", ",")
+	}
+	r.drop(ts)
+}
+
+func (r *reader) rename(ts tokens) {
+	for _, item := range ts.list() {
+		r.add(r.table(&item), Rename, "")
+		item.past("TO")
+		r.add(r.table(&item), Rename, "")
+	}
+}
+
+func (r *reader) alter(ts tokens) {
+	ts.take("ONLINE")
+	dropsDuplicates := ts.take("IGNORE")
+	ts.take("ONLINE")
+	if !ts.take("TABLE") {
+		return
+	}
+	table := r.table(&ts)
+	if ts.take("WAIT") {
+		ts.name()
+	}
+	ts.take("NOWAIT")
+	if dropsDuplicates {
+		r.add(table, ReplaceRows, "")
+	}
+	for _, clause := range ts.list() {
+		if clause.starts(listsPartitions...) {
+			return
+		}
+		r.alterClause(table, clause)
+	}
+}
+
+// These clauses keep rows, columns and keys. Those that list partitions come last, and have commas of their own.
+var (
+	listsPartitions = []string{
+		"REORGANIZE PARTITION", "REBUILD PARTITION", "ANALYZE PARTITION", "OPTIMIZE PARTITION", "CHECK PARTITION", "REPAIR PARTITION",
+	}
+	harmless = []string{
+		"ADD INDEX", "ADD KEY", "ADD UNIQUE", "ADD FULLTEXT", "ADD SPATIAL", "ADD VECTOR INDEX", "ADD VECTOR KEY", "ADD CHECK", "DROP CHECK",
+		"ALTER", // a default, or the visibility of a column or index, or the enforcement of a check
+		"ALGORITHM", "LOCK", "FORCE", "ENABLE KEYS", "DISABLE KEYS", "WITH VALIDATION", "WITHOUT VALIDATION",
+		"ADD PARTITION", "COALESCE PARTITION", "PARTITION BY", "REMOVE PARTITIONING",
+		"ENGINE", "AUTO_INCREMENT", "COMMENT", "ROW_FORMAT", "KEY_BLOCK_SIZE", "COMPRESSION", "ENCRYPTION", "TABLESPACE",
+		"DEFAULT", "CHARACTER SET", "CHARSET", "COLLATE", "STATS_PERSISTENT", "STATS_AUTO_RECALC", "STATS_SAMPLE_PAGES",
+		"AUTOEXTEND_SIZE", "MAX_ROWS", "MIN_ROWS", "AVG_ROW_LENGTH", "PACK_KEYS", "CHECKSUM", "PAGE_COMPRESSED", "ENCRYPTED",
+	}
+)
+
+func (r *reader) alterClause(table change.Name, ts tokens) {
+	switch {
+	case ts.has("PRIMARY KEY", "SYSTEM VERSIONING") || ts.has("ENGINE") && !ts.has("ENGINE = InnoDB", "ENGINE InnoDB") && !ts.starts("ADD", "ALTER"):
+		r.add(table, Redefine, "")
+	case ts.starts("ADD CONSTRAINT", "ADD FOREIGN KEY"):
+		if key := r.foreignKey(ts); key.Cascades() {
+			r.add(table, AddCascade, "")
+		}
+	case len(ts) == 0 || ts.starts(harmless...):
+	case ts.take("DROP INDEX", "DROP KEY", "RENAME INDEX", "RENAME KEY"):
+		ts.take("IF EXISTS")
+		r.add(table, DropIndex, ts.name())
+	case ts.take("DROP FOREIGN KEY", "DROP CONSTRAINT"):
+		ts.take("IF EXISTS")
+		r.add(table, DropConstraint, ts.name())
+	case !ts.starts("RENAME COLUMN") && ts.take("RENAME TO", "RENAME AS", "RENAME"):
+		r.add(table, Rename, "")
+		r.add(r.table(&ts), Rename, "")
+	case ts.starts("EXCHANGE PARTITION", "CONVERT TABLE", "CONVERT PARTITION"):
+		r.add(table, ReplaceRows, "")
+		ts.past("TABLE")
+		r.add(r.table(&ts), ReplaceRows, "")
+	case ts.starts("DROP PARTITION", "TRUNCATE PARTITION", "DISCARD", "IMPORT"):
+		r.add(table, ReplaceRows, "")
+	default:
+		r.add(table, Redefine, "")
+	}
+}
