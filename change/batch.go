@@ -31,6 +31,8 @@ type Batch struct {
 	// Replay means that the sink may already hold later versions of these rows, or lack the earlier
 	// ones. Otherwise a Delete, Update or Move that finds no row shows that the sink has diverged.
 	Replay bool
+	// Cascades are to be carried out in order, after the deltas. Only a sink that says it can is given any.
+	Cascades []Cause
 }
 
 // Delta is the net effect on one table. To apply it: empty the table if Truncate is set; read the

@@ -30,6 +30,12 @@ func (p Pair) Inspect(ctx context.Context, id task.ID) Preflight {
 			result.Errors = append(result.Errors, err)
 		}
 	}
+	for _, table := range from.Tables {
+		if len(table.References) > 0 && !p.Sink.Traits().Cascades {
+			result.Findings.Problemf("exclude the table, or have the application change its rows itself",
+				"the foreign key %s changes rows of %s without logging them, and this kind of sink cannot do the same", table.References[0].Name, table.Name)
+		}
+	}
 	if from.Instance != "" && from.Instance == to.Instance {
 		// What the sink found is then only about the source's own tables.
 		result.Findings.Problemf("point `to` at another database", "source and sink are the same database")

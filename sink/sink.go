@@ -39,6 +39,8 @@ type Traits struct {
 	AlwaysReplay bool
 	// CommitInterval is the least time between commits, unless a batch is full or someone waits.
 	CommitInterval time.Duration
+	// Cascades is for a sink that carries out a batch's Cascades.
+	Cascades bool
 }
 
 // Inspection is the result of preflight.

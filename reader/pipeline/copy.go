@@ -57,8 +57,9 @@ func (s *stream) surveySplits(ctx context.Context) (task.CopyOrder, error) {
 		order.DoneRows += split.Rows
 		s.state.Mapped += split.Mapped
 		if split.Exact {
-			name := split.Ranges[0].Table.Name
-			s.state.Cuts[slices.IndexFunc(s.state.Tables, func(t change.Table) bool { return t.Name == name })] = split.Cut
+			for _, keys := range split.Ranges {
+				s.state.Cuts[slices.IndexFunc(s.state.Tables, func(t change.Table) bool { return t.Name == keys.Table.Name })] = split.Cut
+			}
 		}
 	}
 	return order, nil

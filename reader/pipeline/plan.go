@@ -67,7 +67,7 @@ func (p *Pipeline) divide(ctx context.Context, found engine.Preflight) ([]splitS
 	}
 	whole := make([]bool, len(found.Tables))
 	for i, table := range found.Tables {
-		whole[i] = mode == job.Snapshot || len(table.Key) == 0 || i < len(found.Whole) && found.Whole[i]
+		whole[i] = mode == job.Snapshot || len(table.Key) == 0 || len(table.References) > 0 || i < len(found.Whole) && found.Whole[i]
 	}
 	size, err := splitBytes()
 	if err != nil {
@@ -86,7 +86,14 @@ func (p *Pipeline) divide(ctx context.Context, found engine.Preflight) ([]splitS
 		return []splitState{all}, nil
 	}
 	var splits []splitState
+	// Cascades cannot be replayed over a copy, so the tables that one can pass through share a cut.
+	groups, splitOfGroup := change.CascadeGroups(found.Tables), map[int]int{}
 	for i, ranges := range byTable {
+		if at, begun := splitOfGroup[groups[i]]; begun && groups[i] != 0 {
+			splits[at].Ranges = append(splits[at].Ranges, ranges...)
+			continue
+		}
+		splitOfGroup[groups[i]] = len(splits)
 		for n, keys := range ranges {
 			splits = append(splits, splitState{
 				versioned: currentFormat,

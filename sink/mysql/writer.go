@@ -79,7 +79,7 @@ func (w *writer) Apply(ctx context.Context, batch *change.Batch) error {
 			return fmt.Errorf("write table %s: %w", target.source.Name, err)
 		}
 	}
-	return nil
+	return w.cascade(ctx, batch.Cascades)
 }
 
 func (w *writer) Commit(ctx context.Context, entry sink.Entry) error {

@@ -60,7 +60,7 @@ func (w *writer) Apply(ctx context.Context, batch *change.Batch) error {
 		}
 	}
 	w.encoder.reset()
-	return nil
+	return w.cascade(ctx, batch.Cascades)
 }
 
 // refuseNewReactions notices triggers and foreign keys that were added since Use.

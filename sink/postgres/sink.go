@@ -24,7 +24,7 @@ func New(spec *job.Spec) *Sink {
 }
 
 // Traits implements sink.Sink.
-func (*Sink) Traits() sink.Traits { return sink.Traits{} }
+func (*Sink) Traits() sink.Traits { return sink.Traits{Cascades: true} }
 
 // writerSettings makes commits durable, and keeps the user's triggers and foreign keys from firing
 // if the role may. Use makes sure that there are none if it may not.

@@ -48,7 +48,7 @@ func (s *Source) Divide(ctx context.Context, id task.ID, tables []change.Table, 
 				return nil, fmt.Errorf("divide %s: %w", tables[i].Name, err)
 			}
 		}
-		ranges[i] = d.ranges()
+		ranges[i] = change.Ranges(tables[i], d.bounds, uint64(max(d.rows, d.step*int64(len(d.bounds)))))
 	}
 	return ranges, nil
 }
@@ -115,16 +115,6 @@ func (d *divider) divideByValue(ctx context.Context, column string) error {
 		d.bounds = append(d.bounds, change.Row(nil).AppendString(at.String()))
 	}
 	return nil
-}
-
-func (d *divider) ranges() []change.Range {
-	edges := slices.Concat([]change.Row{nil}, d.bounds, []change.Row{nil})
-	ranges := make([]change.Range, len(edges)-1)
-	rows := max(d.rows, d.step*int64(len(d.bounds)))
-	for i := range ranges {
-		ranges[i] = change.Range{Table: *d.table, Lower: edges[i], Upper: edges[i+1], EstimatedRows: uint64(rows) / uint64(len(ranges))}
-	}
-	return ranges
 }
 
 // compareKey compares the leading columns of the key with a bound, the last of them by final. It

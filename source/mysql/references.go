@@ -33,7 +33,10 @@ func (p *preflight) findCascades(ctx context.Context) error {
 			for _, column := range reference.Columns {
 				reference.Matching = append(reference.Matching, matching(table.Columns[column]))
 			}
-			p.checkComputed(table, key)
+			if p.spec.To.Engine() != change.MySQL {
+				p.checkComputed(table, key)
+				p.checkCollations(table, &reference)
+			}
 			if err := p.checkParent(ctx, table, &reference); err != nil {
 				return err
 			}
@@ -53,6 +56,7 @@ func matching(column change.Column) change.Matching {
 	}
 	binary := strings.HasSuffix(collation, "_bin")
 	return change.Matching{
+		Text: true,
 		IgnoresPadding: !strings.Contains(collation, "_0900_") && !strings.Contains(collation, "_nopad_"),
 		IgnoresCase:    strings.HasSuffix(collation, "_ci"),
 		ASCIIOnly:      !binary,
@@ -62,12 +66,26 @@ func matching(column change.Column) change.Matching {
 
 // checkComputed refuses a generated column that a cascade would change. Only a virtual one can be such.
 func (p *preflight) checkComputed(table *change.Table, key statement.ForeignKey) {
-	if key.OnUpdate == "" && key.OnDelete == change.Follow || p.spec.To.Engine() == change.MySQL {
+	if key.OnUpdate == "" && key.OnDelete == change.Follow {
 		return
 	}
 	for _, column := range table.Columns {
 		if overlap(p.definitions[p.variables.fold(table.Name)].Columns[column.Name].Reads, key.Columns) {
 			p.Findings.Problemf("exclude the table", "%s.%s is computed from a column that the foreign key %s changes without logging it", table.Name, column.Name, key.Name)
+		}
+	}
+}
+
+// checkCollations is for a sink that can only imitate the collation by which a child finds its parent.
+func (p *preflight) checkCollations(table *change.Table, reference *change.Reference) {
+	const fix = "give the foreign key's columns a _bin collation, or exclude the table"
+	for i, matching := range reference.Matching {
+		column := table.Columns[reference.Columns[i]]
+		cascades := fmt.Sprintf("changes cascade to %s by comparing %s under %s", table.Name, column.Name, column.Native.Collation)
+		if matching.Unknown {
+			p.Findings.Problemf(fix, "%s, which the sink cannot imitate", cascades)
+		} else if matching.ASCIIOnly {
+			p.Findings.Advisef(fix, "%s; a cascade will stop the job if the column holds more than printable ASCII", cascades)
 		}
 	}
 }
@@ -83,9 +101,17 @@ func (p *preflight) checkParent(ctx context.Context, child *change.Table, refere
 	folded := p.variables.fold(reference.Parent)
 	definition, inJob := p.definitions[folded]
 	var parent *change.Table
+	names := reference.ParentColumns
 	if inJob {
 		parent = &p.Tables[slices.IndexFunc(p.Tables, func(t change.Table) bool { return p.variables.fold(t.Name) == folded })]
-		reference.Parent = parent.Name
+		reference.Parent, reference.ParentColumns = parent.Name, nil
+		for _, column := range columnIndexes(parent, names) {
+			if column < 0 {
+				p.Findings.Problemf("drop the foreign key "+reference.Name, "%s refers to a column that %s does not have", child.Name, parent.Name)
+				return nil
+			}
+			reference.ParentColumns = append(reference.ParentColumns, parent.Columns[column].Name)
+		}
 	} else {
 		var err error
 		switch definition, err = readDefinition(ctx, p.conn, reference.Parent); {
