@@ -28,7 +28,7 @@ const (
 
 // Matching describes a collation to a sink that lacks it. The zero value is for a column that has none.
 type Matching struct {
-	Text bool `json:"text,omitempty"`
+	Text           bool `json:"text,omitempty"`
 	IgnoresPadding bool `json:"ignores_padding,omitempty"` // trailing spaces
 	IgnoresCase    bool `json:"ignores_case,omitempty"`
 	// ASCIIOnly means that the above tells the whole truth only for printable ASCII; Unknown, not even for that.

@@ -13,6 +13,7 @@ import (
 	mysink "github.com/baton-cdc/baton/sink/mysql"
 	pgsink "github.com/baton-cdc/baton/sink/postgres"
 	"github.com/baton-cdc/baton/source"
+	mysource "github.com/baton-cdc/baton/source/mysql"
 	pgsource "github.com/baton-cdc/baton/source/postgres"
 	"github.com/baton-cdc/baton/task"
 )
@@ -26,8 +27,11 @@ type Pair struct {
 // Open returns the ends of a job without connecting to them. The journal may be nil for Check.
 func Open(spec *job.Spec, _ task.Journal) Pair {
 	var pair Pair
-	if spec.From.Engine() == change.Postgres {
+	switch spec.From.Engine() {
+	case change.Postgres:
 		pair.Source = pgsource.New(spec)
+	case change.MySQL:
+		pair.Source = mysource.New(spec)
 	}
 	switch spec.To.Engine() {
 	case change.Postgres:

@@ -18,13 +18,14 @@ type applier struct {
 	*stream
 	queue      *queue
 	folder     *change.Folder
-	open       bool // the sink's transaction holds part of a source transaction
+	groups     []int // of the tables, for cascades
+	open       bool  // the sink's transaction holds part of a source transaction
 	lastCommit time.Time
 	waiting    []*syncRequest
 }
 
 func (s *stream) apply(ctx context.Context, changes *queue) error {
-	a := applier{stream: s, queue: changes, folder: change.NewFolder(s.state.Tables), lastCommit: time.Now()}
+	a := applier{stream: s, queue: changes, folder: change.NewFolder(s.state.Tables), groups: change.CascadeGroups(s.state.Tables), lastCommit: time.Now()}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -82,10 +83,14 @@ func (a *applier) writeBatch(ctx context.Context) error {
 	changes, next := a.queue.take()
 	if changes.Len() > 0 {
 		a.open = true
-		if err := a.write(ctx, a.writer, a.folder.Fold(changes.All(), a.alwaysReplays() || a.checkpoint.Replaying())); err != nil {
-			return err
+		for run, cascades := range changes.Folds(a.groups) {
+			batch := a.folder.Fold(run, a.alwaysReplays() || a.checkpoint.Replaying())
+			batch.Cascades = cascades
+			if err := a.write(ctx, a.writer, batch); err != nil {
+				return err
+			}
+			a.watchdog.beat()
 		}
-		a.watchdog.beat()
 		a.report(func(progress *task.Progress) { progress.Rows += uint64(changes.Len()) })
 	}
 	if next.Position == nil {

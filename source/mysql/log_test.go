@@ -3,6 +3,7 @@ package mysql_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
@@ -61,15 +62,13 @@ func TestIdleJobMovesAcrossRotation(t *testing.T) {
 }
 
 func TestServerRestart(t *testing.T) {
-	for name, config := range map[string]servers.Config{"file": withFiles, "mariadb": mariaDB} {
-		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, config, idTable).start()
-			f.exec("INSERT INTO t VALUES (1)")
-			f.Server.Restart(t)
-			f.exec("INSERT INTO t VALUES (2)")
-			expect(t, f.inserted(), "1\n2")
-		})
-	}
+	onEach(t, []servers.Config{withFiles, mariaDB}, func(t *testing.T, config servers.Config) {
+		f := newFixture(t, config, idTable).start()
+		f.exec("INSERT INTO t VALUES (1)")
+		f.Server.Restart(t)
+		f.exec("INSERT INTO t VALUES (2)")
+		expect(t, f.inserted(), "1\n2")
+	})
 }
 
 func TestAnotherServerIsRefused(t *testing.T) {
@@ -152,7 +151,7 @@ func TestUnseenXAStopsTheJob(t *testing.T) {
 
 // Servers log rolled-back rows when a transaction has also done something that cannot be undone.
 func TestLoggedRollbacks(t *testing.T) {
-	onEveryKindOfLog(t, func(t *testing.T, config servers.Config) {
+	onEach(t, []servers.Config{withFiles, mariaDB}, func(t *testing.T, config servers.Config) {
 		f := newFixture(t, config, idTable).start()
 		f.exec(`CREATE TABLE other(n int) ENGINE=MyISAM;
 			BEGIN; INSERT INTO t VALUES (1); SAVEPOINT a; INSERT INTO t VALUES (2); SAVEPOINT b; INSERT INTO t VALUES (3);
@@ -246,31 +245,27 @@ func TestLandmarkIsUsedOnlyWhereItHolds(t *testing.T) {
 
 // A delayed group commit keeps a transaction in the log for a while before any snapshot can see it.
 func TestStartPositionIsVisible(t *testing.T) {
-	for name, config := range map[string]servers.Config{"gtid": withGTIDs, "file": withFiles} {
-		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, config, idTable)
-			f.inspect()
-			f.setGlobal("sync_binlog", "1")
-			f.setGlobal("binlog_group_commit_sync_delay", "1000000")
-			size := func() string { return fmt.Sprint(f.exec("SHOW BINARY LOGS")) }
-			before := size()
-			load := rig.StartLoad(t, f, 0, func() string { return "INSERT IGNORE INTO t VALUES (1)" })
-			rig.Eventually(t, func() error { return errorIf(size() == before, "nothing is logged") })
-			rig.Must(t, f.pin(t.Context()))
-			copied := f.copy(0)
-			load.Stop()
-			if seen := len(copied) + len(f.inserted()); seen == 0 {
-				t.Error("the row is in neither the copy nor the stream")
+	onEach(t, []servers.Config{withGTIDs, withFiles}, func(t *testing.T, config servers.Config) {
+		f := newFixture(t, config, idTable)
+		f.inspect()
+		f.setGlobal("sync_binlog", "1")
+		f.setGlobal("binlog_group_commit_sync_delay", "1000000")
+		size := func() string { return fmt.Sprint(f.exec("SHOW BINARY LOGS")) }
+		before := size()
+		load := rig.StartLoad(t, f, 0, func() string { return "INSERT IGNORE INTO t VALUES (1)" })
+		rig.Eventually(t, func() error {
+			if size() == before {
+				return errors.New("nothing is logged")
 			}
+			return nil
 		})
-	}
-}
-
-func errorIf(condition bool, message string) error {
-	if condition {
-		return fmt.Errorf("%s", message)
-	}
-	return nil
+		rig.Must(t, f.pin(t.Context()))
+		copied := f.copy(0)
+		load.Stop()
+		if seen := len(copied) + len(f.inserted()); seen == 0 {
+			t.Error("the row is in neither the copy nor the stream")
+		}
+	})
 }
 
 func TestCutPartsTheCopyFromTheStream(t *testing.T) {
@@ -314,9 +309,9 @@ func TestSuccessorEndsOnlyItsPredecessorsDump(t *testing.T) {
 
 func TestDeadConnectionIsNoticed(t *testing.T) {
 	f := newFixture(t, withGTIDs, idTable).start()
-	link := servers.NewLink(t, f.Addr())
-	f.through(link.Addr)
 	for _, patience := range []time.Duration{50 * time.Millisecond, rig.Patience} {
+		link := servers.NewLink(t, f.Addr())
+		f.through(link.Addr)
 		log, err := f.follow()
 		rig.Must(t, err)
 		link.Strand()

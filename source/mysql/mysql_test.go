@@ -24,20 +24,26 @@ func TestMain(m *testing.M) { os.Exit(servers.Main(m)) }
 // Tests that share these servers run one at a time, so each may purge logs and change settings.
 var (
 	withGTIDs = servers.Config{Engine: servers.MySQL}
-	withFiles = servers.Config{Engine: servers.MySQL, Settings: map[string]string{"gtid_mode": "OFF"}}
+	withFiles = servers.Config{Engine: servers.MySQL, Settings: map[string]string{"gtid_mode": "OFF", "enforce_gtid_consistency": "OFF"}}
 	mariaDB   = servers.Config{Engine: servers.MariaDB}
 )
 
-func onEveryKindOfLog(t *testing.T, test func(*testing.T, servers.Config)) {
-	for name, config := range map[string]servers.Config{"gtid": withGTIDs, "file": withFiles, "mariadb": mariaDB} {
+func onEach(t *testing.T, configs []servers.Config, test func(*testing.T, servers.Config)) {
+	for _, config := range configs {
+		name := string(config.Engine)
+		if config.Settings["gtid_mode"] == "OFF" {
+			name += "-without-gtids"
+		}
 		t.Run(name, func(t *testing.T) { test(t, config) })
 	}
 }
 
+func onEveryKindOfLog(t *testing.T, test func(*testing.T, servers.Config)) {
+	onEach(t, []servers.Config{withGTIDs, withFiles, mariaDB}, test)
+}
+
 func onBothEngines(t *testing.T, test func(*testing.T, servers.Config)) {
-	for _, config := range []servers.Config{withGTIDs, mariaDB} {
-		t.Run(string(config.Engine), func(t *testing.T) { test(t, config) })
-	}
+	onEach(t, []servers.Config{withGTIDs, mariaDB}, test)
 }
 
 // fixture is a source that is driven as the pipeline would drive it, by a user with the documented grants.

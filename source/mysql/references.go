@@ -56,7 +56,7 @@ func matching(column change.Column) change.Matching {
 	}
 	binary := strings.HasSuffix(collation, "_bin")
 	return change.Matching{
-		Text: true,
+		Text:           true,
 		IgnoresPadding: !strings.Contains(collation, "_0900_") && !strings.Contains(collation, "_nopad_"),
 		IgnoresCase:    strings.HasSuffix(collation, "_ci"),
 		ASCIIOnly:      !binary,

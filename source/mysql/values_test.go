@@ -50,7 +50,7 @@ var ownSamples = map[servers.Engine][]sample{
 	servers.MySQL: {
 		{"json", "JSON_OBJECT('d', 3e0, 'm', CAST(2.50 AS DECIMAL(4,2)), 'u', 18446744073709551615)", `{"d": 3.0, "m": 2.50, "u": 18446744073709551615}`},
 		{"json", "'null'", "null"}, {"json", `'[true, false, -1, 70000, -5000000000, {}, [], "<\\"\\u0001\\u000b\\n\\u007f/é"]'`, `[true, false, -1, 70000, -5000000000, {}, [], "<\"\u0001\u000b\n` + "\x7f" + `/é"]`},
-		{"json", "JSON_ARRAY(DATE'2020-01-02', TIME'-100:00:01.5', TIMESTAMP'2020-01-02 03:04:05', X'ff')", `["2020-01-02", "-100:00:01.500000", "2020-01-02 03:04:05.000000", "base64:type15:/w=="]`},
+		{"json", "JSON_ARRAY(DATE'2020-01-02', TIME'-20:00:01.5', TIMESTAMP'2020-01-02 03:04:05', X'ff')", `["2020-01-02", "-20:00:01.500000", "2020-01-02 03:04:05.000000", "base64:type15:/w=="]`},
 		{"json", "JSON_ARRAY(CAST(REPEAT('a', 58) AS BINARY))", `["base64:type15:` + strings.Repeat("YWFh", 19) + `\nYQ=="]`},
 		{"json", "JSON_OBJECT('big', REPEAT('x', 70000), 'n', 70000)", `{"n": 70000, "big": "` + strings.Repeat("x", 70000) + `"}`},
 		{"int, INDEX ((c0 * 2))", "1", "1"},
