@@ -83,6 +83,10 @@ func (s *Scheduler) requeueSplits(j *jobState) {
 			s.retire(u)
 		}
 	}
+	// A crash can fall between storing that a split is done, and that its error has passed.
+	if j.Standing == Active && j.ErrorUnit != task.Stream && j.splits[j.ErrorUnit] == nil {
+		j.Error = ""
+	}
 	s.admit(j)
 }
 
