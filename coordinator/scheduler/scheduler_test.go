@@ -230,6 +230,9 @@ func TestSplitsGoOnThroughAHandoff(t *testing.T) {
 	if progress := s.expectJob(Active, "").Copy; progress.SplitsDone != 4 || len(s.jobs[s.shop].splits) != 0 {
 		t.Fatalf("got %+v", progress)
 	}
+	s.order(7, 2, 3)
+	s.expect("start 9 on a")
+	s.expectSplitsDone(7, 2, false)
 }
 
 func TestFailedSplitStopsTheJobAndKeepsItsFamily(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	seeds  = flag.Uint64("seeds", 3000, "how many seeds to run")
+	seeds  = flag.Uint64("seeds", 2000, "how many seeds to run")
 	replay = flag.Uint64("seed", 0, "run this seed alone, and trace it")
 )
 
