@@ -37,7 +37,12 @@ type database struct {
 
 func newDatabase(t testing.TB, engine servers.Engine) database {
 	t.Helper()
-	db := rig.NewMySQL(t, servers.Shared(t, engine))
+	return databaseOn(t, servers.Shared(t, engine))
+}
+
+func databaseOn(t testing.TB, server *servers.Server) database {
+	t.Helper()
+	db := rig.NewMySQL(t, server)
 	db.Grant(t, rig.SinkSide)
 	url, err := job.ParseURL(db.JobURL(db.Addr()))
 	rig.Must(t, err)

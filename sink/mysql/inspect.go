@@ -1,8 +1,10 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -74,8 +76,6 @@ func (s *session) checkPrivileges(ctx context.Context, findings *fault.Findings)
 		{"CREATE", "CREATE TABLE %s (a int, a int)"},
 		{"ALTER", "ALTER TABLE %s ADD a int"},
 		{"CREATE TEMPORARY TABLES", "CREATE TEMPORARY TABLE %s (a int, a int)"},
-		// Without it the server hides a table's triggers.
-		{"TRIGGER", "CREATE TRIGGER %[1]s BEFORE INSERT ON %[1]s FOR EACH ROW DO 1"},
 	} {
 		switch err := s.Run(ctx, fmt.Sprintf(probe[1], absent)); mysqlconn.Code(err) {
 		case protocol.ER_TABLEACCESS_DENIED_ERROR, protocol.ER_DBACCESS_DENIED_ERROR:
@@ -86,6 +86,11 @@ func (s *session) checkPrivileges(ctx context.Context, findings *fault.Findings)
 		case 0:
 			return false, fmt.Errorf("try the %s privilege: %w", probe[0], err)
 		}
+	}
+	if sees, err := s.seesTriggers(ctx); err != nil {
+		return false, err
+	} else if !sees {
+		missing = append(missing, "TRIGGER")
 	}
 	if len(missing) == 0 {
 		return true, nil
@@ -99,6 +104,28 @@ func (s *session) checkPrivileges(ctx context.Context, findings *fault.Findings)
 	findings.Problemf(fmt.Sprintf("GRANT %s ON %s.* TO %s@%s", list, mysqlconn.Ident(s.config.Database), mysqlconn.Literal(account[0][:at]), mysqlconn.Literal(account[0][at+1:])),
 		"the sink's user %s lacks %s on database %s", account[0], list, s.config.Database)
 	return false, nil
+}
+
+var triggerGrant = regexp.MustCompile("^(GRANT|REVOKE) [A-Z_, ]*(?:TRIGGER|ALL PRIVILEGES)[A-Z_, ]* ON (?:\\*|`(.*)`)\\.\\* (?:TO|FROM) ")
+
+// seesTriggers looks for the TRIGGER privilege, without which the server hides them. No harmless
+// statement needs it, so it has to be read from the grants of the user and its active roles.
+func (s *session) seesTriggers(ctx context.Context) (sees bool, err error) {
+	grants, err := s.Query(ctx, "SHOW GRANTS")
+	for _, grant := range grants {
+		match := triggerGrant.FindStringSubmatch(grant[0])
+		if match == nil {
+			continue
+		}
+		applies, err := s.QueryRow(ctx, "SELECT CONVERT(DATABASE() USING utf8mb4) LIKE "+mysqlconn.Literal(cmp.Or(match[2], "%"))+" COLLATE utf8mb4_bin")
+		if err != nil {
+			return false, err
+		}
+		if applies[0] == "1" {
+			sees = match[1] == "GRANT" // partial revokes are listed last
+		}
+	}
+	return sees, err
 }
 
 // survey is what a new job finds of one of its tables.

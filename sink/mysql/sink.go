@@ -62,7 +62,7 @@ func (s *Sink) connect(ctx context.Context, id task.ID) (*session, error) {
 		// that waits for a lock makes the table's readers wait too, so it soon gives up.
 		fmt.Sprintf(`SET NAMES utf8mb4, time_zone = '+00:00', lc_messages = 'en_US',
 			sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION,ALLOW_INVALID_DATES',
-			sql_notes = 1, foreign_key_checks = 0, unique_checks = 1, autocommit = 1, completion_type = 'NO_CHAIN',
+			sql_notes = 1, sql_quote_show_create = 1, foreign_key_checks = 0, unique_checks = 1, autocommit = 1, completion_type = 'NO_CHAIN',
 			sql_safe_updates = 0, sql_big_selects = 1, sql_auto_is_null = 0, sql_select_limit = 18446744073709551615,
 			wait_timeout = 31536000, lock_wait_timeout = 10, innodb_lock_wait_timeout = %d, %s`, rowLockWait, flavored),
 		// It takes no gap locks, so splits of one table do not block each other.
