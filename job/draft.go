@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -56,6 +57,13 @@ func (d *draft) set(key, text string) error {
 	case "exclude":
 		d.wire.Exclude = append(d.wire.Exclude, text)
 		_, err = ParsePattern(text)
+	case "exclude_columns":
+		d.wire.ExcludeColumns = append(d.wire.ExcludeColumns, text)
+		_, err = parseColumnPattern(text)
+	case "copy_parallelism":
+		d.wire.CopyParallelism, err = parseCount(text, 1, maxCopyParallelism)
+	case "copy_rows_per_second":
+		d.wire.CopyRowsPerSecond, err = parseCount(text, 0, maxCopyRowsPerSecond)
 	case "publication":
 		d.wire.Publication = text
 	case "mode":
@@ -74,6 +82,14 @@ func parseMode(text string) (batonv1.Mode, error) {
 		return number, fmt.Errorf("unknown mode %s: %s", quote(text), suggest(text, []string{string(Initial), string(Snapshot), string(Latest)}))
 	}
 	return number, nil
+}
+
+func parseCount(text string, least, most int) (uint32, error) {
+	count, err := strconv.Atoi(strings.ReplaceAll(text, "_", ""))
+	if err != nil {
+		return 0, fmt.Errorf("%s is not a count: write a whole number from %d to %d, in digits", quote(text), least, most)
+	}
+	return uint32(count), checkCount(count, least, most)
 }
 
 func parseTimeout(text string, least time.Duration) (*durationpb.Duration, error) {

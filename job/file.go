@@ -16,11 +16,15 @@ import (
 	"github.com/baton-cdc/baton/unfit"
 )
 
-var keys = []string{"name", "from", "to", "tables", "exclude", "publication", "mode", "task_timeout", "setup_timeout", "unfit_values"}
+var keys = []string{
+	"name", "from", "to", "tables", "exclude", "exclude_columns", "rename", "publication", "mode",
+	"copy_parallelism", "copy_rows_per_second", "task_timeout", "setup_timeout", "unfit_values",
+}
 
 // synonyms are what other tools call our keys.
 var synonyms = map[string]string{
 	"source": "from", "sink": "to", "target": "to", "destination": "to", "include": "tables", "timeout": "task_timeout",
+	"route": "rename", "parallelism": "copy_parallelism",
 }
 
 // Read parses a job file and expands its variables. A fault in the file's text is a Problems.
@@ -120,32 +124,47 @@ func (d *draft) readPair(keyNode, value *yaml.Node) {
 	}
 	d.lines[key] = keyNode.Line
 	switch key {
-	case "tables", "exclude":
+	case "tables", "exclude", "exclude_columns":
 		d.readList(key, value)
 	case "unfit_values":
-		d.readActions(key, cmp.Or(value.Alias, value))
+		d.wire.UnfitValues = d.readMapping(key, value, "zero_date: to_null", func(class, action string) error {
+			_, err := unfit.ParsePolicy(map[string]string{class: action})
+			return err
+		})
+	case "rename":
+		d.wire.Rename = d.readMapping(key, value, "public.users: app.people", func(from, to string) error {
+			_, err := parseRename(from, to)
+			return err
+		})
 	default:
 		d.readValue(key, value)
 	}
 }
 
-func (d *draft) readActions(key string, mapping *yaml.Node) {
-	if mapping.Kind != yaml.MappingNode && !isBlank(mapping) {
-		d.note(mapping, key, errors.New("expected a class and an action on each line below it, indented, as in `zero_date: to_null`"))
-		return
+func (d *draft) readMapping(key string, mapping *yaml.Node, example string, check func(left, right string) error) map[string]string {
+	if mapping = cmp.Or(mapping.Alias, mapping); mapping.Kind != yaml.MappingNode && !isBlank(mapping) {
+		d.note(mapping, key, fmt.Errorf("expected one entry on each line below it, indented and with no dash, as in `%s`", example))
+		return nil
 	}
-	d.wire.UnfitValues = map[string]string{}
+	entries := map[string]string{}
 	for pair := range slices.Chunk(mapping.Content, 2) {
-		class := pair[0].Value
-		action, err := d.env.expandText(cmp.Or(pair[1].Alias, pair[1]).Value)
-		if _, repeated := d.wire.UnfitValues[class]; repeated {
-			err = fmt.Errorf("%s is repeated", quote(class))
-		} else if err == nil {
-			_, err = unfit.ParsePolicy(map[string]string{class: action})
+		left, leftErr := d.env.expandText(strings.TrimSpace(cmp.Or(pair[0].Alias, pair[0]).Value))
+		value := cmp.Or(pair[1].Alias, pair[1])
+		right, rightErr := d.env.expandText(strings.TrimSpace(value.Value))
+		err := cmp.Or(leftErr, rightErr)
+		switch _, repeated := entries[left]; {
+		case err != nil:
+		case repeated:
+			err = fmt.Errorf("%s is repeated", quote(left))
+		case value.Kind != yaml.ScalarNode || value.Tag == "!!null" && key == "rename":
+			err = fmt.Errorf("%s needs a single value, as in `%s`", quote(left), example)
+		default:
+			err = check(left, right)
 		}
-		d.wire.UnfitValues[class] = action
+		entries[left] = right
 		d.note(pair[0], key, err)
 	}
+	return entries
 }
 
 func (d *draft) readList(key string, list *yaml.Node) {

@@ -44,7 +44,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	want := &batonv1.JobSpec{
 		Name: "shop", From: "postgres://cdc:" + secret + "@db1/shop", To: "mysql://cdc@db2/replica",
 		Tables: []string{"public.*"}, Exclude: []string{"public.café"}, Publication: "007", Mode: batonv1.Mode_MODE_LATEST,
-		TaskTimeout: durationpb.New(90 * time.Second), SetupTimeout: durationpb.New(45 * time.Second),
+		TaskTimeout: durationpb.New(90 * time.Second), SetupTimeout: durationpb.New(45 * time.Second), CopyParallelism: 4,
 	}
 	for name, text := range map[string]string{
 		"clean":            clean,

@@ -1,6 +1,8 @@
 package job
 
 import (
+	"fmt"
+
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
@@ -39,12 +41,23 @@ func (s *Spec) Proto() *batonv1.JobSpec {
 		TaskTimeout:  durationpb.New(s.TaskTimeout),
 		SetupTimeout: durationpb.New(s.SetupTimeout),
 		UnfitValues:  s.UnfitValues.Words(),
+
+		Tables:            texts(s.Tables),
+		Exclude:           texts(s.Exclude),
+		ExcludeColumns:    texts(s.ExcludeColumns),
+		Rename:            map[string]string{},
+		CopyParallelism:   uint32(s.CopyParallelism),
+		CopyRowsPerSecond: uint32(s.CopyRowsPerSecond),
 	}
-	for _, pattern := range s.Tables {
-		wire.Tables = append(wire.Tables, pattern.String())
-	}
-	for _, pattern := range s.Exclude {
-		wire.Exclude = append(wire.Exclude, pattern.String())
+	for _, entry := range s.renames {
+		wire.Rename[entry.key] = entry.value
 	}
 	return wire
+}
+
+func texts[P fmt.Stringer](patterns []P) (texts []string) {
+	for _, pattern := range patterns {
+		texts = append(texts, pattern.String())
+	}
+	return texts
 }

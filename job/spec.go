@@ -29,6 +29,12 @@ type Spec struct {
 	TaskTimeout  time.Duration
 	SetupTimeout time.Duration
 	UnfitValues  unfit.Policy
+
+	ExcludeColumns    []ColumnPattern
+	CopyParallelism   int // splits at a time
+	CopyRowsPerSecond int // for the whole job; zero means no limit
+
+	renames map[change.Name]rename // by source schema or table
 }
 
 // Select returns the tables that the job takes, and the patterns that match none of those given.

@@ -18,7 +18,7 @@ func TestUnfitValues(t *testing.T) {
 		t.Errorf("got %v, %v; want %v", spec.UnfitValues, err, want)
 	}
 	for text, phrase := range map[string]string{
-		"unfit_values: to_null":                       "line 4: unfit_values: expected a class",
+		"unfit_values: to_null":                       "line 4: unfit_values: expected one entry",
 		"unfit_values:\n  zero_date: null":            "line 5: unfit_values: zero_date must be one of [stop to_null nearest]",
 		"unfit_values:\n  nan: nearest":               "nan must be one of [stop to_null]",
 		"unfit_values:\n  nul: stop\n  zero: to_null": "line 6: unfit_values: unknown class",

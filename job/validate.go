@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/baton-cdc/baton/change"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/unfit"
@@ -20,6 +22,10 @@ const (
 	maxURLBytes     = 8 << 10
 	maxPatterns     = 1000
 	maxPatternBytes = 400
+
+	defaultCopyParallelism = 4
+	maxCopyParallelism     = 64
+	maxCopyRowsPerSecond   = 1_000_000_000
 
 	defaultTaskTimeout = time.Minute
 	minTaskTimeout     = 100 * time.Millisecond
@@ -54,8 +60,14 @@ func validate(wire *batonv1.JobSpec) (Spec, Problems) {
 	spec.To, err = parseEnd(wire.GetTo())
 	problems.note("to", err)
 
-	spec.Tables = parsePatterns(&problems, "tables", wire.GetTables())
-	spec.Exclude = parsePatterns(&problems, "exclude", wire.GetExclude())
+	spec.Tables = parsePatterns(&problems, "tables", wire.GetTables(), ParsePattern)
+	spec.Exclude = parsePatterns(&problems, "exclude", wire.GetExclude(), ParsePattern)
+	spec.ExcludeColumns = parsePatterns(&problems, "exclude_columns", wire.GetExcludeColumns(), parseColumnPattern)
+	spec.renames = parseRenames(&problems, wire.GetRename())
+	spec.CopyParallelism = int(cmp.Or(wire.GetCopyParallelism(), defaultCopyParallelism))
+	problems.note("copy_parallelism", checkCount(spec.CopyParallelism, 1, maxCopyParallelism))
+	spec.CopyRowsPerSecond = int(wire.GetCopyRowsPerSecond())
+	problems.note("copy_rows_per_second", checkCount(spec.CopyRowsPerSecond, 0, maxCopyRowsPerSecond))
 	if spec.Mode == "" {
 		problems.note("mode", fmt.Errorf("mode number %d is unknown to this version of Baton", wire.GetMode()))
 	}
@@ -67,6 +79,9 @@ func validate(wire *batonv1.JobSpec) (Spec, Problems) {
 		spec.SetupTimeout = spec.TaskTimeout / 2
 	} else {
 		problems.note("setup_timeout", checkTimeout(spec.SetupTimeout, minSetupTimeout))
+	}
+	if len(problems) == 0 && proto.Size(spec.Proto()) > maxFileBytes {
+		problems.note("", fmt.Errorf("the job is larger than the limit of %d KiB: cover several tables with a *", maxFileBytes>>10))
 	}
 	return spec, problems
 }
@@ -116,17 +131,24 @@ func checkPublication(name string, from URL) error {
 	return nil
 }
 
-func parsePatterns(problems *Problems, key string, texts []string) (patterns []Pattern) {
+func parsePatterns[P fmt.Stringer](problems *Problems, key string, texts []string, parse func(string) (P, error)) (patterns []P) {
 	if len(texts) > maxPatterns {
 		problems.note(key, fmt.Errorf("%d patterns are more than the limit of %d: cover several tables with a *", len(texts), maxPatterns))
 		return nil
 	}
 	for _, text := range texts {
-		pattern, err := ParsePattern(text)
+		pattern, err := parse(text)
 		problems.note(key, err)
 		patterns = append(patterns, pattern)
 	}
 	return patterns
+}
+
+func checkCount(count, least, most int) error {
+	if count < least || count > most {
+		return fmt.Errorf("%d is out of range: give from %d to %d", count, least, most)
+	}
+	return nil
 }
 
 func checkTimeout(timeout, least time.Duration) error {

@@ -1,6 +1,8 @@
 package task
 
 import (
+	"time"
+
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/offsets"
 )
@@ -42,6 +44,8 @@ type Progress struct {
 	Advanced      bool
 	LagBytes      uint64
 	RetainedBytes uint64
+	// Lag is the age of the oldest change that the sink lacks: zero when it lacks none.
+	Lag time.Duration
 	// Tables is in order of name, and is replaced whole, never modified.
 	Tables []TableNote
 	// MappedValues is a stream task's count, from the ledger, of all unfit values that its job has mapped.
@@ -64,6 +68,15 @@ type CopyOrder struct {
 	Splits        int
 	EstimatedRows uint64
 	DoneRows      uint64
+	Tables        []TableCopy
+}
+
+// TableCopy is the progress of one table's copy. In a CopyOrder, Rows and SplitsDone cover the
+// splits that are not pending.
+type TableCopy struct {
+	Table               string // as in Path[1] of its splits
+	Rows, EstimatedRows uint64
+	Splits, SplitsDone  int
 }
 
 // SplitRef names a split. Its key range stays in the sink's ledger.

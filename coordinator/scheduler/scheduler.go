@@ -15,7 +15,6 @@ import (
 )
 
 const (
-	splitsPerJob    = 4
 	splitsPerReader = 4
 
 	firstBackoff = 100 * time.Millisecond

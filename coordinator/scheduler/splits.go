@@ -93,7 +93,7 @@ func (s *Scheduler) requeueSplits(j *jobState) {
 // admit lets splits out of the backlog. One that waits to be retried keeps its place, so that
 // an outage does not send every split of the job to fail in turn.
 func (s *Scheduler) admit(j *jobState) {
-	for len(j.backlog) > 0 && len(j.admitted) < splitsPerJob {
+	for len(j.backlog) > 0 && len(j.admitted) < j.Spec.CopyParallelism {
 		u := j.backlog[0]
 		j.backlog = j.backlog[1:]
 		j.admitted[u.Unit] = u

@@ -296,9 +296,17 @@ type JobSpec struct {
 	TaskTimeout  *durationpb.Duration   `protobuf:"bytes,8,opt,name=task_timeout,json=taskTimeout,proto3" json:"task_timeout,omitempty"`
 	SetupTimeout *durationpb.Duration   `protobuf:"bytes,9,opt,name=setup_timeout,json=setupTimeout,proto3" json:"setup_timeout,omitempty"`
 	// What becomes of values that the sink cannot hold: an action for each class, as the job file spells them.
-	UnfitValues   map[string]string `protobuf:"bytes,10,rep,name=unfit_values,json=unfitValues,proto3" json:"unfit_values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	UnfitValues map[string]string `protobuf:"bytes,10,rep,name=unfit_values,json=unfitValues,proto3" json:"unfit_values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// From a schema or schema.table of the source to its name in the sink.
+	Rename map[string]string `protobuf:"bytes,11,rep,name=rename,proto3" json:"rename,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Each is a table pattern, a dot and a column.
+	ExcludeColumns []string `protobuf:"bytes,12,rep,name=exclude_columns,json=excludeColumns,proto3" json:"exclude_columns,omitempty"`
+	// Splits that are copied at a time. Zero means 4.
+	CopyParallelism uint32 `protobuf:"varint,13,opt,name=copy_parallelism,json=copyParallelism,proto3" json:"copy_parallelism,omitempty"`
+	// For the whole job. Zero means no limit.
+	CopyRowsPerSecond uint32 `protobuf:"varint,14,opt,name=copy_rows_per_second,json=copyRowsPerSecond,proto3" json:"copy_rows_per_second,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *JobSpec) Reset() {
@@ -399,6 +407,34 @@ func (x *JobSpec) GetUnfitValues() map[string]string {
 		return x.UnfitValues
 	}
 	return nil
+}
+
+func (x *JobSpec) GetRename() map[string]string {
+	if x != nil {
+		return x.Rename
+	}
+	return nil
+}
+
+func (x *JobSpec) GetExcludeColumns() []string {
+	if x != nil {
+		return x.ExcludeColumns
+	}
+	return nil
+}
+
+func (x *JobSpec) GetCopyParallelism() uint32 {
+	if x != nil {
+		return x.CopyParallelism
+	}
+	return 0
+}
+
+func (x *JobSpec) GetCopyRowsPerSecond() uint32 {
+	if x != nil {
+		return x.CopyRowsPerSecond
+	}
+	return 0
 }
 
 type JobStatus struct {
@@ -1164,7 +1200,7 @@ var File_baton_v1_job_proto protoreflect.FileDescriptor
 
 const file_baton_v1_job_proto_rawDesc = "" +
 	"\n" +
-	"\x12baton/v1/job.proto\x12\bbaton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbe\x03\n" +
+	"\x12baton/v1/job.proto\x12\bbaton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\x05\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
@@ -1176,8 +1212,15 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\ftask_timeout\x18\b \x01(\v2\x19.google.protobuf.DurationR\vtaskTimeout\x12>\n" +
 	"\rsetup_timeout\x18\t \x01(\v2\x19.google.protobuf.DurationR\fsetupTimeout\x12E\n" +
 	"\funfit_values\x18\n" +
-	" \x03(\v2\".baton.v1.JobSpec.UnfitValuesEntryR\vunfitValues\x1a>\n" +
+	" \x03(\v2\".baton.v1.JobSpec.UnfitValuesEntryR\vunfitValues\x125\n" +
+	"\x06rename\x18\v \x03(\v2\x1d.baton.v1.JobSpec.RenameEntryR\x06rename\x12'\n" +
+	"\x0fexclude_columns\x18\f \x03(\tR\x0eexcludeColumns\x12)\n" +
+	"\x10copy_parallelism\x18\r \x01(\rR\x0fcopyParallelism\x12/\n" +
+	"\x14copy_rows_per_second\x18\x0e \x01(\rR\x11copyRowsPerSecond\x1a>\n" +
 	"\x10UnfitValuesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n" +
+	"\vRenameEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x95\x04\n" +
 	"\tJobStatus\x12\x12\n" +
@@ -1306,7 +1349,7 @@ func file_baton_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_baton_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_baton_v1_job_proto_goTypes = []any{
 	(Mode)(0),                     // 0: baton.v1.Mode
 	(JobState)(0),                 // 1: baton.v1.JobState
@@ -1322,29 +1365,31 @@ var file_baton_v1_job_proto_goTypes = []any{
 	(*TaskID)(nil),                // 11: baton.v1.TaskID
 	(*TaskReport)(nil),            // 12: baton.v1.TaskReport
 	nil,                           // 13: baton.v1.JobSpec.UnfitValuesEntry
-	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	nil,                           // 14: baton.v1.JobSpec.RenameEntry
+	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
 }
 var file_baton_v1_job_proto_depIdxs = []int32{
 	0,  // 0: baton.v1.JobSpec.mode:type_name -> baton.v1.Mode
-	14, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
-	14, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
+	15, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
+	15, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
 	13, // 3: baton.v1.JobSpec.unfit_values:type_name -> baton.v1.JobSpec.UnfitValuesEntry
-	1,  // 4: baton.v1.JobStatus.state:type_name -> baton.v1.JobState
-	6,  // 5: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
-	14, // 6: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
-	2,  // 7: baton.v1.TaskRecord.outcome:type_name -> baton.v1.Outcome
-	15, // 8: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
-	15, // 9: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
-	12, // 10: baton.v1.ReleaseResponse.report:type_name -> baton.v1.TaskReport
-	11, // 11: baton.v1.TaskReport.task:type_name -> baton.v1.TaskID
-	3,  // 12: baton.v1.TaskReport.phase:type_name -> baton.v1.Phase
-	2,  // 13: baton.v1.TaskReport.outcome:type_name -> baton.v1.Outcome
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	14, // 4: baton.v1.JobSpec.rename:type_name -> baton.v1.JobSpec.RenameEntry
+	1,  // 5: baton.v1.JobStatus.state:type_name -> baton.v1.JobState
+	6,  // 6: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
+	15, // 7: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
+	2,  // 8: baton.v1.TaskRecord.outcome:type_name -> baton.v1.Outcome
+	16, // 9: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
+	16, // 10: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
+	12, // 11: baton.v1.ReleaseResponse.report:type_name -> baton.v1.TaskReport
+	11, // 12: baton.v1.TaskReport.task:type_name -> baton.v1.TaskID
+	3,  // 13: baton.v1.TaskReport.phase:type_name -> baton.v1.Phase
+	2,  // 14: baton.v1.TaskReport.outcome:type_name -> baton.v1.Outcome
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_job_proto_init() }
@@ -1358,7 +1403,7 @@ func file_baton_v1_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_job_proto_rawDesc), len(file_baton_v1_job_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,40 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/baton-cdc/baton/change"
+)
+
+// ColumnPattern names one column in each table that a pattern selects.
+type ColumnPattern struct {
+	Table  Pattern
+	Column string
+	text   string
+}
+
+func parseColumnPattern(text string) (ColumnPattern, error) {
+	parts, err := splitName(text, "schema.table.column", 3)
+	switch {
+	case err != nil:
+	case len(parts) == 1:
+		err = errors.New("name its table too, as in public.users.ssn, or '*.ssn' for every table")
+	case parts[len(parts)-1].wild:
+		err = errors.New("a * can stand for tables only: give each column an entry of its own")
+	}
+	if err != nil {
+		return ColumnPattern{}, fmt.Errorf("column %s: %w", quote(text), err)
+	}
+	column := parts[len(parts)-1]
+	table, err := ParsePattern(text[:column.start-1])
+	return ColumnPattern{Table: table, Column: column.literal, text: text}, err
+}
+
+func (p ColumnPattern) String() string { return p.text }
+
+// Omits reports whether the job leaves that column of a source table out.
+func (s *Spec) Omits(table change.Name, column string) bool {
+	return slices.ContainsFunc(s.ExcludeColumns, func(p ColumnPattern) bool { return p.Column == column && p.Table.Matches(table) })
+}
