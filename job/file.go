@@ -18,7 +18,7 @@ import (
 
 var keys = []string{
 	"name", "from", "to", "tables", "exclude", "exclude_columns", "rename", "publication", "mode",
-	"copy_parallelism", "copy_rows_per_second", "task_timeout", "setup_timeout", "unfit_values",
+	"copy_parallelism", "copy_rows_per_second", "task_timeout", "setup_timeout", "unfit_values", "table_properties",
 }
 
 // synonyms are what other tools call our keys.
@@ -131,6 +131,8 @@ func (d *draft) readPair(keyNode, value *yaml.Node) {
 			_, err := unfit.ParsePolicy(map[string]string{class: action})
 			return err
 		})
+	case "table_properties":
+		d.wire.TableProperties = d.readMapping(key, value, "replication_num: 1", checkProperty)
 	case "rename":
 		d.wire.Rename = d.readMapping(key, value, "public.users: app.people", func(from, to string) error {
 			_, err := parseRename(from, to)

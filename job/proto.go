@@ -48,6 +48,7 @@ func (s *Spec) Proto() *batonv1.JobSpec {
 		Rename:            map[string]string{},
 		CopyParallelism:   uint32(s.CopyParallelism),
 		CopyRowsPerSecond: uint32(s.CopyRowsPerSecond),
+		TableProperties:   s.TableProperties,
 	}
 	for _, entry := range s.renames {
 		wire.Rename[entry.key] = entry.value

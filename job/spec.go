@@ -34,6 +34,8 @@ type Spec struct {
 	CopyParallelism   int // splits at a time
 	CopyRowsPerSecond int // for the whole job; zero means no limit
 
+	TableProperties map[string]string // of the tables that Baton makes in Doris
+
 	renames map[change.Name]rename // by source schema or table
 }
 

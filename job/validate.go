@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +24,9 @@ const (
 	maxURLBytes     = 8 << 10
 	maxPatterns     = 1000
 	maxPatternBytes = 400
+
+	maxProperties    = 64
+	maxPropertyBytes = 1000 // name and value together
 
 	defaultCopyParallelism = 4
 	maxCopyParallelism     = 64
@@ -59,6 +64,9 @@ func validate(wire *batonv1.JobSpec) (Spec, Problems) {
 	problems.note("from", err)
 	spec.To, err = parseEnd(wire.GetTo())
 	problems.note("to", err)
+	if spec.TableProperties = wire.GetTableProperties(); err == nil {
+		problems.note("table_properties", checkProperties(spec.TableProperties, spec.To))
+	}
 
 	spec.Tables = parsePatterns(&problems, "tables", wire.GetTables(), ParsePattern)
 	spec.Exclude = parsePatterns(&problems, "exclude", wire.GetExclude(), ParsePattern)
@@ -127,6 +135,33 @@ func checkPublication(name string, from URL) error {
 		return errors.New("only a PostgreSQL source has publications: remove this key")
 	case len(name) > maxNameBytes || strings.Contains(name, "\x00") || strings.Contains(name, "://"):
 		return fmt.Errorf("not a publication's name, which has at most %d bytes", maxNameBytes)
+	}
+	return nil
+}
+
+func checkProperties(properties map[string]string, to URL) error {
+	switch {
+	case len(properties) > 0 && to.Engine() != change.Doris:
+		return errors.New("only a Doris sink has table properties: remove this key")
+	case len(properties) > maxProperties:
+		return fmt.Errorf("%d properties are more than the limit of %d", len(properties), maxProperties)
+	}
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		if err := checkProperty(name, properties[name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkProperty(name, value string) error {
+	switch {
+	case len(name)+len(value) > maxPropertyBytes:
+		return fmt.Errorf("%s and its value are longer than the limit of %d bytes", quote(name), maxPropertyBytes)
+	case !validName.MatchString(name):
+		return fmt.Errorf("%s is not the name of a property: write `name: value`", quote(name))
+	case value == "":
+		return fmt.Errorf("%s needs a single value", quote(name))
 	}
 	return nil
 }

@@ -90,7 +90,8 @@ func (s *Scheduler) Update(spec job.Spec) error {
 		}
 	}
 	changed := j.Spec.From.Reveal().String() != spec.From.Reveal().String() || j.Spec.To.Reveal().String() != spec.To.Reveal().String() ||
-		j.Spec.TaskTimeout != spec.TaskTimeout || j.Spec.SetupTimeout != spec.SetupTimeout || !maps.Equal(j.Spec.UnfitValues, spec.UnfitValues)
+		j.Spec.TaskTimeout != spec.TaskTimeout || j.Spec.SetupTimeout != spec.SetupTimeout || !maps.Equal(j.Spec.UnfitValues, spec.UnfitValues) ||
+		!maps.Equal(j.Spec.TableProperties, spec.TableProperties)
 	if j.Standing == Dropping {
 		// New credentials may be all that a stuck drop needs.
 		if changed && len(fixedKeysChanged(&j.Spec, &spec)) == 0 {

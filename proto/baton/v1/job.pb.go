@@ -305,8 +305,10 @@ type JobSpec struct {
 	CopyParallelism uint32 `protobuf:"varint,13,opt,name=copy_parallelism,json=copyParallelism,proto3" json:"copy_parallelism,omitempty"`
 	// For the whole job. Zero means no limit.
 	CopyRowsPerSecond uint32 `protobuf:"varint,14,opt,name=copy_rows_per_second,json=copyRowsPerSecond,proto3" json:"copy_rows_per_second,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The PROPERTIES of the tables that Baton makes in Doris.
+	TableProperties map[string]string `protobuf:"bytes,15,rep,name=table_properties,json=tableProperties,proto3" json:"table_properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *JobSpec) Reset() {
@@ -435,6 +437,13 @@ func (x *JobSpec) GetCopyRowsPerSecond() uint32 {
 		return x.CopyRowsPerSecond
 	}
 	return 0
+}
+
+func (x *JobSpec) GetTableProperties() map[string]string {
+	if x != nil {
+		return x.TableProperties
+	}
+	return nil
 }
 
 type JobStatus struct {
@@ -1200,7 +1209,7 @@ var File_baton_v1_job_proto protoreflect.FileDescriptor
 
 const file_baton_v1_job_proto_rawDesc = "" +
 	"\n" +
-	"\x12baton/v1/job.proto\x12\bbaton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\x05\n" +
+	"\x12baton/v1/job.proto\x12\bbaton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcc\x06\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
@@ -1216,11 +1225,15 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x06rename\x18\v \x03(\v2\x1d.baton.v1.JobSpec.RenameEntryR\x06rename\x12'\n" +
 	"\x0fexclude_columns\x18\f \x03(\tR\x0eexcludeColumns\x12)\n" +
 	"\x10copy_parallelism\x18\r \x01(\rR\x0fcopyParallelism\x12/\n" +
-	"\x14copy_rows_per_second\x18\x0e \x01(\rR\x11copyRowsPerSecond\x1a>\n" +
+	"\x14copy_rows_per_second\x18\x0e \x01(\rR\x11copyRowsPerSecond\x12Q\n" +
+	"\x10table_properties\x18\x0f \x03(\v2&.baton.v1.JobSpec.TablePropertiesEntryR\x0ftableProperties\x1a>\n" +
 	"\x10UnfitValuesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n" +
 	"\vRenameEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aB\n" +
+	"\x14TablePropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x95\x04\n" +
 	"\tJobStatus\x12\x12\n" +
@@ -1349,7 +1362,7 @@ func file_baton_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_baton_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_baton_v1_job_proto_goTypes = []any{
 	(Mode)(0),                     // 0: baton.v1.Mode
 	(JobState)(0),                 // 1: baton.v1.JobState
@@ -1366,30 +1379,32 @@ var file_baton_v1_job_proto_goTypes = []any{
 	(*TaskReport)(nil),            // 12: baton.v1.TaskReport
 	nil,                           // 13: baton.v1.JobSpec.UnfitValuesEntry
 	nil,                           // 14: baton.v1.JobSpec.RenameEntry
-	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	nil,                           // 15: baton.v1.JobSpec.TablePropertiesEntry
+	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
 }
 var file_baton_v1_job_proto_depIdxs = []int32{
 	0,  // 0: baton.v1.JobSpec.mode:type_name -> baton.v1.Mode
-	15, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
-	15, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
+	16, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
+	16, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
 	13, // 3: baton.v1.JobSpec.unfit_values:type_name -> baton.v1.JobSpec.UnfitValuesEntry
 	14, // 4: baton.v1.JobSpec.rename:type_name -> baton.v1.JobSpec.RenameEntry
-	1,  // 5: baton.v1.JobStatus.state:type_name -> baton.v1.JobState
-	6,  // 6: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
-	15, // 7: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
-	2,  // 8: baton.v1.TaskRecord.outcome:type_name -> baton.v1.Outcome
-	16, // 9: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
-	16, // 10: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
-	12, // 11: baton.v1.ReleaseResponse.report:type_name -> baton.v1.TaskReport
-	11, // 12: baton.v1.TaskReport.task:type_name -> baton.v1.TaskID
-	3,  // 13: baton.v1.TaskReport.phase:type_name -> baton.v1.Phase
-	2,  // 14: baton.v1.TaskReport.outcome:type_name -> baton.v1.Outcome
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	15, // 5: baton.v1.JobSpec.table_properties:type_name -> baton.v1.JobSpec.TablePropertiesEntry
+	1,  // 6: baton.v1.JobStatus.state:type_name -> baton.v1.JobState
+	6,  // 7: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
+	16, // 8: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
+	2,  // 9: baton.v1.TaskRecord.outcome:type_name -> baton.v1.Outcome
+	17, // 10: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
+	17, // 11: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
+	12, // 12: baton.v1.ReleaseResponse.report:type_name -> baton.v1.TaskReport
+	11, // 13: baton.v1.TaskReport.task:type_name -> baton.v1.TaskID
+	3,  // 14: baton.v1.TaskReport.phase:type_name -> baton.v1.Phase
+	2,  // 15: baton.v1.TaskReport.outcome:type_name -> baton.v1.Outcome
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_job_proto_init() }
@@ -1403,7 +1418,7 @@ func file_baton_v1_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_job_proto_rawDesc), len(file_baton_v1_job_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
