@@ -122,7 +122,7 @@ func needsPerson(err error) error {
 	}
 	if _, ok := errors.AsType[*streamload.RejectedError](err); ok {
 		return &fault.Stop{Cause: err, Remedy: "change the table in Doris so that it takes this row (a STRING is limited by " +
-			"the back ends' string_type_length_soft_limit_bytes), then run `baton resume`"}
+			"the back ends' string_type_length_soft_limit_bytes) and run `baton resume`, or map long values with unfit_values"}
 	}
 	return err
 }

@@ -35,7 +35,9 @@ func newDatabase(t testing.TB, text string) database {
 	return database{text, location}
 }
 
-func (d database) Sink(journal task.Journal) sink.Sink { return New(d.location, nil, journal) }
+func (d database) Sink(journal task.Journal) sink.Sink {
+	return New(&job.Spec{To: d.location}, journal)
+}
 
 func (d database) Rows(t *testing.T, table change.Table) [][]string {
 	t.Helper()

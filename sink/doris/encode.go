@@ -6,16 +6,16 @@ import (
 	"fmt"
 
 	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/streamload"
 )
 
 // field says how one source column becomes a member of a JSON object. Every value is sent as a
 // string, which Doris converts to the column's type without going through a float.
 type field struct {
-	prefix []byte // `"name":`, or nil for a column that is left out
-	from   change.Kind
-	to     change.Kind
+	prefix  []byte // `"name":`, or nil for a column that is left out
+	from    change.Kind
+	to      change.Type
+	notNull bool
 }
 
 const (
@@ -28,11 +28,10 @@ func (t *target) appendRow(text []byte, row change.Row, signed bool) ([]byte, er
 	rest := row
 	for i := range t.fields {
 		var value change.Value
-		var ok bool
-		value, rest = rest.Next()
-		if text, ok = t.fields[i].append(text, value); !ok {
-			return text, t.unfit(i, value, t.source.DescribeKey(row))
+		if value, rest = rest.Next(); value.State == change.Unchanged {
+			return text, fmt.Errorf("%s: the row %s came without the value of %s", t.source.Name, t.source.DescribeKey(row), t.source.Columns[i].Name)
 		}
+		text = t.fields[i].append(text, value)
 	}
 	if signed {
 		text = append(text, upsertSign...)
@@ -44,11 +43,8 @@ func (t *target) appendDelete(text []byte, key change.Row, _ bool) ([]byte, erro
 	text = append(text, '{')
 	for _, i := range t.source.Key {
 		var value change.Value
-		var ok bool
 		value, key = key.Next()
-		if text, ok = t.fields[i].append(text, value); !ok {
-			return text, t.unfit(i, value, "that is deleted")
-		}
+		text = t.fields[i].append(text, value)
 	}
 	return endObject(append(append(text, t.padding...), deleteSign...)), nil
 }
@@ -56,53 +52,32 @@ func (t *target) appendDelete(text []byte, key change.Row, _ bool) ([]byte, erro
 // endObject replaces the comma that follows the last member.
 func endObject(text []byte) []byte { return append(text[:len(text)-1], '}', '\n') }
 
-func (t *target) unfit(column int, value change.Value, row string) error {
-	name := t.source.Columns[column].Name
-	if value.State == change.Unchanged {
-		return fmt.Errorf("%s: the row %s came without the value of %s", t.source.Name, row, name)
-	}
-	return fault.Stopf("correct the value at the source, or make the table in Doris with a string type for this column; then "+fault.Recopy,
-		"%s: column %s of the row %s is %.80q, which its type in Doris cannot hold", t.source.Name, name, row, value.Data)
-}
-
-// append adds a member and a comma, unless the column cannot hold the value.
-func (f *field) append(text []byte, value change.Value) (_ []byte, ok bool) {
+// append adds a member and a comma.
+func (f *field) append(text []byte, value change.Value) []byte {
 	if f.prefix == nil {
-		return text, true
+		return text
 	}
 	text = append(text, f.prefix...)
-	if value.State != change.Present {
-		return append(text, "null,"...), value.State == change.Null
+	if value.State == change.Null {
+		return append(text, "null,"...)
 	}
 	data := value.Data
 	text = append(text, '"')
 	switch {
 	case f.from == change.Bytes:
 		text = base64.StdEncoding.AppendEncode(text, data)
-	case f.to == change.Text:
+	case f.to.Kind == change.Text:
 		text = appendEscaped(text, data)
 	case f.from == change.Bool && data[0] == 't':
 		text = append(text, '1')
 	case f.from == change.Bool:
 		text = append(text, '0')
-	case !fits(f.from, data):
-		return text, false
 	case f.from == change.Instant:
 		text = append(text, bytes.TrimSuffix(data, []byte("+00"))...)
 	default:
 		text = append(text, data...)
 	}
-	return append(text, '"', ','), true
-}
-
-// fits is false for the numbers and dates that lie outside Doris's types.
-func fits(kind change.Kind, data []byte) bool {
-	last := data[len(data)-1]
-	ordinary := last >= '0' && last <= '9' // not NaN, infinite or BC
-	if kind == change.Date || kind == change.Timestamp || kind == change.Instant {
-		return ordinary && data[4] == '-' && string(data[5:7]) != "00" && string(data[8:10]) != "00"
-	}
-	return ordinary
+	return append(text, '"', ',')
 }
 
 // appendEscaped adds UTF-8 text as the inside of a JSON string. encoding/json would allocate for each value.

@@ -24,7 +24,7 @@ var (
 
 // Inspect implements sink.Sink.
 func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (sink.Inspection, error) {
-	c, err := newCluster(s.location)
+	c, err := newCluster(s.spec.To)
 	if err != nil {
 		return sink.Inspection{}, err
 	}
@@ -32,7 +32,7 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 	first := c.frontends[0]
 	inspection := sink.Inspection{Instance: fmt.Sprintf("doris %s %q", first.Address, first.Database), Whole: make([]bool, len(tables))}
 	err = c.withCatalog(ctx, func(db *catalog) (err error) {
-		inspection.Findings, err = db.inspect(ctx, id.Job, tables, s.properties)
+		inspection.Findings, err = db.inspect(ctx, id.Job, tables, s.spec.TableProperties)
 		return err
 	})
 	if err != nil {

@@ -45,12 +45,12 @@ func (w *writer) Create(ctx context.Context, tables []change.Table, entries []si
 }
 
 func (w *writer) createTables(ctx context.Context, db *catalog, tables []change.Table) error {
-	findings, err := db.inspect(ctx, w.id.Job, tables, w.properties)
+	findings, err := db.inspect(ctx, w.id.Job, tables, w.spec.TableProperties)
 	if err = cmp.Or(err, findings.Err()); err != nil {
 		return err
 	}
 	properties := map[string]string{}
-	maps.Copy(properties, w.properties)
+	maps.Copy(properties, w.spec.TableProperties)
 	if err := db.own(ctx, w.id.Job, tables, properties); err != nil {
 		return err
 	}

@@ -26,17 +26,15 @@ import (
 
 // Sink is one job's Doris database.
 type Sink struct {
-	location   job.URL
-	properties map[string]string
-	ledger     ledger
+	spec   *job.Spec
+	ledger ledger
 }
 
 var _ sink.Sink = (*Sink)(nil)
 
-// New returns the sink at a doris:// URL. The tables that it makes get the given properties. The
-// journal may be nil if only Inspect is called.
-func New(location job.URL, properties map[string]string, journal task.Journal) *Sink {
-	return &Sink{location: location, properties: properties, ledger: ledger{journal}}
+// New returns a job's sink. The journal may be nil if only Inspect is called.
+func New(spec *job.Spec, journal task.Journal) *Sink {
+	return &Sink{spec: spec, ledger: ledger{journal}}
 }
 
 // Traits implements sink.Sink. Each load adds a version to a table, which Doris must later compact.
@@ -47,11 +45,11 @@ func (*Sink) Traits() sink.Traits {
 // Claim implements sink.Sink. The coordinator made id the unit's owner before it started the task,
 // so the head that is read here is the last that a predecessor will ever write.
 func (s *Sink) Claim(ctx context.Context, id task.ID) (sink.Writer, sink.Entry, error) {
-	cluster, err := newCluster(s.location)
+	cluster, err := newCluster(s.spec.To)
 	if err != nil {
 		return nil, sink.Entry{}, err
 	}
-	w := &writer{id: id, cluster: cluster, ledger: s.ledger, properties: s.properties, lanes: map[*target]*lane{}}
+	w := &writer{id: id, cluster: cluster, ledger: s.ledger, spec: s.spec, lanes: map[*target]*lane{}}
 	entry, err := w.claim(ctx)
 	if err != nil {
 		w.Close()
@@ -105,7 +103,7 @@ func (s *Sink) Drop(ctx context.Context, job uuid.UUID) error {
 
 // cleanUp counts a database that is gone as clean.
 func (s *Sink) cleanUp(clean func(*cluster) error) error {
-	c, err := newCluster(s.location)
+	c, err := newCluster(s.spec.To)
 	if err != nil {
 		return err
 	}

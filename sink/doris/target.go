@@ -78,7 +78,7 @@ func (t *target) matchColumns(findings *fault.Findings) {
 				c.name, t.name, c.spelledType, t.source.Name)
 		}
 		// The member is spelled as Doris spells the column, since it matches those with regard to case.
-		t.fields[i] = field{prefix: memberPrefix(c.name), from: from.Kind, to: stored.Kind}
+		t.fields[i] = field{prefix: memberPrefix(c.name), from: from.Kind, to: stored, notNull: c.notNull}
 		if c.notNull && !c.key {
 			t.padding = fmt.Appendf(t.padding, "%s%q,", t.fields[i].prefix, placeholder(stored.Kind))
 		}

@@ -1,17 +1,21 @@
 package doris
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/unfit"
 )
 
 const (
-	maxVarcharBytes  = 65533
-	maxDecimalDigits = 38
-	maxTimeScale     = 6
+	maxVarcharBytes    = 65533
+	maxDecimalDigits   = 38
+	maxTimeScale       = 6
+	defaultStringBytes = 1 << 20
 )
 
 var integerTypes = []struct {
@@ -68,7 +72,7 @@ func columnType(t change.Type, key bool) string {
 	return "STRING"
 }
 
-// parseType reads a type as DESC spells it in any release.
+// parseType reads a type as DESC spells it in any release. The Size of its Text is in bytes.
 func parseType(spelled string) change.Type {
 	words := strings.FieldsFunc(strings.ToLower(spelled), func(r rune) bool { return strings.ContainsRune("(), ", r) })
 	words = append(words, "", "", "")
@@ -90,7 +94,7 @@ func parseType(spelled string) change.Type {
 	case "datetime", "datetimev2":
 		return change.Type{Kind: change.Timestamp, Scale: first}
 	case "char", "varchar", "string", "text":
-		return change.Type{Kind: change.Text}
+		return change.Type{Kind: change.Text, Size: cmp.Or(first, defaultStringBytes)}
 	}
 	return change.Type{Kind: change.Other}
 }
@@ -107,6 +111,25 @@ func holds(column, source change.Type) bool {
 		return true
 	}
 	return column.Holds(source)
+}
+
+// limits says which values of a source type a Doris column cannot hold.
+func limits(column, source change.Type) []unfit.Limit {
+	switch {
+	case column.Kind == change.Decimal:
+		return []unfit.Limit{unfit.Digits(column.Size, column.Scale)}
+	case column.Kind == change.Float && column.Size == 32:
+		return []unfit.Limit{unfit.Finite(strconv.FormatFloat(math.MaxFloat32, 'e', -1, 32))}
+	case column.Kind == change.Float:
+		return []unfit.Limit{unfit.Finite(strconv.FormatFloat(math.MaxFloat64, 'e', -1, 64))}
+	case column.Kind == change.Date, column.Kind == change.Timestamp:
+		return []unfit.Limit{unfit.FourDigitYears(source), unfit.Calendar}
+	case column.Kind == change.Text && source.Kind == change.Bytes:
+		return []unfit.Limit{unfit.Bytes(source.Kind, column.Size/4*3)}
+	case column.Kind == change.Text:
+		return []unfit.Limit{unfit.Bytes(source.Kind, column.Size)}
+	}
+	return nil
 }
 
 // placeholder is a value that any column of the kind takes.

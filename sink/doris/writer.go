@@ -8,9 +8,11 @@ import (
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/sink"
 	"github.com/baton-cdc/baton/streamload"
 	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/unfit"
 )
 
 const (
@@ -25,10 +27,10 @@ const (
 
 // writer is a task's session. Between its calls nothing runs.
 type writer struct {
-	id         task.ID
-	cluster    *cluster
-	ledger     ledger
-	properties map[string]string
+	id      task.ID
+	cluster *cluster
+	ledger  ledger
+	spec    *job.Spec
 
 	head    head // as last stored
 	targets []*target
@@ -137,6 +139,19 @@ func (w *writer) Splits(ctx context.Context) ([]sink.Entry, error) {
 		}
 	}
 	return entries, nil
+}
+
+var _ unfit.Limited = (*writer)(nil)
+
+// Limits implements unfit.Limited. The length of a string is left to Doris, which knows its own
+// settings and quotes the row, unless the job wants long ones mapped.
+func (w *writer) Limits(table, column int) unfit.Column {
+	t := w.targets[table]
+	f, action := t.fields[column], w.spec.UnfitValues[unfit.OutOfRange]
+	if f.prefix == nil || f.to.Kind == change.Text && action != unfit.ToNull && action != unfit.Nearest {
+		return unfit.Column{}
+	}
+	return unfit.Column{Limits: limits(f.to, t.source.Columns[column].Type), NotNull: f.notNull}
 }
 
 // Apply implements sink.Writer.
