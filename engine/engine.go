@@ -10,6 +10,7 @@ import (
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/sink/doris"
 	mysink "github.com/baton-cdc/baton/sink/mysql"
 	pgsink "github.com/baton-cdc/baton/sink/postgres"
 	"github.com/baton-cdc/baton/source"
@@ -25,7 +26,7 @@ type Pair struct {
 }
 
 // Open returns the ends of a job without connecting to them. The journal may be nil for Check.
-func Open(spec *job.Spec, _ task.Journal) Pair {
+func Open(spec *job.Spec, journal task.Journal) Pair {
 	var pair Pair
 	switch spec.From.Engine() {
 	case change.Postgres:
@@ -38,6 +39,8 @@ func Open(spec *job.Spec, _ task.Journal) Pair {
 		pair.Sink = pgsink.New(spec)
 	case change.MySQL:
 		pair.Sink = mysink.New(spec.To)
+	case change.Doris:
+		pair.Sink = doris.New(spec, journal)
 	}
 	return pair
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/baton-cdc/baton/sink/sinktest"
 	"github.com/baton-cdc/baton/task"
 	"github.com/baton-cdc/baton/test/fakedoris"
+	"github.com/baton-cdc/baton/test/servers"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -45,7 +46,15 @@ func (d database) Rows(t *testing.T, table change.Table) [][]string {
 	for _, c := range table.Columns {
 		names = append(names, "`"+c.Name+"`")
 	}
-	return fakedoris.Query(t, d.text, fmt.Sprintf("SELECT %s FROM `%s`", strings.Join(names, ", "), table.Name.Name))
+	rows := fakedoris.Query(t, d.text, fmt.Sprintf("SELECT %s FROM `%s`", strings.Join(names, ", "), table.Name.Name))
+	for _, row := range rows {
+		for i, value := range row {
+			if value == servers.Null {
+				row[i] = sinktest.Null
+			}
+		}
+	}
+	return rows
 }
 
 func (d database) MakeTable(t *testing.T, table change.Table, rows ...[]string) {

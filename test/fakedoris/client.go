@@ -1,73 +1,59 @@
 package fakedoris
 
 import (
+	"cmp"
 	"context"
+	"net"
 	"net/url"
 	"os"
 	"strings"
-	"testing"
 
 	"github.com/google/uuid"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/internal/mysqlconn"
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/test/servers"
 )
-
-// Null stands for NULL in what Query returns.
-const Null = "<null>"
 
 // NewDatabase returns the URL of an empty database: on the real cluster that BATON_TEST_DORIS_URL
 // names, if it is set, and otherwise on a stand-in of the test's own.
-func NewDatabase(t testing.TB) string {
+func NewDatabase(t servers.T) string {
 	t.Helper()
 	cluster := os.Getenv("BATON_TEST_DORIS_URL")
 	if cluster == "" {
 		cluster = Start(t, Options{}).URL()
 	}
-	location, err := job.ParseURL(cluster)
+	location, err := url.Parse(cluster)
 	if err != nil {
-		t.Fatalf("BATON_TEST_DORIS_URL: %v", err)
+		t.Fatalf("BATON_TEST_DORIS_URL is not a URL")
 	}
 	name := "baton_test_" + strings.ReplaceAll(uuid.NewString(), "-", "")
 	Query(t, cluster, "CREATE DATABASE "+name)
 	t.Cleanup(func() { Query(t, cluster, "DROP DATABASE "+name+" FORCE") })
-	return location.Reveal().ResolveReference(&url.URL{Path: "/" + name, RawQuery: location.Reveal().RawQuery}).String()
+	location.Path = "/" + name
+	return location.String()
 }
 
-// Query runs a statement at a doris:// URL, and returns its rows.
-func Query(t testing.TB, location, statement string) [][]string {
+// Dial opens a SQL session at a doris:// URL.
+func Dial(ctx context.Context, location string) (servers.Conn, error) {
+	u, err := url.Parse(location)
+	if err != nil {
+		return nil, err
+	}
+	u.Host = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "9030"))
+	return servers.DialMySQL(ctx, u)
+}
+
+// Query runs a statement at a doris:// URL, and returns its rows. It works in a cleanup too.
+func Query(t servers.T, location, statement string) servers.Rows {
 	t.Helper()
-	rows, err := query(context.WithoutCancel(t.Context()), location, statement)
+	ctx := context.WithoutCancel(t.Context())
+	conn, err := Dial(ctx, location)
 	if err != nil {
-		t.Fatalf("%.200s: %v", statement, err)
-	}
-	return rows
-}
-
-func query(ctx context.Context, location, statement string) (rows [][]string, err error) {
-	parsed, err := job.ParseURL(location)
-	if err != nil {
-		return nil, err
-	}
-	config, err := mysqlconn.Parse(parsed, "9030", "http_port", "frontends", "compression")
-	if err != nil {
-		return nil, err
-	}
-	conn, err := config.Dial(ctx)
-	if err != nil {
-		return nil, err
+		t.Fatalf("connect to Doris: %v", err)
 	}
 	defer conn.Close()
-	err = conn.Stream(ctx, statement, func(values []change.Value) error {
-		texts := make([]string, len(values))
-		for i, value := range values {
-			if texts[i] = string(value.Data); value.State == change.Null {
-				texts[i] = Null
-			}
-		}
-		rows = append(rows, texts)
-		return nil
-	})
-	return rows, err
+	rows, err := conn.Query(ctx, statement)
+	if err != nil {
+		t.Fatalf("%v\nin: %.2000s", err, statement)
+	}
+	return rows
 }

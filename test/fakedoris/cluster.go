@@ -13,14 +13,15 @@ import (
 	"net/url"
 	"sync"
 	"sync/atomic"
-	"testing"
 	"time"
+
+	"github.com/baton-cdc/baton/test/servers"
 )
 
 // The cluster's one account, and the database that it starts with.
 const (
 	User     = "loader"
-	Password = "s3cr3t/p@ss"
+	Password = "opensesame@/#%:" // the one that the rig looks for in all output
 	Database = "replica"
 )
 
@@ -84,11 +85,11 @@ type Cluster struct {
 }
 
 // Start runs a cluster on loopback until the test ends.
-func Start(t testing.TB, options Options) *Cluster {
+func Start(t servers.T, options Options) *Cluster {
 	t.Helper()
 	sqlPort, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 	c := &Cluster{
 		options: options, sqlPort: sqlPort,

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net"
 	"slices"
-	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/server"
@@ -118,6 +117,8 @@ func (s *session) run(t *tokens) (result, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
+	case t.accept("SET NAMES utf8mb4"):
+		return result{}, t.end()
 	case t.accept("SELECT @@version_comment , @@lower_case_table_names"):
 		res, version := result{names: []string{"@@version_comment", "@@lower_case_table_names"}}, "Doris version doris-stand-in"
 		if c.options.CloudMode {
@@ -178,96 +179,4 @@ func (s *session) table(name string) (*table, error) {
 		return found, nil
 	}
 	return nil, fmt.Errorf("unknown table '%s'", name)
-}
-
-// where reads an optional condition of the form column = literal.
-func where(t *tokens, from *table) func(row) bool {
-	if !t.accept("WHERE") {
-		return func(row) bool { return true }
-	}
-	i := from.columnIndex(t.name())
-	if i < 0 {
-		t.fail("a column")
-	}
-	t.expect("=")
-	wanted := t.literal()
-	return func(r row) bool { return r[i] != nil && *r[i] == wanted }
-}
-
-func (s *session) selectRows(t *tokens) (result, error) {
-	res := result{names: []string{t.name()}}
-	for t.accept(",") {
-		res.names = append(res.names, t.name())
-	}
-	t.expect("FROM")
-	from, err := s.table(t.name())
-	if err != nil {
-		return res, err
-	}
-	matches, limit := where(t, from), len(from.rows)
-	if t.accept("LIMIT") {
-		limit = t.number()
-	}
-	if err := t.end(); err != nil {
-		return res, err
-	}
-	for _, r := range from.rows {
-		if len(res.rows) == limit {
-			break
-		}
-		if !matches(r) {
-			continue
-		}
-		selected := make(row, len(res.names))
-		for j, name := range res.names {
-			switch i := from.columnIndex(name); {
-			case i >= 0:
-				selected[j] = r[i]
-			case name == "1":
-				selected[j] = &name
-			default:
-				return res, fmt.Errorf("unknown column '%s'", name)
-			}
-		}
-		res.rows = append(res.rows, selected)
-	}
-	return res, nil
-}
-
-func (s *session) insert(t *tokens) error {
-	into, err := s.table(t.name())
-	if err != nil {
-		return err
-	}
-	t.expect("VALUES")
-	for more := true; more; more = t.accept(",") {
-		var values row
-		t.list(func() { values = append(values, new(t.literal())) })
-		if len(values) != len(into.columns) {
-			return errors.New("column count doesn't match value count")
-		}
-		for i, col := range into.columns {
-			if values[i], err = col.store(values[i], true); err != nil {
-				return err
-			}
-		}
-		into.write(loadedRow{values: values})
-	}
-	return t.end()
-}
-
-func (s *session) deleteRows(t *tokens) error {
-	from, err := s.table(t.name())
-	if err != nil {
-		return err
-	}
-	if len(t.rest) == 0 || !strings.EqualFold(t.rest[0], "WHERE") {
-		t.fail("WHERE")
-	}
-	matches := where(t, from)
-	if err := t.end(); err != nil {
-		return err
-	}
-	maps.DeleteFunc(from.rows, func(_ string, r row) bool { return matches(r) })
-	return nil
 }

@@ -105,7 +105,7 @@ func (t *tokens) properties() map[string]string {
 }
 
 func (t *tokens) end() error {
-	if len(t.rest) > 0 {
+	if t.accept(";"); len(t.rest) > 0 {
 		t.fail("the end")
 	}
 	return t.err

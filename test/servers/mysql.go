@@ -129,8 +129,12 @@ func (mysqlFlavor) adminURL(addr, database string) *url.URL {
 	return &url.URL{Scheme: "mysql", User: url.User("root"), Host: addr, Path: "/" + database}
 }
 
-func (mysqlFlavor) connect(ctx context.Context, u *url.URL) (Conn, error) {
-	conn, err := client.ConnectWithContext(ctx, u.Host, u.User.Username(), "", strings.TrimPrefix(u.Path, "/"), 10*time.Second,
+func (mysqlFlavor) connect(ctx context.Context, u *url.URL) (Conn, error) { return DialMySQL(ctx, u) }
+
+// DialMySQL opens a session with any server that speaks MySQL's protocol.
+func DialMySQL(ctx context.Context, u *url.URL) (Conn, error) {
+	password, _ := u.User.Password()
+	conn, err := client.ConnectWithContext(ctx, u.Host, u.User.Username(), password, strings.TrimPrefix(u.Path, "/"), 10*time.Second,
 		func(c *client.Conn) error {
 			if err := c.SetCapability(mysql.CLIENT_MULTI_STATEMENTS); err != nil {
 				return err

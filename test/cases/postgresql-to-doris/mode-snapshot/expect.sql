@@ -1,0 +1,2 @@
+SELECT v FROM b WHERE id = 1000;
+-- = v1000
