@@ -103,7 +103,7 @@ func evict(t *testing.T, j *testJob) {
 
 	stranger := newJob(t, j.database)
 	j.must(stranger.sink.Evict(j.ctx, task.ID{Job: stranger.uuid, Unit: 10, Generation: j.last}))
-	j.journal.assign(task.ID{Unit: 1, Generation: j.last + 1}) // a task is evicted when it has lost its unit
+	j.journal.Assign(task.ID{Unit: 1, Generation: j.last + 1}) // a task is evicted when it has lost its unit
 	j.must(j.sink.Evict(j.ctx, task.ID{Job: j.uuid, Unit: 1, Generation: j.last}))
 
 	j.wantCutOff(evicted.Commit(j.ctx, sink.Entry{Unit: 1, State: []byte("done")}))

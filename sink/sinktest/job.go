@@ -98,7 +98,7 @@ type testJob struct {
 	ctx      context.Context
 	database Database
 	sink     sink.Sink
-	journal  *journal
+	journal  *Journal
 	uuid     uuid.UUID
 	tables   []change.Table
 	last     task.Generation
@@ -107,7 +107,7 @@ type testJob struct {
 func newJob(t *testing.T, database Database) *testJob {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
-	journal := newJournal()
+	journal := NewJournal()
 	// Generations start high, so that one cut to 32 bits or compared as text shows.
 	return &testJob{t: t, ctx: ctx, database: database, sink: database.Sink(journal), journal: journal, uuid: uuid.New(), last: 9_999_999_998}
 }
@@ -125,7 +125,7 @@ func (j *testJob) next(unit task.Unit) task.ID {
 }
 
 func (j *testJob) tryClaim(id task.ID) (sink.Writer, sink.Entry, error) {
-	j.journal.assign(id)
+	j.journal.Assign(id)
 	writer, entry, err := j.sink.Claim(j.ctx, id)
 	if err == nil {
 		j.t.Cleanup(writer.Close)

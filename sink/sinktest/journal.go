@@ -11,32 +11,34 @@ import (
 	"github.com/baton-cdc/baton/task"
 )
 
-// journal is a task.Journal in memory, fenced as the coordinator's is.
-type journal struct {
+// Journal is a task.Journal in memory, fenced as the coordinator's is.
+type Journal struct {
 	mu      sync.Mutex
 	owners  map[task.Unit]task.Generation
 	records map[string][]byte
 	dropped bool
 }
 
-func newJournal() *journal {
-	return &journal{owners: map[task.Unit]task.Generation{}, records: map[string][]byte{}}
+// NewJournal returns an empty journal, in which no unit has an owner.
+func NewJournal() *Journal {
+	return &Journal{owners: map[task.Unit]task.Generation{}, records: map[string][]byte{}}
 }
 
-// assign makes id its unit's owner, unless a later task is.
-func (j *journal) assign(id task.ID) {
+// Assign makes id its unit's owner, unless a later task is.
+func (j *Journal) Assign(id task.ID) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.owners[id.Unit] = max(j.owners[id.Unit], id.Generation)
 }
 
-func (j *journal) drop() {
+func (j *Journal) drop() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.dropped = true
 }
 
-func (j *journal) Read(ctx context.Context, prefix string) ([]task.Record, error) {
+// Read implements task.Journal.
+func (j *Journal) Read(ctx context.Context, prefix string) ([]task.Record, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	var records []task.Record
@@ -48,7 +50,8 @@ func (j *journal) Read(ctx context.Context, prefix string) ([]task.Record, error
 	return records, ctx.Err()
 }
 
-func (j *journal) Write(ctx context.Context, writer task.ID, records ...task.Record) error {
+// Write implements task.Journal.
+func (j *Journal) Write(ctx context.Context, writer task.ID, records ...task.Record) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if err := ctx.Err(); err != nil {

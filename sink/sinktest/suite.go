@@ -53,7 +53,7 @@ func Run(t *testing.T, open func(t *testing.T) Database) {
 		{"TextStaysText", textStaysText},
 		{"RandomBatches", randomBatches},
 	}
-	if !open(t).Sink(newJournal()).Traits().AlwaysReplay {
+	if !open(t).Sink(NewJournal()).Traits().AlwaysReplay {
 		tests = append(tests, []test{
 			{"EveryListInOrder", everyListInOrder},
 			{"MovesReadFirst", movesReadFirst},

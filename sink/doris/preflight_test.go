@@ -1,0 +1,135 @@
+package doris
+
+import (
+	"crypto/tls"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/test/fakedoris"
+	"github.com/baton-cdc/baton/test/servers"
+)
+
+func (f *fixture) inspect() error {
+	f.t.Helper()
+	inspection, err := New(f.spec, nil).Inspect(f.ctx, f.id, f.tables)
+	f.must(err)
+	return inspection.Findings.Err()
+}
+
+func userTable(columns, key, properties string) string {
+	return fmt.Sprintf("CREATE TABLE a (%s) %s DISTRIBUTED BY HASH(id) BUCKETS 1 PROPERTIES ('replication_num' = '1'%s)", columns, key, properties)
+}
+
+func TestUserTableThatCannotBeKeptIsRefused(t *testing.T) {
+	for statement, phrase := range map[string]string{
+		userTable("id INT, v STRING", "DUPLICATE KEY(id)", ""):                                    "no UNIQUE KEY",
+		userTable("id INT, v VARCHAR(9)", "UNIQUE KEY(id, v)", ""):                                "other columns than the key",
+		userTable("id INT, v STRING", "UNIQUE KEY(id)", ", 'function_column.sequence_col' = 'v'"): "sequence column",
+		userTable("id INT, w STRING", "UNIQUE KEY(id)", ""):                                       "ADD COLUMN `v` STRING",
+		userTable("id INT, v JSON", "UNIQUE KEY(id)", ""):                                         "would change the values",
+		userTable("id INT, v STRING, w INT NOT NULL", "UNIQUE KEY(id)", ""):                       "column w of table a in Doris is NOT NULL",
+	} {
+		f := newFixture(t, fakedoris.Options{}, pairs("a")...)
+		f.sql(statement)
+		wantMention(t, f.inspect(), phrase)
+	}
+}
+
+func TestUserTableMayDiffer(t *testing.T) {
+	f := newFixture(t, fakedoris.Options{}, pairs("a")...)
+	f.sql(userTable("ID BIGINT NOT NULL, w INT NOT NULL DEFAULT '7', x DATE, V VARCHAR(9) NOT NULL", "UNIQUE KEY(ID)", ", '"+mergeOnWrite+"' = 'false'"))
+	f.must(f.commit(f.start(), 2, change.Delta{Upserts: rows("1|a", "2|b")}, change.Delta{Deletes: rows("1")}))
+	f.want("2|b")
+}
+
+func TestSourceThatCannotBeKeptIsRefused(t *testing.T) {
+	tables := pairs("keyless", "twice", "twice", "cased", ownersTable)
+	tables[0].Key, tables[2].Name.Schema, tables[3].Columns[1].Name = nil, "other", "ID"
+	f := newFixture(t, fakedoris.Options{}, tables...)
+	wantMention(t, f.inspect(), "shop.keyless has no usable key", "other.twice and shop.twice", "columns id and ID", "Baton's own")
+}
+
+func TestServerWithoutTwoPhaseCommitIsRefused(t *testing.T) {
+	wantMention(t, newFixture(t, fakedoris.Options{DisableTwoPhase: true}, pairs("a")...).inspect(), "(2PC) for stream load was disabled")
+
+	f := newFixture(t, fakedoris.Options{CloudMode: true}, pairs("a")...)
+	wantMention(t, f.inspect(), "cloud mode", mergeOnWrite+": false")
+	f.spec.TableProperties = map[string]string{mergeOnWrite: "false"}
+	f.must(f.commit(f.start(), 2, change.Delta{Upserts: rows("1|a")}))
+	f.want("1|a")
+}
+
+func TestReplicasFollowASmallCluster(t *testing.T) {
+	for backends, want := range map[int]string{1: `"replication_num" = "1"`, 2: `"replication_num" = "2"`, 3: ""} {
+		f := newFixture(t, fakedoris.Options{Backends: backends}, pairs("a")...)
+		f.start()
+		if made := f.sql("SHOW CREATE TABLE a")[0][1]; !strings.Contains(made, want) || want == "" && strings.Contains(made, "replication") {
+			t.Errorf("with %d back ends: %s", backends, made)
+		}
+	}
+}
+
+func TestRefusedDefinitionStopsTheJob(t *testing.T) {
+	for name, value := range map[string]string{"replication_num": "3", "no_such": `it's \`, sequencePrefix + "col": "v"} {
+		f := newFixture(t, fakedoris.Options{}, pairs("a")...)
+		f.spec.TableProperties = map[string]string{name: value}
+		w, _, err := f.tryClaim(task.Stream)
+		f.must(err)
+		if err := w.Create(f.ctx, f.tables, nil); !fault.NeedsPerson(err) || !strings.Contains(err.Error(), name) {
+			t.Errorf("with %s: got %v", name, err)
+		}
+	}
+}
+
+func TestAnyFrontEndServes(t *testing.T) {
+	f := newFixture(t, fakedoris.Options{}, pairs("a")...)
+	down := servers.NewLink(t, f.SQLAddr())
+	down.Cut()
+	_, downPort, _ := net.SplitHostPort(down.Addr)
+	location := strings.NewReplacer(f.SQLAddr(), down.Addr, "http_port=", "compression=gzip&frontends="+f.SQLAddr()+"&http_port="+downPort+",").Replace(f.URL())
+	f.spec.To = newDatabase(t, location).location
+	f.must(f.commit(f.start(), 2, change.Delta{Upserts: rows("1|a")}))
+	f.want("1|a")
+}
+
+func TestTLSCoversBothPorts(t *testing.T) {
+	issuer := httptest.NewTLSServer(http.NotFoundHandler())
+	defer issuer.Close()
+	authority := filepath.Join(t.TempDir(), "ca.pem")
+	f := newFixture(t, fakedoris.Options{TLS: &tls.Config{Certificates: issuer.TLS.Certificates}}, pairs("a")...)
+	f.must(os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw}), 0o600))
+	f.spec.To = newDatabase(t, f.URL()+"&ssl-mode=VERIFY_IDENTITY&ssl-ca="+authority).location
+	f.must(f.commit(f.start(), 2, change.Delta{Upserts: rows("1|a")}))
+	f.want("1|a")
+}
+
+func TestURL(t *testing.T) {
+	c, err := newCluster(newDatabase(t, "doris://u:p@fe1/db?frontends=fe2,fe3:9031,[::1]").location)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var addresses []string
+	for _, frontend := range c.frontends {
+		addresses = append(addresses, frontend.Address)
+	}
+	if got := strings.Join(addresses, " "); got != "fe1:9030 fe2:9030 fe3:9031 [::1]:9030" {
+		t.Errorf("the front ends are %s", got)
+	}
+	for parameters, phrase := range map[string]string{
+		"http_port=1,2": "1 front ends but 2 HTTP ports", "http_port=web": "cannot be read", "frontends=:1": "cannot be read",
+		"compression=zstd": "use gzip or none", "httpport=1": "unknown parameter",
+	} {
+		_, err := newCluster(newDatabase(t, "doris://u:p@fe/db?"+parameters).location)
+		wantMention(t, err, phrase)
+	}
+}
