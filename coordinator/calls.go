@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/baton-cdc/baton/coordinator/scheduler"
@@ -96,8 +97,11 @@ func callReader[Request, Response any](
 	ctx context.Context, readers *connections, process scheduler.Process,
 	method func(batonv1.ReaderServiceClient, context.Context, Request, ...grpc.CallOption) (Response, error), request Request,
 ) (response Response, err error) {
-	err = readers.use(ctx, process, func(ctx context.Context, conn *grpc.ClientConn) (err error) {
+	err = readers.use(ctx, process, func(ctx context.Context, conn *connection) (err error) {
 		response, err = method(batonv1.NewReaderServiceClient(conn), ctx, request)
+		if code := status.Code(err); code != codes.OK && code != codes.Canceled {
+			conn.proven.Store(false)
+		}
 		return err
 	})
 	return response, err

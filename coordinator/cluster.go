@@ -7,7 +7,6 @@ import (
 	"net"
 
 	"github.com/google/uuid"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
@@ -37,9 +36,14 @@ func (a *clusterAPI) Heartbeat(stream batonv1.ClusterService_HeartbeatServer) er
 		return invalid(err)
 	}
 	defer a.tell(func(s *scheduler.Scheduler) { s.Disconnected(process) })
-	return a.readers.use(stream.Context(), process, func(_ context.Context, conn *grpc.ClientConn) error {
-		conn.Connect() // so that its first task need not wait for that
+	return a.readers.use(stream.Context(), process, func(_ context.Context, conn *connection) error {
 		for {
+			// A reader that cannot be told to release a task must not keep a lease, or its jobs could never be stopped.
+			if !conn.proven.Swap(true) && a.readers.probe(stream.Context(), process) != alive {
+				conn.proven.Store(false)
+				return status.Errorf(codes.Unavailable,
+					"the coordinator cannot call this reader at %s: check --listen, --advertise and any firewall", process.Address)
+			}
 			response, err := a.renew(stream.Context(), process, request)
 			if err != nil {
 				return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -18,7 +19,7 @@ import (
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 
-const probeTimeout = 500 * time.Millisecond
+const probeTimeout = 2 * time.Second
 
 // connections shares one connection to each reader process among those who are using it. A reader's
 // heartbeat stream is such a user, so the connection stays open for as long as the reader is in touch.
@@ -29,16 +30,17 @@ type connections struct {
 
 type connection struct {
 	*grpc.ClientConn
-	users int
+	users  int
+	proven atomic.Bool // the reader has answered a probe, and no call has gone unanswered since
 }
 
-func (c *connections) use(ctx context.Context, process scheduler.Process, do func(context.Context, *grpc.ClientConn) error) error {
+func (c *connections) use(ctx context.Context, process scheduler.Process, do func(context.Context, *connection) error) error {
 	conn, err := c.acquire(process)
 	if err != nil {
 		return err
 	}
 	defer c.release(process, conn)
-	return do(rpc.ForIncarnation(ctx, process.Incarnation), conn.ClientConn)
+	return do(rpc.ForIncarnation(ctx, process.Incarnation), conn)
 }
 
 func (c *connections) acquire(process scheduler.Process) (*connection, error) {
@@ -88,7 +90,7 @@ func (c *connections) probe(ctx context.Context, process scheduler.Process) live
 		return silent
 	}
 	_ = socket.Close()
-	err = c.use(ctx, process, func(ctx context.Context, conn *grpc.ClientConn) error {
+	err = c.use(ctx, process, func(ctx context.Context, conn *connection) error {
 		_, err := grpc_health_v1.NewHealthClient(conn).Check(ctx,
 			&grpc_health_v1.HealthCheckRequest{Service: batonv1.ReaderService_ServiceDesc.ServiceName})
 		return err

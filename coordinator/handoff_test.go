@@ -137,10 +137,10 @@ func TestDeadReaderIsReapedAtOnceEvenIfEvictionFails(t *testing.T) {
 	}
 	c := newCluster(t, func(config *coordinator.Config) { config.Metrics = metrics })
 	c.pair.with(func() { c.pair.err = errors.New("the sink is down") })
-	port, breakStream := c.impostor("a")
+	dying := c.impostor("a")
 	c.apply(spec("shop"))
-	port.Close()
-	breakStream()
+	c.check(dying.closePort())
+	dying.breakStream()
 	c.awaitState(batonv1.JobState_JOB_STATE_PENDING)
 	reaped := c.wantHistory(task.Reaped)[0]
 	c.eventually("the failure is counted", func() bool {
@@ -175,9 +175,10 @@ func TestSilentReaderIsReapedWhenItsLeaseEnds(t *testing.T) {
 
 func TestRestartedReaderReplacesItsPredecessorButNotALiveOne(t *testing.T) {
 	c := newCluster(t)
-	listener := c.listen("127.0.0.1:0")
-	c.register("a", listener.Addr().String()) // its stream stays open, as after a power cut
+	predecessor := c.impostor("a")
 	c.apply(spec("shop"))
+	c.check(predecessor.closePort()) // its stream stays open, as after a power cut
+	listener := c.listen(predecessor.addr)
 	config := c.readerConfig("a")
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	config.Advertise = net.JoinHostPort("::", port) // what a wildcard listener gives
@@ -190,6 +191,18 @@ func TestRestartedReaderReplacesItsPredecessorButNotALiveOne(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "already running at "+listener.Addr().String()) || running.ctx.Err() != nil {
 		t.Fatalf("a second reader with the name got %v", err)
 	}
+}
+
+func TestReaderThatCannotBeCalledLosesItsTasks(t *testing.T) {
+	c := newCluster(t)
+	unreachable := c.impostor("a")
+	c.check(unreachable.closePort())
+	c.apply(spec("shop"))
+	var err error
+	c.eventually("its lease is refused", func() bool { err = unreachable.renew(); return err != nil })
+	c.wantCode(codes.Unavailable, "--advertise", err)
+	c.ok(c.api.Pause(c.ctx, &batonv1.PauseRequest{Job: "shop"}))
+	c.wantHistory(task.Reaped)
 }
 
 func TestReaderStopsWithoutItsCoordinator(t *testing.T) {

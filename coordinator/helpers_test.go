@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -129,21 +130,45 @@ func (c *cluster) startReader(name string) (stop func() error) {
 	return stop
 }
 
-// impostor registers a reader that answers no call, at an address that accepts connections until the
-// listener is closed. It is a frozen reader, and a dead one once its stream and listener are closed.
-func (c *cluster) impostor(name string) (listener net.Listener, breakStream func()) {
-	listener = c.listen(servers.FreeAddr(c))
-	c.Cleanup(func() { listener.Close() })
-	return listener, c.register(name, listener.Addr().String())
+// impostor is a reader that registers, and from then on answers no call.
+type impostor struct {
+	addr   string
+	stream batonv1.ClusterService_HeartbeatClient
+	beat   *batonv1.HeartbeatRequest
+	// closePort and breakStream together are its death.
+	closePort   func() error
+	breakStream func()
 }
 
-func (c *cluster) register(name, addr string) (breakStream func()) {
+func (c *cluster) impostor(name string) *impostor {
+	i := &impostor{addr: servers.FreeAddr(c)}
+	var frozen atomic.Bool
+	server := rpc.NewServer(grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+		if frozen.Load() {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+		return handle(ctx, request)
+	}))
+	batonv1.RegisterReaderServiceServer(server, batonv1.UnimplementedReaderServiceServer{})
+	listener := c.listen(i.addr)
+	i.closePort = spawn(func(ctx context.Context) error { return rpc.Serve(ctx, server, listener) })
+	c.Cleanup(func() { c.check(i.closePort()) })
+
 	ctx, cancel := context.WithCancel(c.ctx)
 	stream, err := batonv1.NewClusterServiceClient(c.conn).Heartbeat(ctx)
 	c.check(err)
-	c.check(stream.Send(&batonv1.HeartbeatRequest{Reader: name, Incarnation: uuid.NewString(), Address: addr}))
-	c.ok(stream.Recv())
-	return cancel
+	i.stream, i.breakStream = stream, cancel
+	i.beat = &batonv1.HeartbeatRequest{Reader: name, Incarnation: uuid.NewString(), Address: i.addr}
+	c.check(i.renew())
+	frozen.Store(true)
+	return i
+}
+
+func (i *impostor) renew() error {
+	_ = i.stream.Send(i.beat) // Recv says why it failed
+	_, err := i.stream.Recv()
+	return err
 }
 
 func (c *cluster) reader(name string) *batonv1.ReaderStatus {

@@ -32,7 +32,7 @@ func (r *reader) keepInTouch(ctx context.Context) error {
 	for {
 		err := r.converse(ctx, func() {
 			if warned {
-				r.Log.Info("reached the coordinator")
+				r.Log.Info("the coordinator has granted a lease")
 			}
 			lastContact, warned = time.Now(), false
 		})
@@ -43,7 +43,7 @@ func (r *reader) keepInTouch(ctx context.Context) error {
 			return errors.New("the coordinator refused this reader: " + answer.Message())
 		case !warned && time.Since(lastContact) > quietOutage:
 			warned = true
-			r.Log.Warn("cannot reach the coordinator; running streams go on", "addresses", r.Coordinators, "error", answer.Message())
+			r.Log.Warn("no lease from the coordinator; running streams go on", "addresses", r.Coordinators, "error", answer.Message())
 		}
 		select {
 		case <-time.After(reconnectDelay):

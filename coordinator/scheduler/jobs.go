@@ -2,12 +2,12 @@ package scheduler
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/task"
@@ -77,39 +77,29 @@ func (s *Scheduler) Create(id uuid.UUID, spec job.Spec) bool {
 	return true
 }
 
-// Update gives a job new URLs or timeouts, and retries it if it has failed.
+// Update gives a job new settings, and retries it if it has failed.
 func (s *Scheduler) Update(spec job.Spec) error {
 	j, err := s.job(spec.Name)
 	if err != nil {
 		return err
 	}
-	if j.Standing != Dropping {
-		if keys := fixedKeysChanged(&j.Spec, &spec); len(keys) > 0 {
-			return refusef("job %q exists, and its %s cannot change: apply this under another name, "+
-				"or run `baton drop %s`, empty its tables in the sink and apply again", spec.Name, strings.Join(keys, " and "), spec.Name)
-		}
-	}
-	changed := j.Spec.From.Reveal().String() != spec.From.Reveal().String() || j.Spec.To.Reveal().String() != spec.To.Reveal().String() ||
-		j.Spec.TaskTimeout != spec.TaskTimeout || j.Spec.SetupTimeout != spec.SetupTimeout || !maps.Equal(j.Spec.UnfitValues, spec.UnfitValues) ||
-		!maps.Equal(j.Spec.TableProperties, spec.TableProperties)
-	if j.Standing == Dropping {
-		// New credentials may be all that a stuck drop needs.
-		if changed && len(fixedKeysChanged(&j.Spec, &spec)) == 0 {
-			j.Spec = spec
-			s.saveJob(j)
-			s.tryDrop(j)
-		}
-		return refusef("job %q is being dropped: run `baton drop %s` to finish that, then apply again", spec.Name, spec.Name)
-	}
-	if changed {
+	fixed := fixedKeysChanged(&j.Spec, &spec)
+	if len(fixed) == 0 && !proto.Equal(j.Spec.Proto(), spec.Proto()) {
+		// A job that is being dropped takes them too, since new credentials may be all that the drop needs.
 		j.Spec, j.SetupTimeouts, j.stream.retryAt = spec, 0, time.Time{}
 		s.saveJob(j)
 		for _, t := range j.running() {
 			s.release(t, Handoff{Reason: specChanged})
 		}
-		s.schedule(j.stream)
+		s.reconcile(j)
 	}
-	if j.Standing == Failed {
+	switch {
+	case j.Standing == Dropping:
+		return refusef("job %q is being dropped: run `baton drop %s` to finish that, then apply again", spec.Name, spec.Name)
+	case len(fixed) > 0:
+		return refusef("job %q exists, and its %s cannot change: apply this under another name, "+
+			"or run `baton drop %s`, empty its tables in the sink and apply again", spec.Name, strings.Join(fixed, " and "), spec.Name)
+	case j.Standing == Failed:
 		s.activate(j)
 	}
 	return nil

@@ -89,7 +89,7 @@ func (s *Scheduler) SetTime(now time.Time) {
 }
 
 // TickInterval is how often Tick must be called.
-func (s *Scheduler) TickInterval() time.Duration { return min(s.lease/10, 50*time.Millisecond) }
+func (s *Scheduler) TickInterval() time.Duration { return min(s.lease/10, 100*time.Millisecond) }
 
 // Tick reaps the tasks of readers whose lease has ended, and retries whatever is due.
 func (s *Scheduler) Tick() {

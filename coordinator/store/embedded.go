@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -37,6 +38,8 @@ func Embed(dir string) (*Embedded, error) {
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
 	// A lone member has nobody to wait for before it elects itself.
 	config.TickMs, config.ElectionMs = 40, 200
+	// Writes are durable through the log, so an idle server need not wake often to flush its index.
+	config.BackendBatchInterval = time.Second
 	// Nothing reads old revisions. Frequent snapshots keep the log short that a restart replays.
 	config.AutoCompactionMode, config.AutoCompactionRetention = embed.CompactorModeRevision, "1000"
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, 100
