@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -66,6 +67,14 @@ func (s *Scheduler) job(name string) (*jobState, error) {
 	return nil, notFoundf("there is no job named %q: `baton status` lists them", name)
 }
 
+func (s *Scheduler) unfinishedJob(name string) (*jobState, error) {
+	j, err := s.job(name)
+	if err == nil && (j.Standing == Completed || j.Standing == Dropping) {
+		return nil, j.Halted()
+	}
+	return j, err
+}
+
 // Create adds a job that has passed preflight. It reports false, and changes nothing, if the name is taken.
 func (s *Scheduler) Create(id uuid.UUID, spec job.Spec) bool {
 	if s.names[spec.Name] != nil {
@@ -107,15 +116,9 @@ func (s *Scheduler) Update(spec job.Spec) error {
 
 // fixedKeysChanged names the differences that would leave the sink's contents or the source's slot wrong.
 func fixedKeysChanged(old, updated *job.Spec) (keys []string) {
-	samePatterns := func(a, b []job.Pattern) bool {
-		texts := func(patterns []job.Pattern) (texts []string) {
-			for _, pattern := range patterns {
-				texts = append(texts, pattern.String())
-			}
-			slices.Sort(texts)
-			return slices.Compact(texts)
-		}
-		return slices.Equal(texts(a), texts(b))
+	was, now := old.Proto(), updated.Proto()
+	sameSet := func(a, b []string) bool {
+		return slices.Equal(slices.Compact(slices.Sorted(slices.Values(a))), slices.Compact(slices.Sorted(slices.Values(b))))
 	}
 	sameDatabase := func(a, b job.URL) bool { return a.Engine() == b.Engine() && a.Database() == b.Database() }
 	for _, key := range []struct {
@@ -124,8 +127,10 @@ func fixedKeysChanged(old, updated *job.Spec) (keys []string) {
 	}{
 		{"source database", sameDatabase(old.From, updated.From)},
 		{"sink database", sameDatabase(old.To, updated.To)},
-		{"tables", samePatterns(old.Tables, updated.Tables)},
-		{"exclude", samePatterns(old.Exclude, updated.Exclude)},
+		{"tables", sameSet(was.GetTables(), now.GetTables())},
+		{"exclude", sameSet(was.GetExclude(), now.GetExclude())},
+		{"exclude_columns", sameSet(was.GetExcludeColumns(), now.GetExcludeColumns())},
+		{"rename", maps.Equal(was.GetRename(), now.GetRename())},
 		{"mode", old.Mode == updated.Mode},
 		{"publication", old.Publication == updated.Publication},
 	} {
@@ -138,13 +143,11 @@ func fixedKeysChanged(old, updated *job.Spec) (keys []string) {
 
 // Pause releases the job's tasks and starts no more.
 func (s *Scheduler) Pause(name string) error {
-	j, err := s.job(name)
-	switch {
-	case err != nil:
+	j, err := s.unfinishedJob(name)
+	if err != nil {
 		return err
-	case j.Standing == Completed, j.Standing == Dropping:
-		return j.Halted()
-	case j.Standing == Active:
+	}
+	if j.Standing == Active {
 		j.Error = ""
 	}
 	s.setStanding(j, Paused)
@@ -153,16 +156,11 @@ func (s *Scheduler) Pause(name string) error {
 
 // Resume starts a paused or failed job again.
 func (s *Scheduler) Resume(name string) error {
-	j, err := s.job(name)
-	switch {
-	case err != nil:
-		return err
-	case j.Standing == Completed, j.Standing == Dropping:
-		return j.Halted()
-	case j.Standing != Active:
+	j, err := s.unfinishedJob(name)
+	if err == nil && j.Standing != Active {
 		s.activate(j)
 	}
-	return nil
+	return err
 }
 
 // Reschedule hands the job's stream to the named reader or, given none, to the least loaded other one.

@@ -123,7 +123,7 @@ func (w *world) create(s *scheduler.Scheduler, name string) {
 	var id uuid.UUID
 	binary.BigEndian.PutUint64(id[:], w.random.Uint64())
 	w.databases[id] = &databases{world: w, head: 1, sessions: map[task.ID]bool{}}
-	s.Create(id, job.Spec{Name: name, Mode: job.Initial, SetupTimeout: time.Second})
+	s.Create(id, job.Spec{Name: name, Mode: job.Initial, CopyParallelism: 4, SetupTimeout: time.Second})
 }
 
 // command runs an operator's command, unless the coordinator is down or frozen.
