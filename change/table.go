@@ -64,6 +64,8 @@ type Definition struct {
 	Class  string `json:"class"`
 	Name   Name   `json:"name"`
 	Create string `json:"create"`
+	// Labels are an enum's, in order. A sink that has the type adds those that it lacks.
+	Labels []string `json:"labels,omitempty"`
 }
 
 // Counter is the last number that the source gave out for a column.

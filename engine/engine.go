@@ -23,11 +23,12 @@ import (
 type Pair struct {
 	Source source.Source
 	Sink   sink.Sink
+	spec   *job.Spec
 }
 
 // Open returns the ends of a job without connecting to them. The journal may be nil for Check.
 func Open(spec *job.Spec, journal task.Journal) Pair {
-	var pair Pair
+	pair := Pair{spec: spec}
 	switch spec.From.Engine() {
 	case change.Postgres:
 		pair.Source = pgsource.New(spec)

@@ -3,51 +3,95 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/google/uuid"
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/mapping"
 	"github.com/baton-cdc/baton/task"
 )
 
-// Preflight is what inspecting both ends of a new job found.
+// Preflight is what inspecting both ends of a job found.
 type Preflight struct {
-	Tables   []change.Table
-	Whole    []bool // by table: it must be copied in one snapshot
+	Tables []Candidate
+	// Findings name tables as the source does.
 	Findings fault.Findings
 	// Errors are those that kept an end from being inspected.
 	Errors []error
 }
 
-// Inspect runs preflight on both ends, and on the sink even if the source cannot be reached.
-func (p Pair) Inspect(ctx context.Context, id task.ID) Preflight {
-	from, fromErr := p.Source.Inspect(ctx, id)
-	to, toErr := p.Sink.Inspect(ctx, id, from.Tables)
-	result := Preflight{Tables: from.Tables, Whole: to.Whole, Findings: from.Findings}
-	for _, err := range []error{fromErr, toErr} {
-		if err != nil {
-			result.Errors = append(result.Errors, err)
-		}
+// Candidate is a table to copy.
+type Candidate struct {
+	mapping.Table
+	Whole, Held bool // as in sink.Inspection
+}
+
+// Inspect runs preflight for copying the wanted tables, and those that cascades tie to them. It
+// inspects the sink even if the source cannot be reached.
+func (p Pair) Inspect(ctx context.Context, id task.ID, wanted func(change.Name) bool) (result Preflight) {
+	from, err := p.Source.Inspect(ctx, id)
+	all := make([]mapping.Table, len(from.Tables))
+	for i, table := range from.Tables {
+		all[i] = mapping.Of(p.spec, table)
 	}
-	for _, table := range from.Tables {
-		if len(table.References) > 0 && !p.Sink.Traits().Cascades {
-			result.Findings.Problemf("exclude the table, or have the application change its rows itself",
-				"the foreign key %s changes rows of %s without logging them, and this kind of sink cannot do the same", table.References[0].Name, table.Name)
-		}
+	if result.Findings = from.Findings; err != nil {
+		result.Errors = append(result.Errors, err)
+	} else if len(all) > 0 {
+		result.Findings = append(result.Findings, mapping.Check(p.spec, all, p.Sink.Traits().OneSchema)...)
+	}
+	chosen := p.choose(all, change.CascadeGroups(from.Tables), wanted, &result.Findings)
+
+	to, err := p.Sink.Inspect(ctx, id, mapping.Sinks(chosen))
+	if err != nil {
+		result.Errors = append(result.Errors, err)
+	}
+	sources := map[change.Name]change.Name{}
+	for i, t := range chosen {
+		sources[t.Into] = t.Source.Name
+		result.Tables = append(result.Tables, Candidate{Table: t, Whole: i < len(to.Whole) && to.Whole[i], Held: i < len(to.Held) && to.Held[i]})
 	}
 	if from.Instance != "" && from.Instance == to.Instance {
 		// What the sink found is then only about the source's own tables.
 		result.Findings.Problemf("point `to` at another database", "source and sink are the same database")
-	} else {
-		result.Findings = append(result.Findings, to.Findings...)
+		return result
+	}
+	for _, finding := range to.Findings {
+		finding.Table = sources[finding.Table]
+		result.Findings = append(result.Findings, finding)
 	}
 	return result
 }
 
+func (p Pair) choose(all []mapping.Table, groups []int, wanted func(change.Name) bool, findings *fault.Findings) (chosen []mapping.Table) {
+	wantedGroups := map[int]bool{}
+	for i := range all {
+		if groups[i] != 0 && wanted(all[i].Source.Name) {
+			wantedGroups[groups[i]] = true
+		}
+	}
+	for i, t := range all {
+		if !wanted(t.Source.Name) && !wantedGroups[groups[i]] {
+			continue
+		}
+		if references := t.Source.References; len(references) > 0 && !p.Sink.Traits().Cascades {
+			done := findings.About(t.Source.Name)
+			findings.Problemf("exclude the table, or have the application change its rows itself",
+				"the foreign key %s changes rows of %s without logging them, and this kind of sink cannot do the same", references[0].Name, t.Source.Name)
+			done()
+		}
+		if !t.Valid() {
+			t.Omit = nil // mapping.Check has refused it, and the sink could not judge it so
+		}
+		chosen = append(chosen, t)
+	}
+	return chosen
+}
+
 // Check is Inspect for a job that does not exist yet, with errors given as findings.
 func (p Pair) Check(ctx context.Context) fault.Findings {
-	result := p.Inspect(ctx, task.ID{Job: uuid.New()})
+	result := p.Inspect(ctx, task.ID{Job: uuid.New()}, func(change.Name) bool { return true })
 	for _, err := range result.Errors {
 		if stop, ok := errors.AsType[*fault.Stop](err); ok {
 			result.Findings.Problemf(stop.Remedy, "%v", stop.Cause)
@@ -55,5 +99,10 @@ func (p Pair) Check(ctx context.Context) fault.Findings {
 			result.Findings.Problemf("check the URL's host and port, and that the server is running", "%v", err)
 		}
 	}
-	return result.Findings
+	// Many tables can have the same problem, such as a schema that may not be created.
+	said := map[[2]string]bool{}
+	return slices.DeleteFunc(result.Findings, func(f fault.Finding) (repeated bool) {
+		repeated, said[[2]string{f.Message, f.Fix}] = said[[2]string{f.Message, f.Fix}], true
+		return repeated
+	})
 }

@@ -27,5 +27,14 @@ func NeedsPerson(err error) bool {
 	return errors.As(err, &stop)
 }
 
-// Recopy is the remedy when the sink can no longer be kept equal from the log.
-const Recopy = "drop the job with `baton drop`, drop or empty its tables in the sink, and start it again"
+// Remedies for when the sink can no longer be kept equal from the log.
+const (
+	Recopy = "copy the tables again with `baton resync JOB`"
+	// StartOver is for a ledger that is past saving.
+	StartOver = "drop the job with `baton drop`, drop or empty its tables in the sink, and start it again"
+)
+
+// RecopyTable is Recopy for one table.
+func RecopyTable(table fmt.Stringer) string {
+	return fmt.Sprintf("copy the table again with `baton resync JOB %s`", table)
+}

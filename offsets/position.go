@@ -4,6 +4,7 @@ package offsets
 import (
 	"fmt"
 	"strings"
+	"time"
 )
 
 // Position is a point between two transactions of a source's log. Positions are immutable.
@@ -26,6 +27,8 @@ type Checkpoint struct {
 	// Memo is what the source must remember besides, in a format of its own. It is never
 	// modified in place, and should change rarely: storing it costs more than a position.
 	Memo []byte
+	// Time is when the source committed the transaction that ends here, if one does. It is not stored.
+	Time time.Time
 }
 
 // Replaying reports whether the sink may still be ahead of the position.
@@ -58,4 +61,16 @@ func Decode(stored string) (Position, error) {
 	default:
 		return nil, fmt.Errorf("position %q is of a kind that this version of Baton does not know", stored)
 	}
+}
+
+// Stored is a position, or none, as a field of a JSON record.
+type Stored struct{ Position }
+
+// MarshalText implements encoding.TextMarshaler.
+func (s Stored) MarshalText() ([]byte, error) { return []byte(Encode(s.Position)), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Stored) UnmarshalText(text []byte) (err error) {
+	s.Position, err = Decode(string(text))
+	return err
 }

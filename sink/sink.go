@@ -6,6 +6,7 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/google/uuid"
@@ -19,8 +20,12 @@ import (
 // Sink is one job's sink. It holds no connection between calls.
 type Sink interface {
 	Traits() Traits
-	// Inspect is preflight for a job that has written nothing yet. It changes nothing.
+	// Inspect is preflight for tables that are about to be copied. It changes nothing. A finding that
+	// concerns one table names it.
 	Inspect(ctx context.Context, id task.ID, tables []change.Table) (Inspection, error)
+	// Shadow names the table in which a copy run gathers rows before they replace a table's. To every
+	// other method a shadow is a table like any other.
+	Shadow(job uuid.UUID, run int, table change.Name) change.Name
 	// Claim fences the unit: when it returns, no lower generation can change the sink or the
 	// ledger, or hold a lock there. It fails with task.ErrFenced unless id's generation is higher than
 	// any before, and for a split that Create has not recorded.
@@ -39,6 +44,8 @@ type Traits struct {
 	AlwaysReplay bool
 	// CommitInterval is the least time between commits, unless a batch is full or someone waits.
 	CommitInterval time.Duration
+	// OneSchema is for a sink that puts all tables in one database, whatever their schemas.
+	OneSchema bool
 	// Cascades is for a sink that carries out a batch's Cascades.
 	Cascades bool
 }
@@ -49,8 +56,11 @@ type Inspection struct {
 	// Instance is equal for a source and a sink exactly when they are the same database.
 	Instance string
 	// Whole marks, by table index, tables with constraints that ranges read at different times
-	// could break. Each is copied in one snapshot.
+	// could break. Each is copied in one snapshot, or through a shadow.
 	Whole []bool
+	// Held marks, by table index, tables that exist and already belong to this job. They are copied
+	// through a shadow, so their rows and columns are no problem.
+	Held []bool
 }
 
 // Entry is a unit's record in the ledger.
@@ -62,7 +72,8 @@ type Entry struct {
 }
 
 // Writer is a task's session with the sink. Only Working may be called concurrently with other
-// methods. After an error it can only be closed.
+// methods. After an error it can only be closed, except that Rollback may follow a fault.Stop from
+// Apply, and anything may follow ErrNeedsCopy.
 type Writer interface {
 	Schema
 	// Splits returns the ledger entries of the job's splits, by unit.
@@ -76,6 +87,8 @@ type Writer interface {
 	// Commit makes what was applied durable together with the unit's entry, or fails with
 	// task.ErrFenced and keeps none of it.
 	Commit(ctx context.Context, entry Entry) error
+	// Rollback abandons the open transaction, if there is one.
+	Rollback(ctx context.Context) error
 	// Working asks the server, over another connection, whether the writer's statement is getting
 	// on, as opposed to waiting for a lock or not running at all.
 	Working(ctx context.Context) bool
@@ -83,18 +96,32 @@ type Writer interface {
 	Close()
 }
 
-// Schema is the part of a Writer that the stream task uses around the copy. Each call is safe to
-// repeat after a crash, and none is made inside an open transaction.
+// ErrNeedsCopy is returned by Alter if it cannot make a change in place.
+var ErrNeedsCopy = errors.New("the sink cannot make the change in place")
+
+// Schema is the part of a Writer that makes and changes tables. Each call is safe to repeat after a
+// crash at any point of it, and none is made inside an open transaction.
 type Schema interface {
-	// Create takes the tables for this job, makes those that are missing, and stores the entries of
-	// the stream and the splits. It refuses a table that holds rows or belongs to another job. If it
-	// does not finish, the stream's entry stays new.
+	// Create takes the tables for this job, makes those that are missing, stores the entries of the
+	// stream and the splits, and removes those of all other splits. It refuses a table that holds rows
+	// or belongs to another job. If it does not finish, the stream's entry stays as it was. It is called
+	// for each step of each copy run, with no tables for most; a split's unit is never used again.
 	Create(ctx context.Context, tables []change.Table, entries []Entry) error
-	// BuildKeys runs after the copy, and gives the tables that Create made their keys.
+	// BuildKeys runs after the copy, in a task of its own like BuildIndexes, and gives the tables that Create made their keys.
 	BuildKeys(ctx context.Context, tables []change.Table) error
 	// BuildIndexes runs once the sink is consistent, and gives the tables that Create made their
 	// secondary indexes. It returns advice on those that it had to leave out.
 	BuildIndexes(ctx context.Context, tables []change.Table) (fault.Findings, error)
+	// Alter follows a schema change, which may rename the table. No column's name passes to another
+	// column, and the key stays. New indexes need not be built; a unique one that is gone must go.
+	Alter(ctx context.Context, alteration change.Alteration) error
+	// Swap gives a table the columns, key and rows of its finished shadow in one step for its readers,
+	// and removes the shadow; if that is gone, so is the work. What users attached to the table (views,
+	// grants, triggers, indexes, columns of their own) stays. Before is the table as the job last
+	// wrote it; it may have been left without its key.
+	Swap(ctx context.Context, shadow change.Name, before, after change.Table) error
+	// Discard removes a shadow, if it exists.
+	Discard(ctx context.Context, shadow change.Name) error
 	// AdvanceCounters moves the sequences or auto-increment counters of the tables in use past the
 	// source's or, where those are not given, past the values in the table.
 	AdvanceCounters(ctx context.Context, counters []change.Counter) error

@@ -6,6 +6,7 @@ package source
 
 import (
 	"context"
+	"errors"
 
 	"github.com/google/uuid"
 
@@ -17,10 +18,12 @@ import (
 
 // Source is one job's source. It holds no connection between calls.
 type Source interface {
-	// Inspect is preflight: it describes the job's tables and changes nothing.
+	// Inspect is preflight: it describes the job's tables as they are now, and changes nothing. A
+	// finding that concerns one table names it.
 	Inspect(ctx context.Context, id task.ID) (Inspection, error)
-	// Pin makes the source keep its log for these tables, and returns the position from which it
-	// does. Any read that begins later sees every transaction up to there. It is safe to repeat.
+	// Pin makes the source keep its log for these tables too, and returns a checkpoint for them at
+	// the present end of the log. Any read that begins later sees every transaction up to there. It
+	// is called for every copy of a job's life, also while the same task reads the log for other tables.
 	// It calls admit between connecting and making anything: a task that is admitted then has a
 	// session that a later Drop will find, so it cannot leave a slot behind a dropped job.
 	Pin(ctx context.Context, id task.ID, tables []change.Table, admit func(context.Context) error) (offsets.Checkpoint, error)
@@ -31,8 +34,12 @@ type Source interface {
 	// into ranges. If exact is set it also says which transactions the snapshot holds.
 	Copy(ctx context.Context, id task.ID, ranges []change.Range, exact bool, emit func(part int, row change.Row) error) (Cut, error)
 	// Follow ends the sessions of id's predecessors and makes sure that the log still reaches back
-	// to the checkpoint.
+	// to the checkpoint. A task follows again, after closing the last Log, whenever its set of tables
+	// changes: the tables may be none, or fewer than the checkpoint was made for.
 	Follow(ctx context.Context, id task.ID, tables []change.Table, from offsets.Checkpoint) (Log, error)
+	// Join merges the memos of two checkpoints at the same position. The second is for tables that
+	// have just been copied, and has the last word on them.
+	Join(live, copied []byte) ([]byte, error)
 
 	// Evict ends the sessions of id's unit up to and including its generation, with their
 	// statements, and returns when they are gone.
@@ -43,6 +50,9 @@ type Source interface {
 	// Drop ends the job's sessions and removes what Pin made. It is safe to repeat.
 	Drop(ctx context.Context, job uuid.UUID) error
 }
+
+// ErrChanged is returned by Pin, Divide and Copy if a table is no longer as it was described.
+var ErrChanged = errors.New("the table's definition changed during its copy")
 
 // Inspection is the result of preflight.
 type Inspection struct {
@@ -59,15 +69,19 @@ type Cut []byte
 // from other goroutines before and while it does.
 type Log interface {
 	// Read delivers the transactions after the checkpoint, in commit order, until ctx ends or an
-	// error occurs. It keeps the connection alive while the receiver blocks.
+	// error occurs. It keeps the connection alive while the receiver blocks. At a schema change it
+	// returns *Reshaped, which applies at the last Commit; the open transaction is read again after it.
 	Read(ctx context.Context, options ReadOptions, to Receiver) error
 	// Confirm tells the source that the sink is durable up to a position. It does not block.
 	Confirm(offsets.Position)
 	// Head returns a position that covers every transaction committed so far, and that Read will
 	// reach even if nothing more is written.
 	Head(ctx context.Context) (offsets.Position, error)
-	// Audit looks for changes to the tables that the log does not show, and measures the log.
+	// Audit looks for changes to the tables that the log does not show, and measures the log. It
+	// returns *Reshaped only for revisions that are right at any position from the checkpoint on.
 	Audit(ctx context.Context) (Backlog, error)
+	// Tables lists the tables that the job selects now.
+	Tables(ctx context.Context) ([]change.Name, error)
 	// Counters reads the sequences or auto-increment counters that the role may see.
 	Counters(ctx context.Context) ([]change.Counter, error)
 	Close()
@@ -84,6 +98,10 @@ type ReadOptions struct {
 	Cuts map[int]Cut
 	// CompleteRows forbids Unchanged values, for a sink that may lack the row or cannot keep them.
 	CompleteRows bool
+	// Keep, if set, is the furthest position to confirm: a copy will need the log after it.
+	Keep offsets.Position
+	// Until, if set, is a position that some Commit must cover before any change past it is delivered.
+	Until offsets.Position
 }
 
 // Receiver takes what Log.Read delivers. Calls block while the sink is behind.
@@ -101,4 +119,6 @@ type Receiver interface {
 type Backlog struct {
 	LagBytes      uint64 // written since the checkpoint
 	RetainedBytes uint64 // kept for the job
+	// Reshaping means that Read will return *Reshaped before long, even if nothing more is written.
+	Reshaping bool
 }

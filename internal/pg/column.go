@@ -124,5 +124,6 @@ const OwnedSequence = `
 	  AND d.refobjid = a.attrelid AND d.refobjsubid = a.attnum AND d.deptype IN ('a', 'i')
 	ORDER BY s.seqrelid DESC LIMIT 1`
 
-// LedgerSchema holds a sink's ledger. A job that reads such a database leaves it out.
+// LedgerSchema holds a sink's ledger, and starts the names of its shadows' schemas. A job that
+// reads such a database leaves them out.
 const LedgerSchema = "_baton"

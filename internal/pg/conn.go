@@ -96,7 +96,8 @@ func dialUntil(lifetime context.Context, dial pgconn.DialFunc) pgconn.DialFunc {
 }
 
 func (s Server) connectError(err error) error {
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+	const notAcceptingConnections = "55000"
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code != notAcceptingConnections {
 		return s.Explain(refusal, "connecting to %s", s.URL)
 	}
 	return fmt.Errorf("cannot reach the %s %s: %s", s.Side, s.URL, strings.Join(strings.Fields(err.Error()), " "))

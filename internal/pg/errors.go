@@ -12,6 +12,8 @@ import (
 
 // The SQLSTATEs that callers react to.
 const (
+	UndefinedTable   = "42P01"
+	UndefinedColumn  = "42703"
 	UniqueViolation  = "23505"
 	LockNotAvailable = "55P03"
 )

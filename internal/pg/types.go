@@ -28,11 +28,12 @@ type UserType struct {
 	Create       string // empty if SQL cannot make it
 	// Members are an enum's labels or a composite's fields, each with its identity in the catalog.
 	Members []string
+	Labels  []string // an enum's, in order
 }
 
 // Definition gives the type in the form that sinks take.
 func (t *UserType) Definition() change.Definition {
-	return change.Definition{Class: t.Class, Name: change.Name{Schema: t.Schema, Name: t.Name}, Create: t.Create}
+	return change.Definition{Class: t.Class, Name: change.Name{Schema: t.Schema, Name: t.Name}, Create: t.Create, Labels: t.Labels}
 }
 
 // typeParts lists the types that the row t of pg_type is made of.
@@ -71,7 +72,8 @@ func (c *Conn) UserTypes(ctx context.Context, roots []uint32) (map[uint32]UserTy
 		       ELSE '' END,
 		       ARRAY(SELECT oid || ' ' || enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY oid)
 		       || ARRAY(SELECT concat_ws(' ', attnum, atttypid, atttypmod) FROM pg_attribute
-		                WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
+		                WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
+		       (SELECT array_agg(enumlabel::text ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid)
 		FROM reach JOIN pg_type t USING (oid)
 		LEFT JOIN pg_depend d ON d.classid = 'pg_type'::regclass AND d.objid = t.oid AND d.deptype = 'e'
 		LEFT JOIN pg_extension x ON x.oid = d.refobjid

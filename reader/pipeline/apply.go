@@ -3,9 +3,11 @@ package pipeline
 import (
 	"bytes"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/mapping"
 	"github.com/baton-cdc/baton/task"
 )
 
@@ -15,35 +17,65 @@ const idleCommitInterval = time.Second
 // applier writes what the queue holds whenever the sink is free, so that a quiet stream has low
 // latency and a backlog has large batches.
 type applier struct {
-	*stream
+	*leg
 	queue      *queue
 	folder     *change.Folder
-	groups     []int // of the tables, for cascades
+	cascades   []int // the tables' cascade groups
 	open       bool  // the sink's transaction holds part of a source transaction
 	lastCommit time.Time
-	waiting    []*syncRequest
+	waiting    []*request
 }
 
-func (s *stream) apply(ctx context.Context, changes *queue) error {
-	a := applier{stream: s, queue: changes, folder: change.NewFolder(s.state.Tables), groups: change.CascadeGroups(s.state.Tables), lastCommit: time.Now()}
-	timer := time.NewTimer(0)
+// apply returns nil or *source.Reshaped when the leg is asked to end. The sink's transaction may
+// then hold part of a source transaction.
+func (l *leg) apply(ctx context.Context, changes *queue) error {
+	tables := mapping.Sinks(l.tables)
+	a := applier{leg: l, queue: changes, folder: change.NewFolder(tables), cascades: change.CascadeGroups(tables), lastCommit: time.Now()}
+	l.backlog.Store(changes)
+	defer l.backlog.Store(nil)
+	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
-	for {
+	started, workDone := changes.started, false
+	for !workDone || a.open {
+		select {
+		case <-started:
+			started = nil
+			l.begin()
+		case <-changes.ready:
+		case <-timer.C:
+		case r := <-l.requests:
+			a.waiting = append(a.waiting, r)
+		case end := <-l.endings:
+			if end.drain && changes.holdsCommit() {
+				if err := a.writeBatch(ctx); err != nil {
+					return err
+				}
+			}
+			if end.drain || end.err != nil {
+				return end.err
+			}
+			workDone = true
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 		changes.applying.Store(true)
 		err := a.step(ctx, timer)
 		changes.applying.Store(false)
 		if err != nil {
 			return err
 		}
-		select {
-		case <-changes.ready:
-		case <-timer.C:
-		case request := <-s.syncs:
-			a.waiting = append(a.waiting, request)
-		case <-ctx.Done():
-			return ctx.Err()
-		}
 	}
+	return nil
+}
+
+// begin notes that the source has found the position.
+func (l *leg) begin() {
+	l.watchdog.inSetup.Store(false)
+	l.report(func(progress *task.Progress) {
+		if len(l.state.Live.Members) > 0 || l.state.Run == nil {
+			progress.Phase = task.Streaming
+		}
+	})
 }
 
 // step writes one batch if one is due, or sets the timer for when it will be.
@@ -58,13 +90,7 @@ func (a *applier) step(ctx context.Context, timer *time.Timer) error {
 	if a.open {
 		return nil
 	}
-	if a.state.Stage == replaying && !a.checkpoint.Replaying() {
-		if err := a.finishReplay(ctx); err != nil {
-			return err
-		}
-		a.announceStage(ctx)
-	}
-	return a.answerSyncs(ctx)
+	return a.answer(ctx)
 }
 
 // spacing is how long after the last commit such a backlog is due.
@@ -72,7 +98,7 @@ func (a *applier) spacing(waiting backlog) time.Duration {
 	switch {
 	case waiting == fullBuffer, a.open, len(a.waiting) > 0:
 		return 0
-	case waiting == idlePosition && a.state.Stage == streaming:
+	case waiting == idlePosition:
 		return idleCommitInterval
 	default:
 		return a.ends.Sink.Traits().CommitInterval
@@ -83,7 +109,7 @@ func (a *applier) writeBatch(ctx context.Context) error {
 	changes, next := a.queue.take()
 	if changes.Len() > 0 {
 		a.open = true
-		for run, cascades := range changes.Folds(a.groups) {
+		for run, cascades := range changes.Folds(a.cascades) {
 			batch := a.folder.Fold(run, a.alwaysReplays() || a.checkpoint.Replaying())
 			batch.Cascades = cascades
 			if err := a.write(ctx, a.writer, batch); err != nil {
@@ -96,11 +122,29 @@ func (a *applier) writeBatch(ctx context.Context) error {
 	if next.Position == nil {
 		return nil
 	}
+	defer a.queue.settled()
 	a.lastCommit = time.Now()
 	if !a.open && a.checkpoint.Position.Covers(next.Position) && bytes.Equal(next.Memo, a.checkpoint.Memo) {
 		a.report(func(progress *task.Progress) { progress.Advanced = true })
 		return nil
 	}
 	a.open = false
-	return a.commit(ctx, next, a.state.Stage)
+	return a.commit(ctx, next)
+}
+
+// answer runs between sink transactions.
+func (a *applier) answer(ctx context.Context) (err error) {
+	a.waiting = slices.DeleteFunc(a.waiting, func(r *request) bool {
+		if err != nil || !a.checkpoint.Position.Covers(r.head) {
+			return false
+		}
+		if r.advance {
+			err = a.writer.AdvanceCounters(ctx, r.counters)
+		}
+		if err == nil {
+			r.reached <- a.checkpoint.Position
+		}
+		return true
+	})
+	return err
 }

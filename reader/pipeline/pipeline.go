@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/baton-cdc/baton/engine"
@@ -46,6 +47,7 @@ type Pipeline struct {
 	mapper *unfit.Mapper // nil if the sink holds every value of the source
 	mapped uint64        // values that have been mapped, but not yet counted in the ledger
 
+	backlog   atomic.Pointer[queue] // of the log that is being applied, if any
 	syncCalls chan syncAnswer
 	ended     chan struct{}
 
@@ -133,7 +135,11 @@ func outcome(err error) task.Outcome {
 func (p *Pipeline) Progress() task.Progress {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.progress
+	progress := p.progress
+	if changes := p.backlog.Load(); changes != nil {
+		progress.Lag = changes.lag()
+	}
+	return progress
 }
 
 func (p *Pipeline) report(update func(*task.Progress)) {
@@ -146,4 +152,10 @@ func (p *Pipeline) report(update func(*task.Progress)) {
 func (p *Pipeline) describe(step string) {
 	p.watchdog.beat()
 	p.report(func(progress *task.Progress) { progress.Detail = step })
+}
+
+// enter is describe for a step that is no part of the setup phase.
+func (p *Pipeline) enter(step string) {
+	p.watchdog.inSetup.Store(false)
+	p.describe(step)
 }

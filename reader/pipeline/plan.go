@@ -1,116 +1,193 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/engine"
 	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/mapping"
 	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/source"
 	"github.com/baton-cdc/baton/task"
 )
 
-const (
-	defaultSplitBytes = 32 << 20
-	firstCopyRun      = "copy-1"
-)
+const defaultSplitBytes = 32 << 20
 
-// plan is a job's first start. It fixes the log position, and then stores the tables and splits in
-// the ledger. It returns the stream's entry.
-func (p *Pipeline) plan(ctx context.Context, writer sink.Writer) (sink.Entry, error) {
-	if p.task.Known != nil {
-		return sink.Entry{}, fault.Stopf("point `to` at the database that the job was writing to, or "+fault.Recopy,
-			"the job had reached %s, but the sink %s has no record of it", p.task.Known, p.task.Spec.To)
-	}
-	p.describe("running preflight")
-	found := p.ends.Inspect(ctx, p.task.ID)
-	if err := errors.Join(append(found.Errors, found.Findings.Err())...); err != nil {
-		return sink.Entry{}, err
-	}
-	var start offsets.Checkpoint
-	if p.task.Spec.Mode != job.Snapshot {
-		p.describe("fixing the start position, which waits for transactions that are open at the source")
-		var err error
-		if start, err = p.ends.Source.Pin(ctx, p.task.ID, found.Tables, p.host.AwaitLease); err != nil {
-			return sink.Entry{}, err
-		}
-	}
-	p.describe("planning the copy")
-	splits, err := p.divide(ctx, found)
-	if err != nil {
-		return sink.Entry{}, err
-	}
-	entries := make([]sink.Entry, 1+len(splits))
-	entries[0].Position = start.Position
-	entries[0].State, err = json.Marshal(streamState{versioned: currentFormat, Stage: copying, Tables: found.Tables, Memo: start.Memo})
-	for i := 1; i < len(entries) && err == nil; i++ {
-		entries[i].Unit = task.Unit(i)
-		entries[i].State, err = json.Marshal(splits[i-1])
-	}
-	if err != nil {
-		return sink.Entry{}, err
-	}
-	p.describe("creating tables in the sink")
-	return entries[0], writer.Create(ctx, p.toCreate(found.Tables), entries)
+// plan is a copy run that has not been stored yet.
+type plan struct {
+	tables []engine.Candidate
+	start  offsets.Checkpoint
+	ranges [][]change.Range // by table; nil if nothing is to be copied
 }
 
-func (p *Pipeline) divide(ctx context.Context, found engine.Preflight) ([]splitState, error) {
-	mode := p.task.Spec.Mode
-	if mode == job.Latest {
-		return nil, nil
+// beginRun streams the live tables until others need a copy. It then fixes the log position for
+// them, and stores them with their splits.
+func (s *stream) beginRun(ctx context.Context) (err error) {
+	if err := s.discardLitter(ctx); err != nil {
+		return err
 	}
-	whole := make([]bool, len(found.Tables))
-	for i, table := range found.Tables {
-		whole[i] = mode == job.Snapshot || len(table.Key) == 0 || len(table.References) > 0 || i < len(found.Whole) && found.Whole[i]
+	var found engine.Preflight
+	if s.position == nil {
+		s.describe("running preflight")
+		found, err = s.survey(ctx)
+	} else {
+		s.describe("")
+		err = s.followLive(ctx, nil, func(ctx context.Context, l *leg) (err error) {
+			found, err = l.watch(ctx)
+			return err
+		})
 	}
+	if err != nil {
+		return err
+	}
+	for i := range s.state.Away {
+		a := &s.state.Away[i]
+		if !a.Left && !slices.ContainsFunc(found.Tables, func(t engine.Candidate) bool { return t.Source.Name == a.Name }) {
+			a.Left, a.Reason = true, "it is no longer one of the job's tables at the source"
+		}
+	}
+	if len(found.Tables) == 0 && s.position != nil {
+		return s.save(ctx)
+	}
+	p := plan{tables: found.Tables}
+	err = s.alongside(ctx, s.position, func(ctx context.Context, _ *leg) error { return s.makePlan(ctx, &p) })
+	if errors.Is(err, source.ErrChanged) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return s.storePlan(ctx, &p)
+}
+
+func (s *stream) makePlan(ctx context.Context, p *plan) (err error) {
+	mode := s.task.Spec.Mode
+	tables, whole := make([]change.Table, len(p.tables)), make([]bool, len(p.tables))
+	for i, t := range p.tables {
+		tables[i], whole[i] = t.Source, mode == job.Snapshot || len(t.Source.Key) == 0 || len(t.Source.References) > 0
+	}
+	if mode != job.Snapshot {
+		s.describe("fixing the copy's start position, which waits for transactions that are open at the source")
+		if p.start, err = s.ends.Source.Pin(ctx, s.task.ID, tables, s.host.AwaitLease); err != nil {
+			return err
+		}
+	}
+	if mode == job.Latest && s.state.Runs == 0 {
+		return nil
+	}
+	s.describe("planning the copy")
 	size, err := splitBytes()
-	if err != nil {
-		return nil, err
+	if err == nil {
+		p.ranges, err = s.ends.Source.Divide(ctx, s.task.ID, tables, whole, size)
 	}
-	byTable, err := p.ends.Source.Divide(ctx, p.task.ID, found.Tables, whole, size)
-	if err != nil {
-		return nil, err
-	}
-	if mode == job.Snapshot {
-		// With no log to replay, only one snapshot makes the tables agree with each other.
-		all := splitState{versioned: currentFormat, Path: []string{firstCopyRun, "*", "1"}}
-		for _, ranges := range byTable {
-			all.Ranges = append(all.Ranges, ranges...)
+	return err
+}
+
+func (s *stream) storePlan(ctx context.Context, p *plan) error {
+	s.enter("creating tables in the sink")
+	s.state.Runs++
+	run := &copyRun{lane: lane{Memo: p.start.Memo}, Stage: copying, Position: offsets.Stored{Position: p.start.Position}}
+	for i, t := range p.tables {
+		name := t.Source.Name
+		s.state.sendAway(name, "it shares cascading foreign keys with a table that is being copied", false)
+		m := member{Table: t.Table}
+		if was, known := s.state.recall(name); known {
+			if m.Former, m.Reason = was.Former, was.Reason; was.Left {
+				m.Reason = "the source has a table of this name again"
+			}
+		} else if s.state.Runs > 1 {
+			m.Reason = "it is new"
 		}
-		return []splitState{all}, nil
-	}
-	var splits []splitState
-	// Cascades cannot be replayed over a copy, so the tables that one can pass through share a cut.
-	groups, splitOfGroup := change.CascadeGroups(found.Tables), map[int]int{}
-	for i, ranges := range byTable {
-		if at, begun := splitOfGroup[groups[i]]; begun && groups[i] != 0 {
-			splits[at].Ranges = append(splits[at].Ranges, ranges...)
-			continue
+		if t.Held || t.Whole && p.ranges != nil && len(p.ranges[i]) > 1 {
+			m.Shadow = s.ends.Sink.Shadow(s.task.ID.Job, s.state.Runs, m.Into)
+			// An attempt that did not finish may have left one with other columns.
+			if err := s.writer.Discard(ctx, m.Shadow); err != nil {
+				return err
+			}
 		}
-		splitOfGroup[groups[i]] = len(splits)
+		run.Members = append(run.Members, m)
+	}
+	s.state.Run = run
+	return s.create(ctx, s.toCreate(mapping.Sinks(run.written())), s.splits(p))
+}
+
+func (s *stream) runName() string { return "copy-" + strconv.Itoa(s.state.Runs) }
+
+// splits makes a split of each range, except where tables have to be read in one snapshot: those
+// through which one cascade can pass and, with no log to replay, all.
+func (s *stream) splits(p *plan) (splits []splitState) {
+	run, snapshot := s.state.Run, s.task.Spec.Mode == job.Snapshot
+	groups, splitOfGroup := change.CascadeGroups(run.sources()), map[int]int{}
+	for i, ranges := range p.ranges {
+		m, group := &run.Members[i], groups[i]
+		if snapshot {
+			group = 1
+		}
 		for n, keys := range ranges {
-			splits = append(splits, splitState{
-				versioned: currentFormat,
-				Path:      []string{firstCopyRun, keys.Table.Name.String(), strconv.Itoa(n + 1)},
-				Ranges:    []change.Range{keys},
-				Exact:     whole[i],
-			})
+			at, begun := splitOfGroup[group]
+			if !begun || group == 0 {
+				at, splitOfGroup[group] = len(splits), len(splits)
+				splits = append(splits, splitState{
+					Stage: copying, Path: []string{s.runName(), m.Source.Name.String(), strconv.Itoa(n + 1)},
+					Exact: !snapshot && (len(m.Source.Key) == 0 || group != 0 || p.tables[i].Whole && !m.shadowed()),
+				})
+			}
+			splits[at].Tables = append(splits[at].Tables, m.written())
+			splits[at].Ranges = append(splits[at].Ranges, bounds{keys.Lower, keys.Upper, keys.EstimatedRows})
 		}
 	}
-	return splits, nil
+	return splits
+}
+
+// create stores the state together with the tasks of the run's next stage, and makes any tables.
+func (s *stream) create(ctx context.Context, tables []change.Table, splits []splitState) (err error) {
+	entries := make([]sink.Entry, 1+len(splits))
+	for i, split := range splits {
+		s.state.Units++
+		split.versioned, entries[1+i].Unit = currentFormat, s.state.Units
+		if entries[1+i].State, err = json.Marshal(split); err != nil {
+			return err
+		}
+	}
+	if entries[task.Stream], err = s.entry(); err != nil {
+		return err
+	}
+	if err := s.writer.Create(ctx, tables, entries); err != nil {
+		return err
+	}
+	s.announce()
+	s.stored()
+	return nil
+}
+
+func (s *stream) discardLitter(ctx context.Context) error {
+	if len(s.state.Litter) == 0 {
+		return nil
+	}
+	s.enter("removing unfinished copies from the sink")
+	if err := s.host.RunSplits(ctx, task.CopyOrder{}); err != nil {
+		return err
+	}
+	for _, shadow := range s.state.Litter {
+		if err := s.writer.Discard(ctx, shadow); err != nil {
+			return err
+		}
+	}
+	s.state.Litter = nil
+	return s.save(ctx)
 }
 
 func splitBytes() (int64, error) {
-	text := os.Getenv("BATON_SPLIT_BYTES")
-	if text == "" {
-		return defaultSplitBytes, nil
-	}
+	text := cmp.Or(os.Getenv("BATON_SPLIT_BYTES"), strconv.Itoa(defaultSplitBytes))
 	size, err := strconv.ParseInt(text, 10, 64)
 	if err != nil || size < 1 {
 		return 0, fault.Stopf("set it to a number of bytes, or unset it", "BATON_SPLIT_BYTES on the reader is %q", text)

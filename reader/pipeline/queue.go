@@ -1,12 +1,17 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/mapping"
 	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/source"
 )
 
 // batchBytes is the budget of each of a stream's two buffers. A larger row is a batch of its own.
@@ -14,8 +19,10 @@ const batchBytes = 12 << 20
 
 // queue is the source.Receiver of a stream. The source fills one buffer while the sink applies the other.
 type queue struct {
-	ctx      context.Context
-	watchdog *watchdog
+	ctx       context.Context
+	watchdog  *watchdog
+	projector *mapping.Projector
+	until     offsets.Position // where to stop the source, or nil
 	// applying is set while the sink works: life at the source is then no sign of progress.
 	applying atomic.Bool
 
@@ -27,6 +34,8 @@ type queue struct {
 	filling, spare *change.Buffer
 	committed      change.Mark        // the end of the last whole transaction in filling
 	checkpoint     offsets.Checkpoint // at committed; without a position if there is none
+	// When the source wrote the oldest change that waits here, and that the sink is working on.
+	waitingSince, takenSince time.Time
 }
 
 // backlog is what waits in a queue.
@@ -39,12 +48,22 @@ const (
 	fullBuffer
 )
 
-func newQueue(ctx context.Context, watchdog *watchdog) *queue {
+func newQueue(ctx context.Context, watchdog *watchdog, projector *mapping.Projector, until offsets.Position) *queue {
 	return &queue{
-		ctx: ctx, watchdog: watchdog,
+		ctx: ctx, watchdog: watchdog, projector: projector, until: until,
 		started: make(chan struct{}), ready: make(chan struct{}, 1), room: make(chan struct{}, 1),
 		filling: new(change.Buffer), spare: new(change.Buffer),
 	}
+}
+
+var errReached = errors.New("the log has been read far enough")
+
+// fill reads the log into the queue. It returns nil if it has reached until.
+func (q *queue) fill(log source.Log, options source.ReadOptions) error {
+	if err := log.Read(q.ctx, options, q); !errors.Is(err, errReached) {
+		return err
+	}
+	return nil
 }
 
 func signal(to chan struct{}) {
@@ -76,7 +95,10 @@ func (q *queue) Change(c change.Change) error {
 		}
 		q.mu.Lock()
 	}
-	q.filling.Add(c)
+	if q.waitingSince.IsZero() {
+		q.waitingSince = time.Now() // until the transaction's commit tells better
+	}
+	q.filling.Add(q.projector.Project(c))
 	q.mu.Unlock()
 	return nil
 }
@@ -85,9 +107,38 @@ func (q *queue) Commit(at offsets.Checkpoint) error {
 	q.Heard(false)
 	q.mu.Lock()
 	q.committed, q.checkpoint = q.filling.End(), at
+	if !at.Time.IsZero() && at.Time.Before(q.waitingSince) {
+		q.waitingSince = at.Time
+	}
 	q.mu.Unlock()
 	signal(q.ready)
+	if q.until != nil && at.Position.Covers(q.until) {
+		return errReached
+	}
 	return nil
+}
+
+func (q *queue) holdsCommit() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.checkpoint.Position != nil
+}
+
+// settled notes that all that was taken is durable.
+func (q *queue) settled() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.takenSince = time.Time{}
+}
+
+// lag is the age of the oldest change that the source has sent and the sink has not committed.
+func (q *queue) lag() time.Duration {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if oldest := cmp.Or(q.takenSince, q.waitingSince); !oldest.IsZero() {
+		return time.Since(oldest)
+	}
+	return 0
 }
 
 func (q *queue) backlog() backlog {
@@ -118,6 +169,11 @@ func (q *queue) take() (*change.Buffer, offsets.Checkpoint) {
 	taken.MoveTail(q.committed, q.spare)
 	q.filling, q.spare = q.spare, taken
 	q.committed, q.checkpoint = change.Mark{}, offsets.Checkpoint{}
+	if q.takenSince = cmp.Or(q.takenSince, q.waitingSince); q.filling.Len() == 0 {
+		q.waitingSince = time.Time{}
+	} else {
+		q.waitingSince = time.Now()
+	}
 	signal(q.room)
 	return taken, at
 }

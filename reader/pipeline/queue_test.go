@@ -5,6 +5,7 @@ import (
 	"testing/synctest"
 
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/mapping"
 	"github.com/baton-cdc/baton/offsets"
 )
 
@@ -23,7 +24,7 @@ func wantTaken(t *testing.T, q *queue, changes int, position offsets.Position) {
 }
 
 func TestQueueKeepsAnOpenTransactionBack(t *testing.T) {
-	q := newQueue(t.Context(), new(watchdog))
+	q := newQueue(t.Context(), new(watchdog), mapping.NewProjector(make([]mapping.Table, 1)), nil)
 	insert := change.Change{Op: change.Insert, New: change.Row(nil).AppendString("x")}
 	must(t, q.Change(insert))
 	if q.backlog() != nothing {
@@ -39,7 +40,7 @@ func TestQueueKeepsAnOpenTransactionBack(t *testing.T) {
 
 func TestQueuePassesAHugeTransactionInPartsAndBlocksTheSource(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := newQueue(t.Context(), new(watchdog))
+		q := newQueue(t.Context(), new(watchdog), mapping.NewProjector(make([]mapping.Table, 1)), nil)
 		go func() {
 			for range 5 {
 				must(t, q.Change(change.Change{Op: change.Insert, New: change.Row(nil).Append(make([]byte, batchBytes/2))}))

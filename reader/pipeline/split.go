@@ -3,28 +3,32 @@ package pipeline
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"log/slog"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/mapping"
 	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/source"
 	"github.com/baton-cdc/baton/task"
 )
 
 // splitBatchBytes is smaller than a stream's budget, because a reader runs several splits at once.
 const splitBatchBytes = 2 << 20
 
-// runSplit copies the split's rows and marks it done, in one sink transaction.
+// runSplit does one task of a copy run. It writes a split's rows and marks it done in one sink transaction.
 func (p *Pipeline) runSplit(ctx context.Context, writer sink.Writer, entry sink.Entry) error {
 	split, err := decodeState[splitState](entry.State)
 	if err != nil {
 		return err
 	}
 	if !split.Done {
-		if err := p.copyRows(ctx, writer, &split); err != nil {
+		if err := p.doSplit(ctx, writer, &split); err != nil {
 			return err
 		}
-		split.Done, split.Mapped = true, p.mapped
+		split.Done = true
 		if entry.State, err = json.Marshal(split); err != nil {
 			return err
 		}
@@ -36,15 +40,36 @@ func (p *Pipeline) runSplit(ctx context.Context, writer sink.Writer, entry sink.
 	return nil
 }
 
-// copyRows reads into one buffer while it writes the other.
-func (p *Pipeline) copyRows(ctx context.Context, writer sink.Writer, split *splitState) error {
-	tables := make([]change.Table, len(split.Ranges))
-	for i, keys := range split.Ranges {
-		tables[i] = keys.Table
-	}
-	if err := p.use(ctx, writer, tables); err != nil {
+func (p *Pipeline) doSplit(ctx context.Context, writer sink.Writer, split *splitState) error {
+	switch split.Stage {
+	case keying:
+		return writer.BuildKeys(ctx, p.toCreate(mapping.Sinks(split.Tables)))
+	case indexing:
+		advice, err := writer.BuildIndexes(ctx, p.toCreate(mapping.Sinks(split.Tables)))
+		for _, finding := range advice {
+			slog.WarnContext(ctx, finding.Message, "job", p.task.Spec.Name, "fix", finding.Fix)
+		}
 		return err
 	}
+	err := p.copyRows(ctx, writer, split)
+	// A source finds that out before it gives the first row.
+	if split.Obsolete = errors.Is(err, source.ErrChanged) && split.Rows == 0; split.Obsolete {
+		return nil
+	}
+	split.Mapped = p.mapped
+	return err
+}
+
+// copyRows reads into one buffer while it writes the other.
+func (p *Pipeline) copyRows(ctx context.Context, writer sink.Writer, split *splitState) error {
+	ranges := make([]change.Range, len(split.Ranges))
+	for i, keys := range split.Ranges {
+		ranges[i] = change.Range{Table: split.Tables[i].Source, Lower: keys.Lower, Upper: keys.Upper, EstimatedRows: keys.EstimatedRows}
+	}
+	if err := p.use(ctx, writer, split.Tables); err != nil {
+		return err
+	}
+	projector, pace := mapping.NewProjector(split.Tables), p.newPacer()
 	group, ctx := errgroup.WithContext(ctx)
 	full := make(chan *change.Buffer)
 	group.Go(func() (err error) {
@@ -61,9 +86,11 @@ func (p *Pipeline) copyRows(ctx context.Context, writer sink.Writer, split *spli
 				return ctx.Err()
 			}
 		}
-		split.Cut, err = p.ends.Source.Copy(ctx, p.task.ID, split.Ranges, split.Exact, func(part int, row change.Row) error {
-			p.watchdog.beat()
-			if filling.Add(change.Change{Table: part, Op: change.Insert, New: row}); filling.Cost() < splitBatchBytes {
+		split.Cut, err = p.ends.Source.Copy(ctx, p.task.ID, ranges, split.Exact, func(part int, row change.Row) error {
+			if err := pace.row(ctx); err != nil {
+				return err
+			}
+			if filling.Add(projector.Project(change.Change{Table: part, Op: change.Insert, New: row})); filling.Cost() < splitBatchBytes {
 				return nil
 			}
 			return handOver()
@@ -80,7 +107,6 @@ func (p *Pipeline) copyRows(ctx context.Context, writer sink.Writer, split *spli
 			}
 			split.Rows += uint64(rows.Len())
 			p.watchdog.beat()
-			p.report(func(progress *task.Progress) { progress.Rows = split.Rows })
 		}
 		return nil
 	})

@@ -2,54 +2,122 @@ package pipeline
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/source"
+	"github.com/baton-cdc/baton/task"
 )
 
 // stateFormat is the version of the records below, which are stored in the sink's ledger.
 const stateFormat = 1
 
-// stage is how far a job has come. Each is stored only when the one before it is wholly done.
-type stage string
-
-const (
-	copying   stage = "copying"
-	replaying stage = "replaying" // keys are built; the sink may be ahead of the checkpoint
-	streaming stage = "streaming" // indexes are built; the sink is exactly at the checkpoint
-)
-
 type versioned struct {
 	Format int `json:"format"`
 }
 
-// streamState is the stream's ledger entry, apart from its position.
+var currentFormat = versioned{Format: stateFormat}
+
+// streamState is the stream's ledger entry, apart from its position. Each table that the job has
+// met is in one of Live, Run and Away.
 type streamState struct {
 	versioned
-	Stage       stage              `json:"stage"`
-	Tables      []change.Table     `json:"tables"`
-	ReplayUntil string             `json:"replay_until,omitempty"`
-	Cuts        map[int]source.Cut `json:"cuts,omitempty"`
-	Memo        []byte             `json:"memo,omitempty"`
-	// Mapped counts the unfit values that the copy and the stream have written in another form.
+	// Live is the tables that are exactly at the entry's position.
+	Live lane     `json:"live"`
+	Run  *copyRun `json:"run,omitempty"`
+	Away []away   `json:"away,omitempty"`
+	// Altering is what the sink must do before its tables are as Live describes them.
+	Altering []alteration `json:"altering,omitempty"`
+	// Litter is shadows that no run will finish.
+	Litter []change.Name `json:"litter,omitempty"`
+
+	Runs     int       `json:"runs"`               // copy runs so far
+	Units    task.Unit `json:"units"`              // splits so far
+	Resynced uint64    `json:"resynced,omitempty"` // the last request that was taken up
+	// Mapped counts the unfit values that copies and the stream have written in another form.
 	Mapped uint64 `json:"mapped,omitempty"`
 }
 
-// splitState is a split's ledger entry.
-type splitState struct {
-	versioned
-	Path   []string       `json:"path"`
-	Ranges []change.Range `json:"ranges"`
-	// Exact asks for a cut, because the table's changes cannot be replayed over its copy.
-	Exact  bool       `json:"exact,omitempty"`
-	Done   bool       `json:"done,omitempty"`
-	Rows   uint64     `json:"rows,omitempty"`
-	Cut    source.Cut `json:"cut,omitempty"`
-	Mapped uint64     `json:"mapped,omitempty"`
+// lane is tables that move through the log together.
+type lane struct {
+	Members []member `json:"members"`
+	Memo    []byte   `json:"memo,omitempty"`
 }
 
-var currentFormat = versioned{Format: stateFormat}
+type member struct {
+	mapping.Table
+	// The rest is set only in a copy run.
+	Shadow change.Name   `json:"shadow,omitzero"`  // zero if rows go straight into the table
+	Former *change.Table `json:"former,omitempty"` // what the job last wrote there
+	Reason string        `json:"reason,omitempty"`
+	Cut    source.Cut    `json:"cut,omitempty"`
+}
+
+// copyRun is tables that are being copied. They follow the log on their own, from where it was when
+// the copy began, until they are level with the live tables and join them.
+type copyRun struct {
+	lane
+	Stage       stage          `json:"stage"`
+	Position    offsets.Stored `json:"position,omitzero"`
+	ReplayUntil offsets.Stored `json:"replay_until,omitzero"`
+	// Copied is kept for the job's status once the splits' entries are gone.
+	Copied []task.TableCopy `json:"copied,omitempty"`
+}
+
+// stage is a step of a copy run. Each is stored only when the one before it is wholly done.
+type stage string
+
+const (
+	copying   stage = "copying"
+	keying    stage = "keying"
+	replaying stage = "replaying" // the tables may be ahead of the run's position
+	indexing  stage = "indexing"  // from here on they are exactly at it
+	levelling stage = "levelling" // they catch up with what the live tables did meanwhile
+	swapping  stage = "swapping"
+)
+
+// away is a table that the sink has, but that is not being written. If the source has it, it is copied.
+type away struct {
+	Name    change.Name   `json:"name"` // at the source
+	Former  *change.Table `json:"former,omitempty"`
+	Omitted []string      `json:"omitted,omitempty"`
+	Reason  string        `json:"reason"`
+	// Left means that nobody is waiting for it.
+	Left bool `json:"left,omitempty"`
+}
+
+type alteration struct {
+	change.Alteration
+	Source change.Name `json:"source"` // the live table's name after it
+}
+
+// splitState is the ledger entry of a task of a copy run.
+type splitState struct {
+	versioned
+	Path  []string `json:"path"`
+	Stage stage    `json:"stage"` // copying, keying or indexing
+	// Tables are mapped into their shadows, if they have them. To copy, each has its bounds in Ranges.
+	Tables []mapping.Table `json:"tables"`
+	Ranges []bounds        `json:"ranges,omitempty"`
+	// Exact asks for a cut, because the tables' changes cannot be replayed over their copy.
+	Exact bool `json:"exact,omitempty"`
+
+	Done bool `json:"done,omitempty"`
+	// Obsolete means that it wrote nothing, because a table had changed.
+	Obsolete bool       `json:"obsolete,omitempty"`
+	Rows     uint64     `json:"rows,omitempty"`
+	Cut      source.Cut `json:"cut,omitempty"`
+	Mapped   uint64     `json:"mapped,omitempty"`
+}
+
+type bounds struct {
+	Lower         change.Row `json:"lower,omitempty"`
+	Upper         change.Row `json:"upper,omitempty"`
+	EstimatedRows uint64     `json:"estimated_rows"`
+}
 
 func decodeState[T streamState | splitState](stored []byte) (state T, err error) {
 	var version versioned
@@ -58,7 +126,96 @@ func decodeState[T streamState | splitState](stored []byte) (state T, err error)
 			"the sink's ledger has format %d, and this version of Baton reads up to %d", version.Format, stateFormat)
 	}
 	if err = json.Unmarshal(stored, &state); err != nil {
-		return state, fault.Stopf(fault.Recopy, "the job's entry in the sink's ledger is damaged: %w", err)
+		return state, fault.Stopf(fault.StartOver, "the job's entry in the sink's ledger is damaged: %w", err)
 	}
 	return state, nil
+}
+
+func (m *member) shadowed() bool { return m.Shadow != change.Name{} }
+
+// written maps the table to where its rows go now.
+func (m *member) written() mapping.Table {
+	t := m.Table
+	if m.shadowed() {
+		t.Into = m.Shadow
+	}
+	return t
+}
+
+func (l *lane) written() []mapping.Table {
+	tables := make([]mapping.Table, len(l.Members))
+	for i := range l.Members {
+		tables[i] = l.Members[i].written()
+	}
+	return tables
+}
+
+func (l *lane) sources() []change.Table {
+	tables := make([]change.Table, len(l.Members))
+	for i := range l.Members {
+		tables[i] = l.Members[i].Source
+	}
+	return tables
+}
+
+// byName indexes the members by their names at the source.
+func (l *lane) byName() map[change.Name]*member {
+	members := make(map[change.Name]*member, len(l.Members))
+	for i := range l.Members {
+		members[l.Members[i].Source.Name] = &l.Members[i]
+	}
+	return members
+}
+
+// remove takes a table out of the lane, and returns it if it was there.
+func (l *lane) remove(name change.Name) (member, bool) {
+	at := slices.IndexFunc(l.Members, func(m member) bool { return m.Source.Name == name })
+	if at < 0 {
+		return member{}, false
+	}
+	m := l.Members[at]
+	l.Members = slices.Delete(l.Members, at, at+1)
+	return m, true
+}
+
+// sendAway stops writing a table, wherever it is.
+func (s *streamState) sendAway(name change.Name, reason string, left bool) {
+	m, found := s.Live.remove(name)
+	if !found && s.Run != nil {
+		m, found = s.Run.remove(name)
+	}
+	if !found {
+		return
+	}
+	if m.shadowed() {
+		s.Litter = append(s.Litter, m.Shadow)
+	} else {
+		m.Former = new(m.Sink())
+	}
+	s.Altering = slices.DeleteFunc(s.Altering, func(a alteration) bool {
+		if a.Source == name {
+			m.Former = &a.Before
+		}
+		return a.Source == name
+	})
+	s.Away = append(s.Away, away{Name: name, Former: m.Former, Omitted: m.Omit, Reason: reason, Left: left})
+}
+
+// recall removes a table's record from Away, and returns it if there was one.
+func (s *streamState) recall(name change.Name) (away, bool) {
+	at := slices.IndexFunc(s.Away, func(a away) bool { return a.Name == name })
+	if at < 0 {
+		return away{}, false
+	}
+	a := s.Away[at]
+	s.Away = slices.Delete(s.Away, at, at+1)
+	return a, true
+}
+
+// members lists the tables of both lanes.
+func (s *streamState) members() []member {
+	if s.Run == nil {
+		return slices.Clone(s.Live.Members)
+	}
+	return slices.Concat(s.Live.Members, s.Run.Members)
 }

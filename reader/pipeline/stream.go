@@ -1,118 +1,112 @@
 package pipeline
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"log/slog"
-	"time"
+	"errors"
+	"slices"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/mapping"
 	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/sink"
 	"github.com/baton-cdc/baton/source"
 	"github.com/baton-cdc/baton/task"
 )
 
-// auditInterval bounds how long a table that lost its replica identity stays published.
-const auditInterval = 2 * time.Second
-
-// stream is the work of a stream task. One goroutine owns the writer, the state and the checkpoint.
+// stream is the work of a stream task: a loop that takes whatever step the ledger's state calls
+// for. Every step ends in a state from which any later task can go on. One goroutine owns the
+// writer, the state and the position.
 type stream struct {
 	*Pipeline
-	writer     sink.Writer
-	log        source.Log
-	state      streamState
-	checkpoint offsets.Checkpoint // as stored in the ledger
-	syncs      chan *syncRequest
-	group      *errgroup.Group // the task's goroutines; the first error ends them all
+	writer sink.Writer
+	state  streamState
+	// position is the live tables', or the copy run's while there are none. It is nil before the
+	// first copy, and in a job that only copies.
+	position offsets.Position
+
+	surveyor surveyor
 }
 
 func (p *Pipeline) runStream(ctx context.Context, writer sink.Writer, entry sink.Entry) (err error) {
-	if entry.State == nil {
-		if entry, err = p.plan(ctx, writer); err != nil {
+	s := &stream{Pipeline: p, writer: writer, state: streamState{versioned: currentFormat}, position: entry.Position}
+	if entry.State != nil {
+		if s.state, err = decodeState[streamState](entry.State); err != nil {
 			return err
 		}
+	} else if p.task.Known != nil {
+		return fault.Stopf("point `to` at the database that the job was writing to, or "+fault.Recopy,
+			"the job had reached %s, but the sink %s has no record of it", p.task.Known, p.task.Spec.To)
 	}
-	s := &stream{Pipeline: p, writer: writer, syncs: make(chan *syncRequest)}
-	if s.state, err = decodeState[streamState](entry.State); err != nil {
+	s.announce()
+	if s.takeOrders() {
+		err = s.save(ctx)
+	}
+	for err == nil && !s.finished() {
+		err = s.step(ctx)
+	}
+	if err != nil {
 		return err
 	}
-	s.checkpoint = offsets.Checkpoint{Position: entry.Position, Memo: s.state.Memo}
-	if s.checkpoint.ReplayUntil, err = offsets.Decode(s.state.ReplayUntil); err != nil {
+	if err := s.use(ctx, s.writer, s.state.Live.written()); err != nil {
 		return err
 	}
-	p.report(func(progress *task.Progress) {
-		progress.Position, progress.MappedValues = entry.Position, s.state.Mapped
-	})
-	if p.task.Spec.Mode == job.Snapshot {
-		return s.snapshot(ctx)
-	}
-
-	p.describe("connecting to the source")
-	if err := p.host.AwaitLease(ctx); err != nil {
-		return err
-	}
-	if s.log, err = p.ends.Source.Follow(ctx, p.task.ID, s.state.Tables, s.checkpoint); err != nil {
-		return err
-	}
-	defer s.log.Close()
-	s.group, ctx = errgroup.WithContext(ctx)
-	s.group.Go(func() error { return s.auditRegularly(ctx) })
-	s.group.Go(func() error { return s.replicate(ctx) })
-	return s.group.Wait()
+	return s.writer.AdvanceCounters(ctx, nil)
 }
 
-// snapshot runs a job that only copies.
-func (s *stream) snapshot(ctx context.Context) error {
-	if s.state.Stage == streaming {
-		return nil
-	}
-	if err := s.copy(ctx); err != nil {
-		return err
-	}
-	if err := s.use(ctx, s.writer, s.state.Tables); err != nil {
-		return err
-	}
-	if err := s.writer.AdvanceCounters(ctx, nil); err != nil {
-		return err
-	}
-	return s.finishReplay(ctx)
+// finished is true only of a job that only copies.
+func (s *stream) finished() bool {
+	return s.task.Spec.Mode == job.Snapshot && s.state.Runs > 0 && s.state.Run == nil &&
+		!slices.ContainsFunc(s.state.Away, func(a away) bool { return !a.Left })
 }
 
-// replicate finishes the copy if need be, and then applies the log until an error ends it.
-func (s *stream) replicate(ctx context.Context) (err error) {
-	if s.state.Stage == copying {
-		if err := s.copy(ctx); err != nil {
-			return err
+func (s *stream) step(ctx context.Context) (err error) {
+	switch {
+	case len(s.state.Altering) > 0:
+		return s.alter(ctx)
+	case s.state.Run != nil:
+		err = s.advanceRun(ctx)
+	default:
+		err = s.beginRun(ctx)
+	}
+	// A catch-up deals with changes to its own tables, so these are to live ones.
+	if reshaped, ok := errors.AsType[*source.Reshaped](err); ok {
+		return s.revise(ctx, reshaped)
+	}
+	return err
+}
+
+// takeOrders acts on new resync requests and on changes to the job file, and reports whether there were any.
+func (s *stream) takeOrders() (changed bool) {
+	taken := s.state.Resynced
+	for _, request := range s.task.Resyncs {
+		if request.Serial <= taken {
+			continue
 		}
-		next := s.checkpoint
-		if next.ReplayUntil, err = s.log.Head(ctx); err != nil {
-			return err
+		s.state.Resynced, changed = max(s.state.Resynced, request.Serial), true
+		whole := request.Table == change.Name{}
+		for _, m := range s.state.members() {
+			if whole || m.Source.Name == request.Table {
+				s.state.sendAway(m.Source.Name, "a resync was asked for", false)
+			}
 		}
-		if err := s.commit(ctx, next, replaying); err != nil {
-			return err
+		if whole {
+			s.state.Run, s.state.Live.Memo, s.position = nil, nil, nil
 		}
 	}
-	if err := s.use(ctx, s.writer, s.state.Tables); err != nil {
-		return err
+	for _, m := range s.state.members() {
+		name, now := m.Source.Name, mapping.Of(&s.task.Spec, m.Source)
+		if selected, _ := s.task.Spec.Select([]change.Name{name}); len(selected) == 0 {
+			s.state.sendAway(name, "the job no longer selects it", true)
+			changed = true
+		} else if now.Into != m.Into || !slices.Equal(now.Omit, m.Omit) {
+			s.state.sendAway(name, "the job's rename or exclude_columns changed", false)
+			changed = true
+		}
 	}
-	s.describe("waiting for the source to find the position")
-	s.watchdog.inSetup.Store(true)
-	changes := newQueue(ctx, &s.watchdog)
-	options := source.ReadOptions{ReplayUntil: s.checkpoint.ReplayUntil, Cuts: s.state.Cuts, CompleteRows: s.alwaysReplays()}
-	s.group.Go(func() error { return s.log.Read(ctx, options, changes) })
-	select {
-	case <-changes.started:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	s.describe("")
-	s.watchdog.inSetup.Store(false)
-	s.announceStage(ctx)
-	return s.apply(ctx, changes)
+	return changed
 }
 
 // alwaysReplays reports whether the sink can differ from the source's state at the checkpoint for good.
@@ -120,82 +114,47 @@ func (s *stream) alwaysReplays() bool {
 	return s.task.Spec.Mode == job.Latest || s.ends.Sink.Traits().AlwaysReplay
 }
 
-// finishReplay builds what an inconsistent sink could have broken.
-func (s *stream) finishReplay(ctx context.Context) error {
-	s.describe("building indexes")
-	advice, err := s.writer.BuildIndexes(ctx, s.state.Tables)
-	if err != nil {
-		return err
+// entry returns the stream's ledger entry, with its whole state.
+func (s *stream) entry() (entry sink.Entry, err error) {
+	if run := s.state.Run; run != nil && len(s.state.Live.Members) == 0 {
+		s.position, s.state.Live.Memo = run.Position.Position, run.Memo
 	}
-	for _, finding := range advice {
-		slog.WarnContext(ctx, finding.Message, "job", s.task.Spec.Name, "fix", finding.Fix)
-	}
-	if err := s.use(ctx, s.writer, s.state.Tables); err != nil {
-		return err
-	}
-	s.describe("")
-	s.state.Cuts = nil
-	return s.commit(ctx, s.checkpoint, streaming)
+	s.state.Mapped, s.mapped = s.state.Mapped+s.mapped, 0
+	entry = sink.Entry{Unit: task.Stream, Position: s.position}
+	entry.State, err = json.Marshal(s.state)
+	return entry, err
 }
 
-func (s *stream) announceStage(ctx context.Context) {
-	phase := task.CatchingUp
-	if s.state.Stage == streaming {
-		phase = task.Streaming
-		s.group.Go(func() error { return s.serveSyncs(ctx) })
-	}
-	s.report(func(progress *task.Progress) { progress.Phase = phase })
-}
-
-// commit is the one place that acknowledges: sink and checkpoint durable, then the source told.
-func (s *stream) commit(ctx context.Context, next offsets.Checkpoint, reached stage) (err error) {
-	entry := sink.Entry{Unit: task.Stream, Position: next.Position}
-	replayUntil := ""
-	if reached == replaying {
-		replayUntil = offsets.Encode(next.ReplayUntil)
-	}
-	if reached != s.state.Stage || replayUntil != s.state.ReplayUntil || !bytes.Equal(next.Memo, s.state.Memo) || s.mapped > 0 {
-		s.state.Mapped, s.mapped = s.state.Mapped+s.mapped, 0
-		s.state.Stage, s.state.ReplayUntil, s.state.Memo = reached, replayUntil, next.Memo
-		if entry.State, err = json.Marshal(s.state); err != nil {
-			return err
-		}
-	}
-	if err := s.writer.Commit(ctx, entry); err != nil {
-		return err
-	}
-	s.checkpoint = next
-	if s.log != nil {
-		s.log.Confirm(next.Position)
-	}
-	s.watchdog.beat()
-	s.report(func(progress *task.Progress) {
-		progress.Position, progress.Advanced, progress.MappedValues = next.Position, true, s.state.Mapped
-	})
-	return nil
-}
-
-func (s *stream) auditRegularly(ctx context.Context) error {
-	ticker := time.NewTicker(auditInterval)
-	defer ticker.Stop()
-	for {
-		if err := s.audit(ctx); err != nil {
-			return err
-		}
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-func (s *stream) audit(ctx context.Context) error {
-	backlog, err := s.log.Audit(ctx)
+// save commits the sink's open transaction, if there is one, with the state and the position.
+func (s *stream) save(ctx context.Context) error {
+	entry, err := s.entry()
 	if err == nil {
-		s.report(func(progress *task.Progress) {
-			progress.LagBytes, progress.RetainedBytes = backlog.LagBytes, backlog.RetainedBytes
-		})
+		err = s.writer.Commit(ctx, entry)
+	}
+	if err == nil {
+		s.announce()
+		s.stored()
 	}
 	return err
+}
+
+// stored reports that the position is durable.
+func (s *stream) stored() {
+	s.watchdog.beat()
+	s.report(func(progress *task.Progress) {
+		progress.Position, progress.MappedValues, progress.Advanced = s.position, s.state.Mapped, true
+	})
+}
+
+// announce reports the state.
+func (s *stream) announce() {
+	notes := s.surveyor.notes(&s.state)
+	s.report(func(progress *task.Progress) {
+		progress.Position, progress.MappedValues, progress.Tables = s.position, s.state.Mapped, notes
+		if run := s.state.Run; run != nil && len(s.state.Live.Members) == 0 {
+			if progress.Phase = task.CatchingUp; run.Stage == copying {
+				progress.Phase = task.Copying
+			}
+		}
+	})
 }

@@ -4,21 +4,17 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/engine"
 	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/task"
 )
 
 var errEnded = errors.New("the task ended before the sink had caught up")
 
-// syncRequest asks the applier to say when the checkpoint covers a position.
-type syncRequest struct {
-	head     offsets.Position
-	counters []change.Counter
-	reached  chan offsets.Position
-}
-
-// syncAnswer is the result of one call of Sync.
+// syncAnswer takes the result of one call of Sync.
 type syncAnswer chan offsets.Position
 
 // Sync returns when the sink holds all that the source had at the call, or with an error if the
@@ -38,50 +34,74 @@ func (p *Pipeline) Sync(ctx context.Context) (offsets.Position, error) {
 	}
 }
 
-// serveSyncs takes calls of Sync. It runs once the sink is consistent.
-func (s *stream) serveSyncs(ctx context.Context) error {
-	for {
-		select {
-		case answer := <-s.syncCalls:
-			s.group.Go(func() error { return s.sync(ctx, answer) })
-		case <-ctx.Done():
-			return ctx.Err()
+// watch runs beside the live tables while nothing is being copied. It answers calls of Sync, and
+// returns when something has to be copied or an away table is not coming back.
+func (l *leg) watch(ctx context.Context) (engine.Preflight, error) {
+	ticker := time.NewTicker(auditInterval)
+	defer ticker.Stop()
+	for v := &l.surveyor; ; {
+		missing, err := l.missing(ctx)
+		if err != nil {
+			return engine.Preflight{}, err
 		}
-	}
-}
-
-func (s *stream) sync(ctx context.Context, answer syncAnswer) (err error) {
-	request := &syncRequest{reached: make(chan offsets.Position, 1)}
-	if request.head, err = s.log.Head(ctx); err != nil {
-		return err
-	}
-	if request.counters, err = s.log.Counters(ctx); err != nil {
-		return err
-	}
-	for requests := s.syncs; ; requests = nil {
-		select {
-		case requests <- request:
-		case position := <-request.reached:
-			if err = s.audit(ctx); err == nil {
-				answer <- position
+		awaited := slices.ContainsFunc(l.state.Away, func(a away) bool { return !a.Left })
+		if len(v.calls) > 0 || awaited || v.due(missing) {
+			found, err := l.lookLevel(ctx, awaited)
+			if err != nil || awaited || len(found.Tables) > 0 {
+				return found, err
 			}
-			return err
+		}
+		select {
+		case call := <-l.syncCalls:
+			v.calls = append(v.calls, call)
+		case <-ticker.C:
 		case <-ctx.Done():
-			return ctx.Err()
+			return engine.Preflight{}, ctx.Err()
 		}
 	}
 }
 
-// answerSyncs runs between sink transactions.
-func (a *applier) answerSyncs(ctx context.Context) (err error) {
-	a.waiting = slices.DeleteFunc(a.waiting, func(request *syncRequest) bool {
-		if err != nil || !a.checkpoint.Position.Covers(request.head) {
-			return false
+// lookLevel waits until the live tables are level with the source, because before that a table that
+// looks new may be one of them renamed. If it then finds nothing to copy, it answers the calls of Sync.
+func (l *leg) lookLevel(ctx context.Context, awaited bool) (found engine.Preflight, err error) {
+	v := &l.surveyor
+	for more := true; more; {
+		select {
+		case call := <-l.syncCalls:
+			v.calls = append(v.calls, call)
+		default:
+			more = false
 		}
-		if err = a.writer.AdvanceCounters(ctx, request.counters); err == nil {
-			request.reached <- a.checkpoint.Position
+	}
+	reached, err := l.reach(ctx, len(v.calls) > 0)
+	if err != nil {
+		return found, err
+	}
+	missing, err := l.missing(ctx)
+	if err != nil {
+		return found, err
+	}
+	if awaited || v.due(missing) {
+		if found, err = l.survey(ctx); err != nil {
+			return found, err
 		}
-		return true
-	})
-	return err
+	}
+	// After the survey, so that whatever it saw has been seen here too.
+	if err := l.settle(ctx); err != nil || awaited || len(found.Tables) > 0 {
+		return found, err
+	}
+	notes := v.notes(&l.state)
+	l.report(func(progress *task.Progress) { progress.Tables = notes })
+	for _, call := range v.calls {
+		call <- reached
+	}
+	v.calls = nil
+	return found, nil
+}
+
+// missing lists the tables that the job selects and that are not live.
+func (l *leg) missing(ctx context.Context) ([]change.Name, error) {
+	names, err := l.log.Tables(ctx)
+	live := l.state.Live.byName()
+	return slices.DeleteFunc(names, func(name change.Name) bool { return live[name] != nil }), err
 }

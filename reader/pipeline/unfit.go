@@ -4,12 +4,14 @@ import (
 	"context"
 
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/mapping"
 	"github.com/baton-cdc/baton/sink"
 	"github.com/baton-cdc/baton/unfit"
 )
 
 // use names the tables that later batches refer to, and learns what the sink cannot hold in them.
-func (p *Pipeline) use(ctx context.Context, writer sink.Writer, tables []change.Table) error {
+func (p *Pipeline) use(ctx context.Context, writer sink.Writer, mapped []mapping.Table) error {
+	tables := mapping.Sinks(mapped)
 	if err := writer.Use(ctx, tables); err != nil {
 		return err
 	}

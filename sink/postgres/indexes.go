@@ -13,10 +13,7 @@ import (
 )
 
 func (w *writer) execFenced(ctx context.Context, statement string) error {
-	return w.fenced(ctx, func() error {
-		_, err := w.conn.Exec(ctx, statement)
-		return err
-	})
+	return w.fenced(ctx, func() error { return w.exec(ctx, statement) })
 }
 
 func (w *writer) BuildKeys(ctx context.Context, tables []change.Table) error {

@@ -91,7 +91,7 @@ func (r ledgerRow) entry() (sink.Entry, error) {
 	}
 	position, err := offsets.Decode(r.Position)
 	if err != nil {
-		return sink.Entry{}, fault.Stopf(fault.Recopy, "the sink's ledger: %w", err)
+		return sink.Entry{}, fault.Stopf(fault.StartOver, "the sink's ledger: %w", err)
 	}
 	return sink.Entry{Unit: r.Unit, Position: position, State: r.State}, nil
 }
@@ -105,9 +105,10 @@ func (w *writer) Splits(ctx context.Context) ([]sink.Entry, error) {
 	return entries, w.server.Explain(err, "reading the ledger")
 }
 
-// storeEntries writes the stream's entry and adds those of the splits, in the open transaction.
+// storeEntries writes the stream's entry and replaces those of the splits, in the open transaction.
 func (w *writer) storeEntries(ctx context.Context, entries []sink.Entry) error {
 	var batch pgx.Batch
+	batch.Queue(`DELETE FROM _baton.ledger WHERE job = $1 AND unit > 0`, w.id.Job)
 	for _, entry := range entries {
 		batch.Queue(`INSERT INTO _baton.ledger (job, unit, format, generation, position, state) VALUES ($1, $2, $3, 0, $4, $5)
 			ON CONFLICT (job, unit) DO UPDATE SET position = excluded.position, state = excluded.state`,

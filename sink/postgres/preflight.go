@@ -27,12 +27,11 @@ type inspector struct {
 	createsSchemas bool
 	replica        bool
 	owners         map[change.Name]owner
-	said           map[string]bool // fixes, each of which is given once
 }
 
 // Inspect implements sink.Sink.
 func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (sink.Inspection, error) {
-	in := inspector{job: id.Job, said: map[string]bool{}}
+	in := inspector{job: id.Job}
 	err := s.server.Do(ctx, id.Session(), "preflight", func(conn *pg.Conn) (err error) {
 		if in.conn = conn; conn.Version < oldestVersion {
 			in.Findings.Problemf("upgrade it to PostgreSQL 14 or later", "the sink runs PostgreSQL %d", conn.Version/10000)
@@ -43,24 +42,20 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 		}
 		targets, err := readTargets(ctx, conn, tables)
 		for i := 0; i < len(targets) && err == nil; i++ {
-			in.Whole = append(in.Whole, targets[i].constrained())
-			err = in.checkTable(ctx, targets[i])
+			t := targets[i]
+			done := in.Findings.About(t.source.Name)
+			in.Whole, in.Held = append(in.Whole, t.constrained()), append(in.Held, in.holds(t))
+			err = in.checkTable(ctx, t)
+			done()
 		}
 		return err
 	})
 	return in.Inspection, err
 }
 
-func (in *inspector) problemOnce(fix, format string, args ...any) {
-	if !in.said[fix] {
-		in.said[fix] = true
-		in.Findings.Problemf(fix, format, args...)
-	}
-}
-
 func (in *inspector) needsNewSchema(schema string) {
 	if !in.createsSchemas {
-		in.problemOnce(fmt.Sprintf("GRANT CREATE ON DATABASE %s TO %s;", in.database, in.role), "sink role %s may not create schema %s", in.role, schema)
+		in.Findings.Problemf(fmt.Sprintf("GRANT CREATE ON DATABASE %s TO %s;", in.database, in.role), "sink role %s may not create schema %s", in.role, schema)
 	}
 }
 
@@ -94,6 +89,10 @@ func (in *inspector) checkServer(ctx context.Context) (err error) {
 	return err
 }
 
+func (in *inspector) holds(t *target) bool {
+	return t.OID != 0 && in.owners[t.source.Name].Job == in.job
+}
+
 func (in *inspector) checkTable(ctx context.Context, t *target) error {
 	name := t.source.Name
 	owner, owned := in.owners[name]
@@ -105,18 +104,21 @@ func (in *inspector) checkTable(ctx context.Context, t *target) error {
 	case !t.SchemaExists:
 		in.needsNewSchema(name.Schema)
 	case !t.UsesSchema, t.OID == 0 && !t.CreatesInSchema:
-		in.problemOnce(fmt.Sprintf("GRANT USAGE, CREATE ON SCHEMA %s TO %s;", pg.Ident(name.Schema), in.role),
-			"sink role %s may not use schema %s, or create table %s in it", in.role, name.Schema, name)
+		in.Findings.Problemf(fmt.Sprintf("GRANT USAGE, CREATE ON SCHEMA %s TO %s;", pg.Ident(name.Schema), in.role),
+			"sink role %s may not use schema %s, or create tables in it", in.role, name.Schema)
 	}
 	if err := in.checkNeeds(ctx, t); err != nil || t.OID == 0 {
 		in.checkCreatable(t.source)
 		return err
 	}
-	t.bind(&in.Findings)
-	if len(t.source.Key) > 0 && !t.hasKey() && !owner.MadeByBaton {
-		in.Findings.Problemf(fmt.Sprintf("ALTER TABLE %s ADD UNIQUE (%s);", t.quoted(), pg.ColumnList(t.source, t.source.Key)),
-			"sink table %s has no unique index on the source's key", name)
+	if in.holds(t) {
+		if in.needsNewSchema("for a shadow table"); owner.MadeByBaton {
+			in.checkCreatable(t.source)
+		}
+		return nil
 	}
+	t.bind(&in.Findings)
+	t.checkKey(&in.Findings)
 	if !in.replica {
 		t.checkReactions(in.conn, &in.Findings)
 	}
@@ -172,13 +174,13 @@ func (in *inspector) checkNeeds(ctx context.Context, t *target) error {
 				return err
 			}
 			if types[found.OID].Create != need.Create {
-				in.problemOnce("replace it with: "+need.Create+";", "the sink's type %s has other fields than the source's", need.Name)
+				in.Findings.Problemf("replace it with: "+need.Create+";", "the sink's type %s has other fields than the source's", need.Name)
 			}
 		case found.OID != 0, t.OID != 0:
 		case need.Create == "":
-			in.problemOnce("create type "+need.Name.String()+" in the sink", "table %s needs type %s, which SQL alone cannot create", t.source.Name, need.Name)
+			in.Findings.Problemf("create type "+need.Name.String()+" in the sink", "table %s needs type %s, which SQL alone cannot create", t.source.Name, need.Name)
 		case !found.Creatable:
-			in.problemOnce(fmt.Sprintf("CREATE SCHEMA IF NOT EXISTS %s; %s; -- as a superuser", pg.Ident(need.Name.Schema), need.Create),
+			in.Findings.Problemf(fmt.Sprintf("CREATE SCHEMA IF NOT EXISTS %s; %s; -- as a superuser", pg.Ident(need.Name.Schema), need.Create),
 				"table %s needs %s %s, which sink role %s cannot create", t.source.Name, need.Class, need.Name.Name, in.role)
 		}
 	}

@@ -40,6 +40,7 @@ type targetRow struct {
 // uniqueIndex is a unique index or an exclusion constraint.
 type uniqueIndex struct {
 	Table   uint32
+	Name    string
 	Columns []string // empty unless it makes whole columns unique in the whole table
 }
 
@@ -76,7 +77,7 @@ func readTargets(ctx context.Context, conn *pg.Conn, tables []change.Table) ([]*
 		return nil, err
 	}
 	indexes, err := pg.Collect[uniqueIndex](ctx, conn, `
-		SELECT coalesce(pg_partition_root(indrelid)::oid, indrelid),
+		SELECT coalesce(pg_partition_root(indrelid)::oid, indrelid), (SELECT relname FROM pg_class WHERE oid = indexrelid),
 		       ARRAY(SELECT attname::text FROM unnest(indkey) WITH ORDINALITY k(attnum, place) JOIN pg_attribute USING (attnum)
 		             WHERE attrelid = indrelid AND place <= indnkeyatts AND indisunique AND indisvalid AND indexprs IS NULL AND indpred IS NULL)
 		FROM pg_index WHERE indrelid = ANY($1) AND (indisunique OR indisexclusion)`, trees)
@@ -117,7 +118,7 @@ func (t *target) constrained() bool {
 func (t *target) bind(findings *fault.Findings) {
 	name := t.source.Name
 	if t.Kind != "r" && t.Kind != "p" {
-		findings.Problemf("restore it, or "+fault.Recopy, "the sink has no table %s, or something else has that name", name)
+		findings.Problemf("restore it, or "+fault.RecopyTable(name), "the sink has no table %s, or something else has that name", name)
 		return
 	}
 	alter := "ALTER TABLE " + t.quoted()
@@ -142,6 +143,7 @@ func (t *target) bind(findings *fault.Findings) {
 			if !from.Absent && from.Native.Generated == "" {
 				findings.Problemf(alter+" ALTER "+quoted+" DROP EXPRESSION;", "column %s of sink table %s is generated, so it cannot take the source's values", from.Name, name)
 			}
+		case from.Absent && isShadow(name): // the table that it will refill computes it
 		case from.Absent:
 			findings.Problemf("define it in the sink as a generated column", "column %s of %s is generated at the source, and the log does not carry its values", from.Name, name)
 		default:
@@ -163,6 +165,13 @@ func holds(to *pg.Column, engine change.Engine, from change.Column) bool {
 	}
 	// char(n) pads.
 	return to.BaseOID != pgtype.BPCharOID && to.Logical().Holds(from.Type)
+}
+
+func (t *target) checkKey(findings *fault.Findings) {
+	if len(t.source.Key) > 0 && !t.hasKey() {
+		findings.Problemf(fmt.Sprintf("ALTER TABLE %s ADD UNIQUE (%s);", t.quoted(), pg.ColumnList(t.source, t.source.Key)),
+			"sink table %s has no unique index on the source's key", t.source.Name)
+	}
 }
 
 // checkReactions is for a session that cannot switch triggers off.

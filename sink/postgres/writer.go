@@ -41,7 +41,11 @@ func (w *writer) Use(ctx context.Context, tables []change.Table) (err error) {
 		return err
 	}
 	w.sql = make([]statements, len(tables))
-	return nil
+	if len(w.prepared) == 0 {
+		return nil
+	}
+	clear(w.prepared)
+	return w.server.Explain(w.conn.DeallocateAll(ctx), "forgetting statements")
 }
 
 func (w *writer) Commit(ctx context.Context, entry sink.Entry) error {
@@ -56,6 +60,14 @@ func (w *writer) Commit(ctx context.Context, entry sink.Entry) error {
 	}
 	w.open = false
 	return trip.send()
+}
+
+func (w *writer) Rollback(ctx context.Context) error {
+	if !w.open {
+		return nil
+	}
+	w.open = false
+	return w.server.Explain(w.exec(ctx, "ROLLBACK"), "abandoning a transaction")
 }
 
 func requireOwnEntry(rows int64) error {

@@ -4,8 +4,11 @@ import (
 	"context"
 	"slices"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/internal/pg"
+	"github.com/baton-cdc/baton/source"
 )
 
 // catalog is what the source says, at one moment, about some tables and their publication.
@@ -34,6 +37,9 @@ type relationRow struct {
 	// Membership identifies what puts the table in the publication; empty if nothing does.
 	Membership string
 	Filtered   bool // the publication has a row filter or column list for it
+	// Numbered is how many columns it has ever had.
+	Numbered int16
+	Uniques  map[string]string // a fingerprint of each unique index or exclusion constraint, by name
 }
 
 // leaf is a table that holds rows.
@@ -42,6 +48,7 @@ type leaf struct {
 	OID      uint32
 	Name     string // in SQL
 	File     uint32
+	Attached string   // changes if it is detached and attached again
 	Logged   bool     // its changes are in the log
 	Full     bool     // REPLICA IDENTITY FULL
 	Identity []string // otherwise, the columns of its replica identity
@@ -127,7 +134,9 @@ func readRelations(ctx context.Context, conn *pg.Conn, oids []uint32, publicatio
 	rows, err := pg.Collect[relationRow](ctx, conn, `
 		SELECT c.oid, n.nspname, c.relname, c.relkind = 'p', `+indexColumns("indisprimary OR indisreplident AND c.relreplident = 'i'")+`,
 		       (SELECT coalesce(sum(xmin::text::int8), 0)::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0),
-		       coalesce((SELECT 'all' FROM pg_publication WHERE oid = $2 AND puballtables), `+bySchema+`, r.oid::text, ''), `+filtered+`
+		       coalesce((SELECT 'all' FROM pg_publication WHERE oid = $2 AND puballtables), `+bySchema+`, r.oid::text, ''), `+filtered+`, c.relnatts,
+		       (SELECT jsonb_object_agg(x.relname, md5(concat_ws(' ', indkey, indimmediate, regexp_replace(concat(indexprs, indpred), ':location -?[0-9]+', '', 'g'))))
+		        FROM pg_index JOIN pg_class x ON x.oid = indexrelid WHERE indrelid = c.oid AND (indisunique OR indisexclusion))
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 		LEFT JOIN pg_publication_rel r ON r.prrelid = c.oid AND r.prpubid = $2
 		WHERE c.oid = ANY($1)`, oids, publicationOID)
@@ -142,6 +151,21 @@ func readRelations(ctx context.Context, conn *pg.Conn, oids []uint32, publicatio
 	return relations, err
 }
 
+var oneSnapshot = pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
+
+// describes reports whether a relation, which may be nil, holds only rows that fit the table.
+func (c *catalog) describes(r *relation, table *change.Table) bool {
+	return r != nil && r.describes(table) && c.relax(table, r, r.columnShapes(), r.Uniques) == nil
+}
+
+// changedIfMissing is for a statement that names tables or columns from an earlier description.
+func changedIfMissing(err error) error {
+	if code := pg.Code(err); code == pg.UndefinedTable || code == pg.UndefinedColumn {
+		return source.ErrChanged
+	}
+	return err
+}
+
 // readCatalog must run in a transaction with one snapshot, or under the tables' locks, if its
 // parts have to agree with each other.
 func readCatalog(ctx context.Context, conn *pg.Conn, oids []uint32, publicationName string) (c *catalog, err error) {
@@ -153,7 +177,9 @@ func readCatalog(ctx context.Context, conn *pg.Conn, oids []uint32, publicationN
 		return nil, err
 	}
 	leaves, err := pg.Collect[leaf](ctx, conn, partitionTree+`
-		SELECT root, c.oid, c.oid::regclass::text, c.relfilenode, c.relkind = 'r' AND c.relpersistence = 'p', c.relreplident = 'f',
+		SELECT root, c.oid, c.oid::regclass::text, c.relfilenode,
+		       coalesce((SELECT xmin::text FROM pg_inherits WHERE inhrelid = c.oid AND c.relispartition), ''),
+		       c.relkind = 'r' AND c.relpersistence = 'p', c.relreplident = 'f',
 		       `+indexColumns("indisprimary AND c.relreplident = 'd' OR indisreplident AND c.relreplident = 'i'")+`
 		FROM tree JOIN pg_class c USING (oid) WHERE c.relkind <> 'p' ORDER BY c.oid`, oids)
 	if err != nil {

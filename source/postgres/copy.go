@@ -30,7 +30,7 @@ func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, _ 
 		return pgx.BeginTxFunc(ctx, conn, oneSnapshot, func(pgx.Tx) error {
 			// The lock comes before the snapshot: a table rewritten after that would read as empty.
 			if _, err := conn.Exec(ctx, "LOCK TABLE "+strings.Join(names, ", ")+" IN ACCESS SHARE MODE"); err != nil {
-				return err
+				return changedIfMissing(err)
 			}
 			var snapshot string
 			if err := conn.QueryRow(ctx, `SELECT pg_current_snapshot()::text`).Scan(&snapshot); err != nil {
@@ -48,20 +48,20 @@ func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, _ 
 	return cut, err
 }
 
-// unchangedRelations finds the tables in the catalog, and stops if one no longer has its columns and key.
+// unchangedRelations finds the tables in the catalog, and fails if one has changed.
 func unchangedRelations(ctx context.Context, conn *pg.Conn, tables []change.Table) ([]*relation, error) {
 	oids, err := resolve(ctx, conn, tables)
 	if err != nil {
 		return nil, err
 	}
-	byOID, err := readRelations(ctx, conn, oids, 0)
+	now, err := readCatalog(ctx, conn, oids, "")
 	if err != nil {
 		return nil, err
 	}
 	relations := make([]*relation, len(oids))
 	for i, oid := range oids {
-		if relations[i] = byOID[oid]; relations[i] == nil || !relations[i].describes(&tables[i]) {
-			return nil, changed(tables[i].Name, "its columns or key changed during the copy")
+		if relations[i] = now.relations[oid]; !now.describes(relations[i], &tables[i]) {
+			return nil, source.ErrChanged
 		}
 	}
 	return relations, nil

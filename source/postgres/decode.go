@@ -3,8 +3,10 @@ package postgres
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/jackc/pglogrepl"
 
@@ -24,6 +26,7 @@ type decoder struct {
 	layouts      map[uint32]*layout // by relation; nil for one outside the job
 	cuts         map[int]snapshot
 	replayUntil  offsets.LSN
+	until        offsets.LSN // zero if there is none
 
 	position offsets.LSN // every transaction up to here has been delivered
 	searched offsets.LSN // how far the server has read while it is still behind the start
@@ -40,6 +43,7 @@ type decoder struct {
 func newDecoder(l *log, options source.ReadOptions, to source.Receiver) (*decoder, error) {
 	d := &decoder{log: l, to: to, completeRows: options.CompleteRows, layouts: map[uint32]*layout{}, cuts: map[int]snapshot{}, position: l.start}
 	d.replayUntil, _ = options.ReplayUntil.(offsets.LSN)
+	d.until, _ = options.Until.(offsets.LSN)
 	for table, cut := range options.Cuts {
 		var err error
 		if d.cuts[table], err = parseSnapshot(cut); err != nil {
@@ -63,17 +67,20 @@ func (d *decoder) keepalive(read offsets.LSN) error {
 		d.to.Heard(false)
 		return nil
 	default:
-		return d.advance(max(read, d.position))
+		return d.advance(max(read, d.position), time.Time{})
 	}
 }
 
-func (d *decoder) advance(to offsets.LSN) error {
+func (d *decoder) advance(to offsets.LSN, committed time.Time) error {
 	d.position = to
-	at := offsets.Checkpoint{Position: to, Memo: *d.log.memo.Load()}
+	at := offsets.Checkpoint{Position: to, Memo: *d.log.memo.Load(), Time: committed}
 	if to < d.replayUntil {
 		at.ReplayUntil = d.replayUntil
 	}
-	return d.to.Commit(at)
+	if err := d.to.Commit(at); err != nil {
+		return err
+	}
+	return d.log.driftsDue(to)
 }
 
 func (d *decoder) decode(ctx context.Context, message []byte) error {
@@ -81,9 +88,12 @@ func (d *decoder) decode(ctx context.Context, message []byte) error {
 	switch kind := pglogrepl.MessageType(message[0]); {
 	case kind == pglogrepl.MessageTypeBegin && len(message) >= beginBytes:
 		d.open, d.commitLSN, d.xid = true, offsets.LSN(binary.BigEndian.Uint64(message[1:])), binary.BigEndian.Uint32(message[17:])
+		if d.position < d.until && d.until <= d.commitLSN {
+			return d.advance(d.until, time.Time{})
+		}
 		return nil
 	case kind == pglogrepl.MessageTypeCommit && len(message) >= commitBytes:
-		return d.commit(ctx, offsets.LSN(binary.BigEndian.Uint64(message[10:])))
+		return d.commit(ctx, offsets.LSN(binary.BigEndian.Uint64(message[10:])), time.UnixMicro(postgresEpoch+int64(binary.BigEndian.Uint64(message[18:]))))
 	case (kind == pglogrepl.MessageTypeInsert || kind == pglogrepl.MessageTypeUpdate || kind == pglogrepl.MessageTypeDelete) && len(message) >= rowBytes:
 		return d.row(ctx, kind, binary.BigEndian.Uint32(message[1:]), message[5:])
 	case kind == pglogrepl.MessageTypeOrigin, kind == pglogrepl.MessageTypeType:
@@ -105,7 +115,7 @@ func (d *decoder) decode(ctx context.Context, message []byte) error {
 	}
 }
 
-func (d *decoder) commit(ctx context.Context, end offsets.LSN) error {
+func (d *decoder) commit(ctx context.Context, end offsets.LSN, at time.Time) error {
 	if d.readAhead {
 		head, err := d.log.head(ctx)
 		if err != nil {
@@ -114,7 +124,7 @@ func (d *decoder) commit(ctx context.Context, end offsets.LSN) error {
 		d.replayUntil = head
 	}
 	d.open, d.readAhead = false, false
-	return d.advance(end)
+	return d.advance(end, at)
 }
 
 func (d *decoder) replaying() bool { return d.commitLSN < d.replayUntil }
@@ -152,6 +162,9 @@ func (d *decoder) row(ctx context.Context, kind pglogrepl.MessageType, relation 
 	if _, err = d.new.read(tuples, layout); err != nil {
 		return err
 	}
+	if d.new.forbiddenNull >= 0 {
+		return d.log.revise(allowNull(layout.table, &d.log.tables[layout.table], d.new.forbiddenNull))
+	}
 	if c.New = d.new.row; kind == pglogrepl.MessageTypeUpdate {
 		c.Op = change.Update
 	}
@@ -175,6 +188,9 @@ func (d *decoder) partialUpdate(ctx context.Context, c change.Change) error {
 		return d.to.Change(c)
 	}
 	current, later, err := d.log.currentRow(ctx, c.Table, key, d.xid)
+	if errors.Is(err, source.ErrChanged) {
+		return d.log.revise(doubt(c.Table, "it changed before large values that the log omits could be read"))
+	}
 	if err != nil {
 		return err
 	}
@@ -201,7 +217,7 @@ func (d *decoder) truncate(relations []uint32) error {
 	}
 	for _, table := range tables {
 		if !d.log.emptiedBy(table, relations) {
-			return changed(d.log.tables[table].Name, "some of its partitions were truncated, and others were not")
+			return d.log.revise(doubt(table, "some of its partitions were truncated, and others were not"))
 		}
 		if err := d.to.Change(change.Change{Table: table, Op: change.Truncate}); err != nil {
 			return err

@@ -130,7 +130,7 @@ func (c *catalog) addNeeds(table *change.Table, typeOID uint32) {
 }
 
 func need(table *change.Table, definition change.Definition) {
-	if !slices.Contains(table.Needs, definition) {
+	if !slices.ContainsFunc(table.Needs, func(d change.Definition) bool { return d.Class == definition.Class && d.Name == definition.Name }) {
 		table.Needs = append(table.Needs, definition)
 	}
 }

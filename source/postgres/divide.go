@@ -7,10 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/internal/pg"
+	"github.com/baton-cdc/baton/source"
 	"github.com/baton-cdc/baton/task"
 )
 
@@ -35,16 +34,16 @@ func (s *Source) Divide(ctx context.Context, id task.ID, tables []change.Table, 
 		}
 		for i, r := range relations {
 			sizes, err := pg.Collect[tableSize](ctx, conn, partitionTree+`
-				SELECT root, sum(pg_table_size(oid))::int8, (sum(pg_relation_size(oid)) / current_setting('block_size')::int)::int8,
+				SELECT root, coalesce(sum(pg_table_size(oid)), 0)::int8, (coalesce(sum(pg_relation_size(oid)), 0) / current_setting('block_size')::int)::int8,
 				       sum(greatest(reltuples::int8, pg_stat_get_live_tuples(oid)) * (tree.relkind <> 'p')::int)::int8
 				FROM tree JOIN pg_class USING (oid) GROUP BY root`, []uint32{r.OID})
 			if err != nil || len(sizes) == 0 {
-				return fmt.Errorf("measuring %s: %w", r.name(), cmp.Or(err, pgx.ErrNoRows))
+				return fmt.Errorf("measuring %s: %w", r.name(), cmp.Or(err, source.ErrChanged))
 			}
 			var bounds []change.Row
 			if splits := min(sizes[0].Bytes/splitBytes+1, maxSplitsPerTable); splits > 1 && !whole[i] && r.divisible() {
 				if bounds, err = sampleBounds(ctx, conn, r, &tables[i], splits, sizes[0].Pages); err != nil {
-					return err
+					return changedIfMissing(err)
 				}
 			}
 			ranges[i] = change.Ranges(tables[i], bounds, uint64(sizes[0].Rows))

@@ -2,11 +2,8 @@ package postgres
 
 import (
 	"context"
-	"encoding/json"
 	"sync"
 	"sync/atomic"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/fault"
@@ -26,10 +23,15 @@ type log struct {
 	confirmed atomic.Uint64
 	memo      atomic.Pointer[[]byte] // shape, encoded
 
+	// due is the position by which every change in drifts has happened, or zero if there is none.
+	due atomic.Uint64
+
 	mu        sync.Mutex // guards all below
 	conn      *pg.Conn
-	shape     shape
-	relations []*relation // by table, as last audited
+	shape     *shape
+	shapes    []*tableShape  // by table
+	relations []*relation    // by table, as last seen with the table's columns
+	drifts    map[int]*drift // by table: changes that the catalog shows and the log has yet to reach
 	// The last audit of all tables saw every transaction up to auditedTo, and these exactly.
 	auditedTo       offsets.LSN
 	auditedSnapshot string
@@ -38,17 +40,22 @@ type log struct {
 
 // Follow implements source.Source.
 func (s *Source) Follow(ctx context.Context, id task.ID, tables []change.Table, from offsets.Checkpoint) (source.Log, error) {
-	l := &log{Source: s, id: id, tables: tables, relations: make([]*relation, len(tables))}
-	var isLSN bool
-	if l.start, isLSN = from.Position.(offsets.LSN); !isLSN || json.Unmarshal(from.Memo, &l.shape) != nil || len(l.shape.Tables) != len(tables) {
-		return nil, fault.Stopf(fault.Recopy, "the job's checkpoint in the sink's ledger is not that of a PostgreSQL source")
+	l := &log{Source: s, id: id, tables: tables, relations: make([]*relation, len(tables)), drifts: map[int]*drift{}}
+	l.start, _ = from.Position.(offsets.LSN)
+	stored, err := decodeShape(from.Memo)
+	if err != nil {
+		return nil, err
 	}
-	if l.shape.Types == nil {
-		l.shape.Types = map[uint32][]string{}
+	l.shape = &shape{Origin: stored.Origin, Timeline: stored.Timeline, Tables: map[string]*tableShape{}}
+	for _, table := range tables {
+		name := pg.Qualified(table.Name)
+		if stored.Tables[name] == nil {
+			return nil, fault.Stopf(fault.Recopy, "the job's checkpoint has no record of table %s", table.Name)
+		}
+		l.shape.Tables[name], l.shapes = stored.Tables[name], append(l.shapes, stored.Tables[name])
 	}
 	l.confirmed.Store(uint64(l.start))
 	l.memo.Store(&from.Memo)
-	var err error
 	if l.conn, err = s.server.Connect(ctx, id.Session()); err != nil {
 		return nil, err
 	}
@@ -72,15 +79,13 @@ func (l *log) use(step string, work func() error) error {
 func (l *log) slot() string { return task.JobTag(l.id.Job) }
 
 func (l *log) takeOver(ctx context.Context) error {
-	origin, err := readOrigin(ctx, l.conn)
-	if err != nil {
+	if err := l.checkHistory(ctx); err != nil {
 		return err
 	}
-	if origin != l.shape.Origin {
-		return fault.Stopf("point `from` at the database that the job was reading, or "+fault.Recopy,
-			"the source %s is a different database (%s) from the one that the job began with (%s)", l.spec.From, origin, l.shape.Origin)
-	}
 	if err := l.conn.Evict(ctx, l.id.Predecessors()); err != nil {
+		return err
+	}
+	if err := freeSlot(ctx, l.conn, l.slot(), l.id.Session()); err != nil {
 		return err
 	}
 	return checkSlot(ctx, l.conn, l.slot(), l.start)
@@ -96,11 +101,9 @@ func (l *log) Confirm(position offsets.Position) {
 
 func (l *log) Head(ctx context.Context) (offsets.Position, error) { return l.head(ctx) }
 
-// head commits an empty message. That flushes the commits of sessions with synchronous_commit off,
-// and gives a position that the walsender is sure to pass.
 func (l *log) head(ctx context.Context) (head offsets.LSN, err error) {
 	err = l.use("marking the end of the log", func() error {
-		return l.conn.QueryRow(ctx, `SELECT (pg_logical_emit_message(true, 'baton', '') - '0/0')::int8`).Scan(&head)
+		return l.conn.QueryRow(ctx, `SELECT `+markEnd).Scan(&head)
 	})
 	return head, err
 }
@@ -118,48 +121,31 @@ func (l *log) Audit(ctx context.Context) (backlog source.Backlog, err error) {
 			return err
 		}
 		if snapshot != l.auditedSnapshot {
-			if err := l.audit(ctx, 0, len(l.tables)); err != nil {
+			if err := l.auditAll(ctx); err != nil {
 				return err
 			}
 		}
-		l.auditedTo, l.auditedSnapshot = slot.Written, snapshot
+		l.auditedTo, l.auditedSnapshot, backlog.Reshaping = slot.Written, snapshot, len(l.drifts) > 0
 		return nil
 	})
 	return backlog, err
 }
 
-// audit compares the tables from first up to end with their fingerprints.
-func (l *log) audit(ctx context.Context, first, end int) error {
-	var oids []uint32
-	for _, table := range l.shape.Tables[first:end] {
-		oids = append(oids, table.OID)
-	}
-	var now *catalog
-	err := pgx.BeginTxFunc(ctx, l.conn, oneSnapshot, func(pgx.Tx) (err error) {
-		now, err = readCatalog(ctx, l.conn, oids, l.publication(l.id.Job))
+func (l *log) Tables(ctx context.Context) (selected []change.Name, err error) {
+	err = l.use("listing tables", func() error {
+		all, err := pg.Collect[change.Name](ctx, l.conn, `SELECT n.nspname, c.relname`+userTables)
+		selected, _ = l.spec.Select(all)
 		return err
 	})
-	if err == nil && l.ownsPublication() {
-		err = now.unpublishEndangered(ctx, l.conn, l.publication(l.id.Job))
+	return selected, err
+}
+
+func (l *log) oids() []uint32 {
+	oids := make([]uint32, len(l.shapes))
+	for i, table := range l.shapes {
+		oids[i] = table.OID
 	}
-	if err != nil {
-		return err
-	}
-	if now.publication.Version != l.shape.Publication {
-		return fault.Stopf(fault.Recopy, "publication %s was dropped or its options were changed, so changes may be missing", l.publication(l.id.Job))
-	}
-	for i := first; i < end; i++ {
-		table := &l.shape.Tables[i]
-		if err := table.follow(ctx, l.conn, &l.tables[i], now.relations[table.OID]); err != nil {
-			return err
-		}
-		l.relations[i] = now.relations[table.OID]
-	}
-	if err := l.shape.followTypes(now); err != nil {
-		return err
-	}
-	l.remember()
-	return nil
+	return oids
 }
 
 // remember publishes the fingerprint, for the next checkpoint to carry.
@@ -176,16 +162,12 @@ func (l *log) Counters(ctx context.Context) (counters []change.Counter, err erro
 		Last   int64
 	}
 	err = l.use("reading sequences", func() error {
-		oids := make([]uint32, len(l.tables))
-		for i, table := range l.shape.Tables {
-			oids[i] = table.OID
-		}
 		values, err := pg.Collect[lastValue](ctx, l.conn, `
 			SELECT * FROM (
 				SELECT place - 1, attname, CASE WHEN has_sequence_privilege(seqrelid, 'SELECT, USAGE') THEN pg_sequence_last_value(seqrelid) END AS last
 				FROM unnest($1::oid[]) WITH ORDINALITY t(oid, place) JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum > 0,
 				LATERAL (`+pg.OwnedSequence+`) q) s
-			WHERE last IS NOT NULL`, oids)
+			WHERE last IS NOT NULL`, l.oids())
 		for _, v := range values {
 			if column := l.tables[v.Table].ColumnIndex(v.Column); column >= 0 {
 				counters = append(counters, change.Counter{Table: v.Table, Column: column, Last: v.Last})

@@ -15,8 +15,6 @@ import (
 	"github.com/baton-cdc/baton/task"
 )
 
-var oneSnapshot = pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
-
 // Inspect implements source.Source.
 func (s *Source) Inspect(ctx context.Context, id task.ID) (found source.Inspection, err error) {
 	err = s.server.Do(ctx, id.Session(), "preflight", func(conn *pg.Conn) (err error) {
@@ -96,15 +94,18 @@ type access struct {
 
 func (a access) name() change.Name { return change.Name{Schema: a.Schema, Name: a.Table} }
 
+// userTables is the FROM clause of the tables that a job can select.
+const userTables = `
+	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+	WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence <> 't' AND c.oid >= ` + pg.FirstUserOID + `
+	  AND n.nspname <> 'information_schema' AND n.nspname !~ '^` + pg.LedgerSchema + `($|_)'
+	  AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
+	ORDER BY n.nspname, c.relname`
+
 func (s *Source) selectTables(ctx context.Context, conn *pg.Conn, findings *fault.Findings) ([]access, error) {
 	all, err := pg.Collect[access](ctx, conn, `
 		SELECT c.oid, n.nspname, c.relname, quote_ident(current_user), has_schema_privilege(n.oid, 'USAGE'),
-		       has_table_privilege(c.oid, 'SELECT'), pg_has_role(c.relowner, 'USAGE'), row_security_active(c.oid)
-		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-		WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence <> 't' AND c.oid >= `+pg.FirstUserOID+`
-		  AND n.nspname NOT IN ('information_schema', $1)
-		  AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
-		ORDER BY n.nspname, c.relname`, pg.LedgerSchema)
+		       has_table_privilege(c.oid, 'SELECT'), pg_has_role(c.relowner, 'USAGE'), row_security_active(c.oid)`+userTables)
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +147,8 @@ func (s *Source) checkTables(ctx context.Context, conn *pg.Conn, id task.ID, fin
 		return nil, err
 	}
 	for i, a := range selected {
-		if !a.Usage && (i == 0 || selected[i-1].Schema != a.Schema) {
+		done := findings.About(a.name())
+		if !a.Usage {
 			findings.Problemf(fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s;", pg.Ident(a.Schema), a.Role), "source role %s may not use schema %s", a.Role, a.Schema)
 		}
 		s.checkAccess(a, findings)
@@ -157,6 +159,7 @@ func (s *Source) checkTables(ctx context.Context, conn *pg.Conn, id task.ID, fin
 			now.relations[a.OID].checkIdentity(findings)
 			checkKeyIsCarried(&tables[i], findings)
 		}
+		done()
 	}
 	if s.streams() && !s.ownsPublication() {
 		s.checkPublication(now, oids, conn.Version, findings)
@@ -227,7 +230,7 @@ func (s *Source) checkPublication(now *catalog, oids []uint32, version int, find
 	}
 	for _, oid := range oids {
 		r := now.relations[oid]
-		quoted := pg.Qualified(r.name())
+		quoted, done := pg.Qualified(r.name()), findings.About(r.name())
 		switch {
 		case r.Membership == "":
 			findings.Problemf(alter+" ADD TABLE "+quoted+"; -- or leave the table out of the job", "publication %s does not hold table %s", name, r.name())
@@ -240,5 +243,6 @@ func (s *Source) checkPublication(now *catalog, oids []uint32, version int, find
 			findings.Problemf(alter+" SET (publish_generated_columns = stored);",
 				"publication %s leaves out generated columns, which the replica identity of %s includes", name, r.name())
 		}
+		done()
 	}
 }

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +12,8 @@ import (
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/internal/pg"
+	"github.com/baton-cdc/baton/source"
+	"github.com/baton-cdc/baton/task"
 )
 
 // briefLocks keeps Baton from queueing for a table's lock, and others behind it, for long.
@@ -45,7 +46,7 @@ func (s *Source) publish(ctx context.Context, conn *pg.Conn, job uuid.UUID, tabl
 	err = pgx.BeginFunc(ctx, conn, func(pgx.Tx) error {
 		if s.ownsPublication() {
 			if err := addToPublication(ctx, conn, s.publication(job), tables); err != nil {
-				return err
+				return changedIfMissing(err)
 			}
 		}
 		oids, err := resolve(ctx, conn, tables)
@@ -59,8 +60,8 @@ func (s *Source) publish(ctx context.Context, conn *pg.Conn, job uuid.UUID, tabl
 		var findings fault.Findings
 		for i, oid := range oids {
 			r := now.relations[oid]
-			if r == nil || !r.describes(&tables[i]) {
-				return errors.New("table " + tables[i].Name.String() + " changed during preflight")
+			if !now.describes(r, &tables[i]) {
+				return source.ErrChanged
 			}
 			r.checkIdentity(&findings)
 		}
@@ -118,24 +119,62 @@ func publishedTables(ctx context.Context, conn *pg.Conn, name string) ([]publish
 		WHERE p.pubname = $1`, name)
 }
 
-// unpublishEndangered takes out of Baton's own publication every table whose updates and deletes
-// fail because it is published, and then stops the job.
-func unpublishEndangered(ctx context.Context, conn *pg.Conn, name string) error {
-	published, err := publishedTables(ctx, conn, name)
-	if err != nil {
+// review reads the catalog for some tables, and calls use in the same snapshot, unless it has to take
+// some out of Baton's own publication first.
+func (s *Source) review(ctx context.Context, conn *pg.Conn, job uuid.UUID, oids []uint32, use func(*catalog) error) error {
+	var now *catalog
+	err := pgx.BeginTxFunc(ctx, conn, oneSnapshot, func(pgx.Tx) (err error) {
+		if now, err = readCatalog(ctx, conn, oids, s.publication(job)); err != nil || s.ownsPublication() && now.endangers() {
+			return err
+		}
+		return use(now)
+	})
+	if err != nil || !s.ownsPublication() {
 		return err
 	}
-	oids := make([]uint32, len(published))
-	for i, table := range published {
-		oids[i] = table.OID
-	}
-	now, err := readCatalog(ctx, conn, oids, name)
-	if err != nil {
-		return err
-	}
-	return now.unpublishEndangered(ctx, conn, name)
+	return now.unpublishEndangered(ctx, conn, s.publication(job))
 }
 
+func (c *catalog) endangers() bool {
+	for _, r := range c.relations {
+		if r.Membership != "" && r.endangered() != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// ownTables lists the tables of Baton's own publication. If prune is set, it first takes out those
+// that the job no longer selects.
+func (s *Source) ownTables(ctx context.Context, conn *pg.Conn, job uuid.UUID, prune bool) (oids []uint32, err error) {
+	published, err := publishedTables(ctx, conn, task.JobTag(job))
+	var unwanted []string
+	for _, table := range published {
+		if oids = append(oids, table.OID); prune && !s.selects(table.Name()) {
+			unwanted = append(unwanted, "ONLY "+pg.Qualified(table.Name()))
+		}
+	}
+	if len(unwanted) > 0 {
+		err = unpublish(ctx, conn, task.JobTag(job), unwanted)
+	}
+	if code := pg.Code(err); code == pg.LockNotAvailable || code == pg.UndefinedTable {
+		return oids, nil // a later audit tries again
+	}
+	return oids, err
+}
+
+func (s *Source) selects(table change.Name) bool {
+	selected, _ := s.spec.Select([]change.Name{table})
+	return len(selected) > 0
+}
+
+func unpublish(ctx context.Context, conn *pg.Conn, name string, tables []string) error {
+	_, err := conn.Exec(ctx, fmt.Sprintf("%s; ALTER PUBLICATION %s DROP TABLE %s", briefLocks, pg.Ident(name), strings.Join(tables, ", ")))
+	return err
+}
+
+// unpublishEndangered takes out every table whose updates and deletes fail because it is published,
+// and then stops the job.
 func (c *catalog) unpublishEndangered(ctx context.Context, conn *pg.Conn, name string) error {
 	var names, quoted []string
 	for _, r := range c.relations {
@@ -150,12 +189,11 @@ func (c *catalog) unpublishEndangered(ctx context.Context, conn *pg.Conn, name s
 	if len(names) == 0 {
 		return nil
 	}
-	statement := fmt.Sprintf("%s; ALTER PUBLICATION %s DROP TABLE %s", briefLocks, pg.Ident(name), strings.Join(quoted, ", "))
-	if _, err := conn.Exec(ctx, statement); err != nil {
+	if err := unpublish(ctx, conn, name, quoted); err != nil {
 		return err
 	}
 	slices.Sort(names)
-	return fault.Stopf("give it and each of its partitions a primary key or REPLICA IDENTITY FULL, then "+fault.Recopy,
+	return fault.Stopf("give it and each of its partitions a primary key or REPLICA IDENTITY FULL, then resume the job, which copies it again",
 		"source table %s lost its replica identity, so Baton took it out of the publication to keep its UPDATEs and DELETEs working",
 		strings.Join(names, ", "))
 }

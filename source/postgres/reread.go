@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/source"
 )
 
 // awaitVisible returns when new snapshots see a transaction that the log already shows as committed.
@@ -30,15 +31,18 @@ func (l *log) currentRow(ctx context.Context, index int, key change.Row, xid uin
 			l.visible = xid
 		}
 		r := l.relations[index]
+		if r == nil {
+			return source.ErrChanged
+		}
 		conditions, params := keyParameters(r, table, key, nil)
 		for i, name := range r.Key {
 			conditions[i] = r.column(name).Comparable("") + r.column(name).Operator("=") + conditions[i]
 		}
 		sql := "SELECT " + selectList(table) + ", xmin FROM " + r.from() + " WHERE " + strings.Join(conditions, " AND ")
-		return readRows(ctx, l.conn, table, sql, params, func(found change.Row, rest [][]byte) error {
+		return changedIfMissing(readRows(ctx, l.conn, table, sql, params, func(found change.Row, rest [][]byte) error {
 			row, later = slices.Clone(found), string(rest[0]) != strconv.FormatUint(uint64(xid), 10)
 			return nil
-		})
+		}))
 	})
 	return row, later, err
 }

@@ -11,19 +11,30 @@ import (
 	"github.com/baton-cdc/baton/offsets"
 )
 
-// createSlot makes the slot unless an earlier attempt did, and returns where it starts.
-func createSlot(ctx context.Context, conn *pg.Conn, name string) (offsets.LSN, error) {
+// markEnd commits an empty message, and gives its position. That flushes the commits of sessions
+// with synchronous_commit off, and the walsender is sure to pass it.
+const markEnd = `(pg_logical_emit_message(true, 'baton', '') - '0/0')::int8`
+
+// createSlot makes the slot, unless there is one that still has its log.
+func createSlot(ctx context.Context, conn *pg.Conn, name string) error {
+	_, err := conn.Exec(ctx, `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1 AND wal_status = 'lost'`, name)
+	if err != nil {
+		return err
+	}
 	options := ""
 	if conn.Version >= failoverSlots {
 		options = ", failover => true"
 	}
-	_, err := conn.Exec(ctx, `SELECT pg_create_logical_replication_slot($1, 'pgoutput'`+options+`)
+	_, err = conn.Exec(ctx, `SELECT pg_create_logical_replication_slot($1, 'pgoutput'`+options+`)
 		WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1)`, name)
-	if err != nil {
-		return 0, err
-	}
-	slot, err := readSlot(ctx, conn, name)
-	return slot.Confirmed, err
+	return err
+}
+
+// freeSlot ends the walsender that this task used for an earlier set of tables, if it is still there.
+func freeSlot(ctx context.Context, conn *pg.Conn, name, session string) error {
+	return conn.Await(ctx, `
+		SELECT count(pg_terminate_backend(a.pid)) = 0 FROM pg_replication_slots JOIN pg_stat_get_activity(NULL) a ON a.pid = active_pid
+		WHERE slot_name = $1 AND application_name = $2`, name, session)
 }
 
 type slotState struct {

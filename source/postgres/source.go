@@ -3,12 +3,11 @@ package postgres
 
 import (
 	"context"
-	"fmt"
+	"maps"
 
 	"github.com/google/uuid"
 
 	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/internal/pg"
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/offsets"
@@ -61,19 +60,35 @@ func (s *Source) Pin(ctx context.Context, id task.ID, tables []change.Table, adm
 		if err != nil {
 			return err
 		}
-		if start.Position, err = createSlot(ctx, conn, task.JobTag(id.Job)); err != nil {
+		if err := createSlot(ctx, conn, task.JobTag(id.Job)); err != nil {
 			return err
 		}
 		start.Memo = shape.encode()
-		// A commit is in the log a moment before others can see it, or much longer if it waits for a
-		// standby. One from before the slot's start would be in neither the copy nor the stream.
+		var end offsets.LSN
 		var horizon string
-		if err := conn.QueryRow(ctx, `SELECT pg_current_xact_id()::text`).Scan(&horizon); err != nil {
+		if err := conn.QueryRow(ctx, `SELECT `+markEnd+`, pg_current_xact_id()::text`).Scan(&end, &horizon); err != nil {
 			return err
 		}
+		start.Position = end
+		// A transaction that is open now may have written before its table was published, or be in
+		// the log and not yet visible, as while it waits for a standby. Only the copy can have it.
 		return conn.Await(ctx, `SELECT pg_snapshot_xmin(pg_current_snapshot()) > $1::text::xid8`, horizon)
 	})
 	return start, err
+}
+
+// Join implements source.Source.
+func (*Source) Join(live, copied []byte) ([]byte, error) {
+	joined, err := decodeShape(live)
+	if err != nil {
+		return nil, err
+	}
+	added, err := decodeShape(copied)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(joined.Tables, added.Tables)
+	return joined.encode(), nil
 }
 
 // Evict implements source.Source.
@@ -85,7 +100,11 @@ func (s *Source) Guard(ctx context.Context, job uuid.UUID) error {
 		return nil
 	}
 	return s.server.Do(ctx, pg.Janitor, "checking replica identities", func(conn *pg.Conn) error {
-		return unpublishEndangered(ctx, conn, task.JobTag(job))
+		oids, err := s.ownTables(ctx, conn, job, false)
+		if err != nil {
+			return err
+		}
+		return s.review(ctx, conn, job, oids, func(*catalog) error { return nil })
 	})
 }
 
@@ -102,9 +121,4 @@ func (s *Source) Drop(ctx context.Context, job uuid.UUID) error {
 		_, err := conn.Exec(ctx, "DROP PUBLICATION IF EXISTS "+pg.Ident(name))
 		return err
 	})
-}
-
-// changed is the stop for a change to a table that the log does not let Baton follow.
-func changed(table change.Name, how string, args ...any) error {
-	return fault.Stopf(fault.Recopy, "Baton cannot follow a schema change to source table %s: %s", table, fmt.Sprintf(how, args...))
 }

@@ -23,6 +23,8 @@ const (
 	statusInterval = 400 * time.Millisecond
 	// xLogDataHeader is the length of the type, two positions and a time that precede a pgoutput message.
 	xLogDataHeader = 25
+	// postgresEpoch is the start of the year 2000, in microseconds of Unix time.
+	postgresEpoch = 946_684_800_000_000
 )
 
 func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Receiver) error {
@@ -31,8 +33,7 @@ func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Re
 		return err
 	}
 	var socket pacedReader
-	conn, err := l.server.Connect(ctx, l.id.Session(), func(config *pgconn.Config) {
-		config.RuntimeParams["replication"] = "database"
+	conn, err := l.server.Connect(ctx, l.id.Session(), forReplication, func(config *pgconn.Config) {
 		config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
 			socket = pacedReader{from: r}
 			return pgproto3.NewFrontend(&socket, w)
@@ -51,7 +52,7 @@ func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Re
 	group, ctx := errgroup.WithContext(ctx)
 	defer context.AfterFunc(ctx, func() { _ = conn.PgConn().Conn().SetDeadline(time.Now()) })()
 	urgent := make(chan struct{}, 1)
-	group.Go(func() error { return l.sendStatus(ctx, conn.PgConn().Conn(), urgent) })
+	group.Go(func() error { return l.sendStatus(ctx, conn.PgConn().Conn(), options.Keep, urgent) })
 	group.Go(func() error { return receive(ctx, conn.PgConn().Frontend(), d, urgent) })
 	return group.Wait()
 }
@@ -69,8 +70,8 @@ func (l *log) startReplication(ctx context.Context, conn *pg.Conn) error {
 	return l.use("checking the slot", func() error { return checkSlot(ctx, l.conn, l.slot(), l.start) })
 }
 
-func (l *log) sendStatus(ctx context.Context, socket io.Writer, urgent <-chan struct{}) error {
-	postgresEpoch := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+func (l *log) sendStatus(ctx context.Context, socket io.Writer, keep offsets.Position, urgent <-chan struct{}) error {
+	limit, limited := keep.(offsets.LSN)
 	ticker := time.NewTicker(statusInterval)
 	defer ticker.Stop()
 	for {
@@ -82,11 +83,15 @@ func (l *log) sendStatus(ctx context.Context, socket io.Writer, urgent <-chan st
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+		confirmed := l.confirmed.Load()
+		if limited {
+			confirmed = min(confirmed, uint64(limit))
+		}
 		status := []byte{pglogrepl.StandbyStatusUpdateByteID}
 		for range 3 { // written, flushed and applied: nothing but a durable position is ever reported
-			status = binary.BigEndian.AppendUint64(status, l.confirmed.Load())
+			status = binary.BigEndian.AppendUint64(status, confirmed)
 		}
-		status = append(binary.BigEndian.AppendUint64(status, uint64(time.Since(postgresEpoch).Microseconds())), wantReply)
+		status = append(binary.BigEndian.AppendUint64(status, uint64(time.Now().UnixMicro()-postgresEpoch)), wantReply)
 		message, err := (&pgproto3.CopyData{Data: status}).Encode(nil)
 		if err == nil {
 			_, err = socket.Write(message)

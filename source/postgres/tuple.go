@@ -16,8 +16,10 @@ var errShortTuple = fmt.Errorf("%w: a row that does not fit its relation", errUn
 type tuple struct {
 	rowBuilder
 	partial bool // some values are Unchanged
-	fields  []change.Value
-	filled  change.Row
+	// forbiddenNull is a column that is NULL though the table says it cannot be, or -1.
+	forbiddenNull int
+	fields        []change.Value
+	filled        change.Row
 }
 
 // read takes one tagged tuple from the front of data, and returns what follows it.
@@ -43,13 +45,15 @@ func (t *tuple) read(data []byte, layout *layout) ([]byte, error) {
 		}
 	}
 	t.reset()
-	t.partial = false
-	for _, column := range layout.columns {
+	t.partial, t.forbiddenNull = false, -1
+	for i, column := range layout.columns {
 		switch {
 		case column.field < 0:
 			t.row = t.row.AppendNull()
 		case t.fields[column.field].State == change.Unchanged:
 			t.row, t.partial = t.row.AppendValue(t.fields[column.field]), true
+		case t.fields[column.field].State == change.Null && column.notNull:
+			t.row, t.forbiddenNull = t.row.AppendNull(), i
 		default:
 			t.add(column.kind, t.fields[column.field].Data)
 		}

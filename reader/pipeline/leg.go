@@ -1,0 +1,248 @@
+package pipeline
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/source"
+	"github.com/baton-cdc/baton/task"
+)
+
+// auditInterval bounds how long a table that lost its replica identity stays published.
+const auditInterval = 2 * time.Second
+
+// leg is one stretch of following the log for a fixed set of tables. While it runs, the state
+// changes only in its positions and memos.
+type leg struct {
+	*stream
+	lane    *lane
+	tables  []mapping.Table
+	options source.ReadOptions
+	reads   bool // false if there is nothing to read the log for
+	// checkpoint is the lane's, as stored. Only the applier's goroutine uses it.
+	checkpoint offsets.Checkpoint
+
+	log      source.Log
+	requests chan *request
+	endings  chan ending
+}
+
+// ending asks the applier to end the leg.
+type ending struct {
+	err error // nil, or *source.Reshaped
+	// drain means that the source has stopped at the right place, and all that it committed must be applied.
+	drain bool
+}
+
+// request asks the applier to say when the checkpoint covers a position.
+type request struct {
+	head     offsets.Position
+	advance  bool // the sink's counters, once it does
+	counters []change.Counter
+	reached  chan offsets.Position
+}
+
+type legWork func(context.Context, *leg) error
+
+// alongside runs work for a copy while the live tables stream. The source keeps its log after keep.
+// Before the job has a position, and in one that has no log, work gets no leg.
+func (s *stream) alongside(ctx context.Context, keep offsets.Position, work legWork) error {
+	if s.position == nil {
+		return work(ctx, nil)
+	}
+	return s.followLive(ctx, keep, work)
+}
+
+// followLive streams the live tables until work returns, or until one of them changes.
+func (s *stream) followLive(ctx context.Context, keep offsets.Position, work legWork) error {
+	live := &s.state.Live
+	l := &leg{
+		stream: s, lane: live, reads: len(live.Members) > 0 || keep == nil,
+		checkpoint: offsets.Checkpoint{Position: s.position, Memo: live.Memo}, options: source.ReadOptions{Keep: keep},
+	}
+	return l.run(ctx, work)
+}
+
+// followRun applies the log to the copy run's tables until their position covers until.
+func (s *stream) followRun(ctx context.Context, until offsets.Position) error {
+	run := s.state.Run
+	l := &leg{stream: s, lane: &run.lane, checkpoint: run.checkpoint(), reads: !run.Position.Covers(until)}
+	l.options = source.ReadOptions{ReplayUntil: l.checkpoint.ReplayUntil, Until: until, Cuts: map[int]source.Cut{}}
+	for i, m := range run.Members {
+		if m.Cut != nil && l.checkpoint.Replaying() {
+			l.options.Cuts[i] = m.Cut
+		}
+	}
+	if !l.reads {
+		return nil
+	}
+	if len(s.state.Live.Members) > 0 {
+		l.options.Keep = s.position
+		s.enter("bringing the copied tables level with the others, which wait meanwhile")
+	} else {
+		s.enter("")
+	}
+	return l.run(ctx, nil)
+}
+
+// run applies the log on the calling goroutine, while others read it, audit it and do the work.
+func (l *leg) run(ctx context.Context, work legWork) (err error) {
+	l.tables, l.options.CompleteRows = l.lane.written(), l.alwaysReplays()
+	l.requests, l.endings = make(chan *request), make(chan ending, 3)
+	l.watchdog.beat()
+	l.watchdog.inSetup.Store(l.reads)
+	if err := l.host.AwaitLease(ctx); err != nil {
+		return err
+	}
+	if l.log, err = l.ends.Source.Follow(ctx, l.task.ID, l.lane.sources(), l.checkpoint); err != nil {
+		return err
+	}
+	defer l.log.Close()
+	if err := l.use(ctx, l.writer, l.tables); err != nil {
+		return err
+	}
+
+	// Only a failure may interrupt the writer, whose session outlives the leg.
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	aside, stop := context.WithCancel(ctx)
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	defer stop()
+	start := func(drain bool, help func() error) {
+		helpers.Go(func() {
+			err := help()
+			if _, reshaped := errors.AsType[*source.Reshaped](err); err == nil || reshaped {
+				l.endings <- ending{err: err, drain: drain}
+			} else if aside.Err() == nil {
+				fail(err)
+			}
+		})
+	}
+	changes := newQueue(aside, &l.watchdog, mapping.NewProjector(l.tables), l.options.Until)
+	start(false, func() error { return l.auditRegularly(aside) })
+	if l.reads {
+		start(true, func() error { return changes.fill(l.log, l.options) })
+	}
+	if work != nil {
+		start(false, func() error { return work(aside, l) })
+	}
+	err = l.apply(ctx, changes)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if fault.NeedsPerson(err) {
+		// The sink may have refused a value that a change at the source has only just allowed.
+		if _, auditErr := l.log.Audit(ctx); errors.As(auditErr, new(*source.Reshaped)) {
+			err = auditErr
+		}
+	}
+	if err == nil || errors.As(err, new(*source.Reshaped)) {
+		l.mapped = 0
+		return cmp.Or(l.writer.Rollback(ctx), err)
+	}
+	return err
+}
+
+// commit is the one place that acknowledges: sink and checkpoint durable, then the source told.
+func (l *leg) commit(ctx context.Context, next offsets.Checkpoint) (err error) {
+	whole := l.mapped > 0 || !bytes.Equal(next.Memo, l.lane.Memo)
+	l.lane.Memo = next.Memo
+	if run := l.state.Run; run != nil && l.lane == &run.lane {
+		run.Position.Position, whole = next.Position, true
+		if next.ReplayUntil != nil {
+			run.ReplayUntil.Position = next.ReplayUntil
+		}
+	} else {
+		l.position = next.Position
+	}
+	entry := sink.Entry{Unit: task.Stream, Position: l.position}
+	if whole {
+		if entry, err = l.entry(); err != nil {
+			return err
+		}
+	}
+	if err := l.writer.Commit(ctx, entry); err != nil {
+		return err
+	}
+	l.checkpoint = next
+	l.log.Confirm(next.Position)
+	l.stored()
+	return nil
+}
+
+// reach returns when the lane holds all that the source had at the call.
+func (l *leg) reach(ctx context.Context, advanceCounters bool) (reached offsets.Position, err error) {
+	r := &request{advance: advanceCounters, reached: make(chan offsets.Position, 1)}
+	if r.head, err = l.log.Head(ctx); err != nil || !l.reads {
+		return r.head, err
+	}
+	if advanceCounters {
+		if r.counters, err = l.sinkCounters(ctx); err != nil {
+			return nil, err
+		}
+	}
+	for requests := l.requests; ; requests = nil {
+		select {
+		case requests <- r:
+		case reached = <-r.reached:
+			return reached, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// sinkCounters reads the source's counters, and numbers their columns as the sink does.
+func (l *leg) sinkCounters(ctx context.Context) ([]change.Counter, error) {
+	counters, err := l.log.Counters(ctx)
+	for i, counter := range counters {
+		counters[i].Column = slices.Index(l.tables[counter.Table].Kept(), counter.Column)
+	}
+	return slices.DeleteFunc(counters, func(c change.Counter) bool { return c.Column < 0 }), err
+}
+
+func (l *leg) auditRegularly(ctx context.Context) error {
+	ticker := time.NewTicker(auditInterval)
+	defer ticker.Stop()
+	for {
+		if _, err := l.audit(ctx); err != nil {
+			return err
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (l *leg) audit(ctx context.Context) (source.Backlog, error) {
+	backlog, err := l.log.Audit(ctx)
+	if err == nil {
+		l.report(func(progress *task.Progress) {
+			progress.LagBytes, progress.RetainedBytes = backlog.LagBytes, backlog.RetainedBytes
+		})
+	}
+	return backlog, err
+}
+
+// settle returns nil only if no change to the lane's tables is still on its way.
+func (l *leg) settle(ctx context.Context) error {
+	backlog, err := l.audit(ctx)
+	if err == nil && backlog.Reshaping {
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	return err
+}

@@ -1,0 +1,84 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/source"
+)
+
+// revise stores what is to become of live tables that changed at the source. The sink is altered
+// afterwards, so that a crash in between leaves the intention behind.
+func (s *stream) revise(ctx context.Context, reshaped *source.Reshaped) error {
+	before := slices.Clone(s.state.Live.Members)
+	for _, revision := range reshaped.Revisions {
+		m := &before[revision.Table]
+		switch {
+		case revision.Altered != nil:
+			if err := s.planAlteration(m, revision.Altered); err != nil {
+				return err
+			}
+		case revision.Gone != "":
+			s.state.sendAway(m.Source.Name, revision.Gone, true)
+		default:
+			s.state.sendAway(m.Source.Name, revision.Doubt, false)
+		}
+	}
+	if reshaped.Memo != nil {
+		s.state.Live.Memo = reshaped.Memo
+	}
+	return s.save(ctx)
+}
+
+func (s *stream) planAlteration(m *member, altered *change.Alteration) error {
+	name, next := m.Source.Name, mapping.Of(&s.task.Spec, altered.After)
+	inSink, revealed := m.Alter(next, altered.Origins)
+	if revealed != "" {
+		return fault.Stopf("name it in the job's `exclude_columns`, and apply the job again",
+			"an excluded column of source table %s is now called %s.%s, which is not excluded", name, next.Source.Name, revealed)
+	}
+	if !next.Valid() {
+		s.state.sendAway(name, "it now needs an excluded column", false)
+		return nil
+	}
+	if obstacle := inSink.Obstacle(); obstacle != "" {
+		s.state.sendAway(name, obstacle, false)
+		return nil
+	}
+	if next.Source.Name != name {
+		// A table that takes another's name is copied under that name, once the other is gone.
+		taken := slices.ContainsFunc(s.state.members(), func(other member) bool { return other.Source.Name == next.Source.Name }) ||
+			slices.ContainsFunc(s.state.Away, func(a away) bool { return a.Name == next.Source.Name })
+		if taken {
+			s.state.sendAway(name, "it was renamed to "+next.Source.Name.String(), true)
+			return nil
+		}
+	}
+	s.state.Live.byName()[name].Table = next
+	s.state.Altering = append(s.state.Altering, alteration{Alteration: inSink, Source: next.Source.Name})
+	return nil
+}
+
+// alter has the sink make the first of the stored alterations.
+func (s *stream) alter(ctx context.Context) error {
+	a := s.state.Altering[0]
+	s.enter("altering " + a.Source.String() + " in the sink")
+	defined := s.toCreate([]change.Table{a.Before, a.After})
+	err := s.writer.Alter(ctx, change.Alteration{Before: defined[0], After: defined[1], Origins: a.Origins})
+	switch {
+	case errors.Is(err, sink.ErrNeedsCopy):
+		s.state.sendAway(a.Source, err.Error(), false)
+	case err != nil:
+		return err
+	default:
+		slog.InfoContext(ctx, "followed a schema change", "job", s.task.Spec.Name, "table", a.Source)
+		s.state.Altering = s.state.Altering[1:]
+	}
+	return s.save(ctx)
+}
