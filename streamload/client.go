@@ -41,6 +41,8 @@ type Config struct {
 	TLS            *tls.Config   // nil for plain HTTP
 	Gzip           bool          // needs Doris 3.0.5
 	Timeout        time.Duration // of one load, in whole seconds; ten minutes if zero
+	// Waiting, if set, is told of each pause for back-pressure, and how long the call has taken so far.
+	Waiting func(reason error, waited time.Duration)
 }
 
 // Client loads into one database. It is safe for concurrent use.

@@ -205,10 +205,15 @@ func TestBackPressureOutlastsTheLimitOnFailures(t *testing.T) {
 	} {
 		t.Run(message[:16], func(t *testing.T) {
 			t.Parallel()
-			b := start(t, fakedoris.Options{})
+			var reasons []string
+			b := start(t, fakedoris.Options{}, func(c *streamload.Config) {
+				c.Waiting = func(reason error, _ time.Duration) { reasons = append(reasons, reason.Error()) }
+			})
 			b.fail(fakedoris.BeforeLoad, 5, fakedoris.Fault{Fail: message})
 			b.must(b.Load(t.Context(), rows("a", "ok")))
-			b.want("ok")
+			if b.want("ok"); len(reasons) != 5 || reasons[0] != message {
+				t.Errorf("it waited for %q", reasons)
+			}
 		})
 	}
 }

@@ -18,11 +18,13 @@ const (
 // retry repeats an attempt until it succeeds or fails for good. Back-pressure is not counted as a failure.
 func (c *Client) retry(ctx context.Context, attempt func() error) error {
 	pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause, MaxInterval: longestPause, Multiplier: 2, RandomizationFactor: 0.2}
-	failures := 0
+	failures, start := 0, time.Now()
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := attempt()
 		if _, busy := errors.AsType[busyError](err); busy || err == nil {
-			c.noteProgress()
+			if c.noteProgress(); busy && c.config.Waiting != nil {
+				c.config.Waiting(err, time.Since(start))
+			}
 		} else if failures++; final(err) || failures >= len(c.config.Frontends)+spareAttempts {
 			err = backoff.Permanent(err)
 		}

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"net"
 	"net/url"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/internal/mysqlconn"
@@ -40,7 +43,7 @@ func newCluster(location job.URL) (*cluster, error) {
 	if first.Database == "" || query.Has("socket") {
 		return nil, fault.Stopf("write it as doris://user:password@host/database", "%s needs a host and a database", location)
 	}
-	config := streamload.Config{Database: first.Database, User: first.User, Password: first.Password}
+	config := streamload.Config{Database: first.Database, User: first.User, Password: first.Password, Waiting: logLongWaits(location)}
 	if config.Gzip = query.Get("compression") == "gzip"; !config.Gzip && cmp.Or(query.Get("compression"), "none") != "none" {
 		return nil, fault.Stopf("use gzip or none", "%s has the unknown compression %q", location, query.Get("compression"))
 	}
@@ -69,6 +72,18 @@ func newCluster(location job.URL) (*cluster, error) {
 	}
 	c.loads = streamload.New(config)
 	return c, nil
+}
+
+// logLongWaits explains a job that lags without an error.
+func logLongWaits(location job.URL) func(error, time.Duration) {
+	seldom := rate.Sometimes{Interval: 30 * time.Second}
+	return func(reason error, waited time.Duration) {
+		if waited >= recently {
+			seldom.Do(func() {
+				slog.Warn("Doris is holding loads back", "sink", location.String(), "waited", waited.Round(time.Second), "reason", reason)
+			})
+		}
+	}
 }
 
 func listParameter(query url.Values, name string) []string {

@@ -1,0 +1,2 @@
+SELECT ID, V FROM t;
+-- = 1 | ok

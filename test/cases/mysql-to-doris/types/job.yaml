@@ -1,0 +1,1 @@
+unfit_values: {zero_date: to_null}
