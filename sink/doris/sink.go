@@ -61,7 +61,7 @@ func (s *Sink) Claim(ctx context.Context, id task.ID) (sink.Writer, sink.Entry, 
 // Evict implements sink.Sink. Loads that were recorded with their entry are committed, not aborted.
 func (s *Sink) Evict(ctx context.Context, id task.ID) error {
 	last, err := s.ledger.head(ctx, id.Unit)
-	if err != nil || !last.Begun {
+	if err != nil || !last.Begun || last.Finished {
 		return err
 	}
 	return s.cleanUp(func(c *cluster) error {
