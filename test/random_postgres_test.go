@@ -40,14 +40,7 @@ func postgresTransaction(r *rand.Rand) string {
 }
 
 func postgresStatement(r *rand.Rand) string {
-	// Half of the writes go to a few keys that lie far apart, so that changes meet in a batch and cross splits.
-	key := func() int {
-		if r.IntN(2) == 0 {
-			return 5 + 100*r.IntN(20)
-		}
-		return r.IntN(2100)
-	}
-	a, b, n := key(), key(), r.IntN(1000)
+	a, b, n := workloadKey(r), workloadKey(r), r.IntN(1000)
 	switch r.IntN(11) {
 	case 0:
 		return fmt.Sprintf("INSERT INTO items VALUES (%d, 0, '', repeat(md5('%d'), 70)) ON CONFLICT (id) DO UPDATE SET big = excluded.big", a, n)

@@ -22,6 +22,14 @@ type workload struct {
 	writers []func(*rand.Rand) string
 }
 
+// workloadKey sends half of the writes to a few keys that lie far apart, so that changes meet in a batch and cross splits.
+func workloadKey(r *rand.Rand) int {
+	if r.IntN(2) == 0 {
+		return 5 + 100*r.IntN(20)
+	}
+	return r.IntN(2100)
+}
+
 // pair is a source engine, a sink engine and a workload that the one can send and the other hold.
 type pair struct {
 	source, sink string

@@ -1,0 +1,4 @@
+CREATE TABLE p(name varchar(9) PRIMARY KEY);
+CREATE TABLE c(id int PRIMARY KEY, p varchar(9), FOREIGN KEY(p) REFERENCES p(name) ON DELETE CASCADE);
+INSERT INTO p VALUES ('cafe');
+INSERT INTO c VALUES (1, 'café');

@@ -1,0 +1,2 @@
+SELECT GROUP_CONCAT(id ORDER BY id) FROM t;
+-- = 2,3,4

@@ -1,0 +1,2 @@
+SELECT * FROM c;
+-- = 3 | 3

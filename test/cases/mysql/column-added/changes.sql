@@ -1,0 +1,1 @@
+ALTER TABLE t ADD c int DEFAULT 5;

@@ -1,0 +1,3 @@
+SELECT * FROM t ORDER BY id;
+-- = 1 | 1
+-- = 2 | 2

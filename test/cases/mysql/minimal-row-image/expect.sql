@@ -1,0 +1,2 @@
+SELECT a, b FROM t;
+-- = 0 | 7

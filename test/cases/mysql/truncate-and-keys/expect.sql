@@ -1,0 +1,2 @@
+SELECT (SELECT id FROM t), (SELECT GROUP_CONCAT(k ORDER BY k) FROM by_unique), (SELECT COUNT(*) FROM bag);
+-- = 4 | A,B | 2
