@@ -309,21 +309,29 @@ func TestSuccessorEndsOnlyItsPredecessorsDump(t *testing.T) {
 
 func TestDeadConnectionIsNoticed(t *testing.T) {
 	f := newFixture(t, withGTIDs, idTable).start()
-	for _, patience := range []time.Duration{50 * time.Millisecond, rig.Patience} {
-		link := servers.NewLink(t, f.Addr())
-		f.through(link.Addr)
-		log, err := f.follow()
-		rig.Must(t, err)
-		link.Strand()
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
-		err = log.Read(ctx, source.ReadOptions{}, receiver{f, nil, ignore})
-		if log.Close(); fault.NeedsPerson(err) || strings.Contains(err.Error(), "no heartbeat") != (ctx.Err() == nil) {
-			t.Errorf("with %v to wait: %v", patience, err)
-		}
-		cancel()
+	link := servers.NewLink(t, f.Addr())
+	f.through(link.Addr)
+	other := *f
+	other.id.Job[0]++
+	released, err := other.follow()
+	rig.Must(t, err)
+	waiting, err := f.follow()
+	rig.Must(t, err)
+	link.Strand()
+
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if err := released.Read(ctx, source.ReadOptions{}, receiver{f, nil, ignore}); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("a cancelled read gave %v", err)
 	}
+	released.Close()
+	if err := waiting.Read(t.Context(), source.ReadOptions{}, receiver{f, nil, ignore}); fault.NeedsPerson(err) || !strings.Contains(err.Error(), "no heartbeat") {
+		t.Errorf("a stranded read gave %v", err)
+	}
+	waiting.Close()
 	f.exec("INSERT INTO t VALUES (1)")
 	expect(t, f.inserted(), "1")
+	link.Heal()
 }
 
 func TestDumpOutlastsABlockedReceiver(t *testing.T) {

@@ -158,17 +158,24 @@ func fetch(ctx context.Context, conn *mysqlconn.Conn, name string) (table, error
 		queries = append(queries, fmt.Sprintf(`SELECT (129 + n DIV 12600) << 24 | (48 + n DIV 1260 %% 10) << 16 |
 			(129 + n DIV 10 %% 126) << 8 | (48 + n %% 10) AS code FROM %s WHERE n < %d`, numbers(4), gbTabled))
 	}
-	// An invalid code gives NULL or is cut short, and one that Unicode lacks becomes a question mark.
-	character := "CHAR(code USING " + mysqlconn.Ident(name) + ")"
-	query := fmt.Sprintf(`SELECT code, HEX(CONVERT(%[1]s USING utf32)) FROM (%[2]s) codes
-		WHERE CHAR_LENGTH(%[1]s) = 1 AND HEX(%[1]s) = HEX(CHAR(code))`, character, strings.Join(queries, " UNION ALL "))
+	query := fmt.Sprintf("SELECT code, HEX(CHAR(code USING %[1]s)), HEX(CONVERT(CHAR(code USING %[1]s) USING utf32)) FROM (%[2]s) codes",
+		mysqlconn.Ident(name), strings.Join(queries, " UNION ALL "))
 	return t, conn.Stream(ctx, query, func(values []change.Value) error {
-		code, err := strconv.ParseUint(string(values[0].Data), 10, 32)
-		if r, unknown := strconv.ParseInt(string(values[1].Data), 16, 32); unknown == nil && (r != '?' || code == '?') {
-			t.characters[uint32(code)] = rune(r)
-		}
-		return err
+		t.add(string(values[0].Data), string(values[1].Data), string(values[2].Data))
+		return nil
 	})
+}
+
+// add takes a candidate code, what the server kept of it, and what that is in UTF-32. An invalid
+// code is cut short, and one that Unicode lacks becomes a question mark or a replacement character.
+func (t table) add(decimalCode, hexKept, hexUTF32 string) {
+	code, _ := strconv.ParseUint(decimalCode, 10, 32) // it is our own number
+	kept, keptErr := strconv.ParseUint(hexKept, 16, 32)
+	r, err := strconv.ParseInt(hexUTF32, 16, 32)
+	standIn := r == '?' && code != '?' || r == utf8.RuneError && !t.gb18030
+	if keptErr == nil && err == nil && kept == code && len(hexUTF32) == 8 && !standIn {
+		t.characters[uint32(code)] = rune(r)
+	}
 }
 
 // numbers is a derived table whose column n counts through all numbers of so many hexadecimal digits.

@@ -1,3 +1,4 @@
+SELECT set_config('search_path', schemaname, false) FROM pg_tables WHERE tablename = 'tagged';
 SELECT p, COUNT(*), MIN(n) FROM c GROUP BY p ORDER BY p;
 -- = 1 | 700 | 1
 -- = 3 | 1 | 9

@@ -1,2 +1,3 @@
+-- @ differs
 SELECT * FROM c;
 -- = 3 | 3

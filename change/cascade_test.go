@@ -1,0 +1,42 @@
+package change_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/baton-cdc/baton/change"
+)
+
+func TestAFoldEndsOnlyWhereACascadeCanReach(t *testing.T) {
+	table := func(name, parent string) change.Table {
+		made := change.Table{Name: change.Name{Name: name}}
+		if parent != "" {
+			made.References = []change.Reference{{Parent: change.Name{Name: parent}}}
+		}
+		return made
+	}
+	const grandchild, parent, child, sibling = 0, 1, 2, 3
+	groups := change.CascadeGroups([]change.Table{table("g", "c"), table("p", ""), table("c", "p"), table("s", "p")})
+
+	var changes change.Buffer
+	for _, table := range []int{child, -1, parent, sibling, -1, grandchild, child} {
+		if table < 0 {
+			changes.Add(change.Cause{Table: child, Reference: 300, Old: change.Row(nil).AppendString("k")}.Change(nil))
+		} else {
+			changes.Add(change.Change{Table: table, Op: change.Truncate})
+		}
+	}
+	got := ""
+	for run, causes := range changes.Folds(groups) {
+		for c := range run {
+			got += fmt.Sprint(c.Table, " ")
+		}
+		for _, cause := range causes {
+			got += fmt.Sprintf("%d/%d=%s ", cause.Table, cause.Reference, cause.Old.At(0).Data)
+		}
+		got += "| "
+	}
+	if want := "2 1 3 2/300=k 2/300=k | 0 2 | "; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
