@@ -63,8 +63,9 @@ func (c *coordinator) perform(call scheduler.Call) {
 func (c *coordinator) startTask(call scheduler.StartCall) {
 	ctx, cancel := context.WithTimeout(c.life, readerTimeout)
 	defer cancel()
-	response, err := callReader(ctx, &c.readers, call.Reader, batonv1.ReaderServiceClient.Start,
-		&batonv1.StartRequest{Task: wire.ID(call.Task), Spec: call.Spec.Proto(), KnownPosition: offsets.Encode(call.Known)})
+	response, err := callReader(ctx, &c.readers, call.Reader, batonv1.ReaderServiceClient.Start, &batonv1.StartRequest{
+		Task: wire.ID(call.Task), Spec: call.Spec.Proto(), KnownPosition: offsets.Encode(call.Known), Resyncs: wire.Resyncs(call.Resyncs),
+	})
 	c.tell(func(s *scheduler.Scheduler) {
 		if err != nil {
 			s.StartFailed(call.Task, errors.New(status.Convert(err).Message()))

@@ -37,6 +37,7 @@ func (a *clusterAPI) Heartbeat(stream batonv1.ClusterService_HeartbeatServer) er
 	}
 	defer a.tell(func(s *scheduler.Scheduler) { s.Disconnected(process) })
 	return a.readers.use(stream.Context(), process, func(_ context.Context, conn *connection) error {
+		var notes wire.SentNotes
 		for {
 			// A reader that cannot be told to release a task must not keep a lease, or its jobs could never be stopped.
 			if !conn.proven.Swap(true) && a.readers.probe(stream.Context(), process) != alive {
@@ -44,6 +45,7 @@ func (a *clusterAPI) Heartbeat(stream batonv1.ClusterService_HeartbeatServer) er
 				return status.Errorf(codes.Unavailable,
 					"the coordinator cannot call this reader at %s: check --listen, --advertise and any firewall", process.Address)
 			}
+			notes.Restore(request.GetReports())
 			response, err := a.renew(stream.Context(), process, request)
 			if err != nil {
 				return err
@@ -119,7 +121,10 @@ func (a *clusterAPI) RunSplits(ctx context.Context, request *batonv1.RunSplitsRe
 	if err != nil {
 		return nil, invalid(err)
 	}
-	order := task.CopyOrder{Splits: int(request.GetSplits()), EstimatedRows: request.GetEstimatedRows(), DoneRows: request.GetDoneRows()}
+	order := task.CopyOrder{
+		Splits: int(request.GetSplits()), EstimatedRows: request.GetEstimatedRows(), DoneRows: request.GetDoneRows(),
+		Tables: wire.ParseTableCopies(request.GetTables()),
+	}
 	for _, split := range request.GetPending() {
 		order.Pending = append(order.Pending, task.SplitRef{Unit: task.Unit(split.GetUnit()), Path: split.GetPath()})
 	}

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/coordinator"
 	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/internal/rpc"
@@ -324,6 +325,7 @@ func (f *fakeTask) Sync(ctx context.Context) (offsets.Position, error) {
 type fakePair struct {
 	mu       sync.Mutex
 	findings fault.Findings
+	tables   []change.Name
 	err      error // of Evict and Drop
 	evicted  []task.ID
 	dropped  int
@@ -338,6 +340,11 @@ func (p *fakePair) with(do func()) {
 func (p *fakePair) Check(context.Context) (findings fault.Findings) {
 	p.with(func() { findings = p.findings })
 	return findings
+}
+
+func (p *fakePair) Tables(context.Context) (tables []change.Name, err error) {
+	p.with(func() { tables, err = p.tables, p.err })
+	return tables, err
 }
 
 func (p *fakePair) Evict(_ context.Context, id task.ID) (err error) {

@@ -40,9 +40,9 @@ func TestApplyChecksOnlyANewJob(t *testing.T) {
 		t.Fatalf("applying again gave %v", again)
 	}
 	other := spec("shop")
-	other.Tables = []string{"orders"}
+	other.Mode = batonv1.Mode_MODE_LATEST
 	_, err = c.api.Apply(c.ctx, &batonv1.ApplyRequest{Spec: other})
-	c.wantCode(codes.FailedPrecondition, "tables cannot change", err)
+	c.wantCode(codes.FailedPrecondition, "mode cannot change", err)
 }
 
 func TestWaitFollowsTheStreamToItsNextOwner(t *testing.T) {

@@ -20,6 +20,8 @@ import (
 const (
 	defaultPageSize = 200
 	maxPageSize     = 1000
+	// maxListedNotes keeps a list of all jobs within the limit on a message.
+	maxListedNotes = 4000
 )
 
 var haltedStates = map[scheduler.Standing]batonv1.JobState{
@@ -48,7 +50,11 @@ func (a *operatorAPI) ListJobs(context.Context, *batonv1.ListJobsRequest) (*bato
 	var statuses []scheduler.Status
 	err := a.step(func(s *scheduler.Scheduler) error { statuses = s.Statuses(); return nil })
 	response := &batonv1.ListJobsResponse{}
+	room := maxListedNotes
 	for _, current := range statuses {
+		if room -= len(current.Tables.Notes); room < 0 {
+			current.Tables = scheduler.TableNotes{Omitted: current.Tables.Omitted + len(current.Tables.Notes)}
+		}
 		response.Jobs = append(response.Jobs, describeJob(current))
 	}
 	return response, apiError(err)
@@ -61,6 +67,7 @@ func describeJob(current scheduler.Status) *batonv1.JobStatus {
 		Position: wire.Position(current.Position.Position), Error: wire.Text(current.Error),
 		From: current.Spec.From.String(), To: current.Spec.To.String(),
 		SetupTimeouts: current.SetupTimeouts, SetupTimeout: durationpb.New(current.SetupTimeout), MappedValues: current.MappedValues,
+		Tables: wire.Notes(current.Tables.Notes, current.Tables.Omitted),
 	}
 	if progress := current.Copy; progress.Splits > 0 {
 		described.Copy = &batonv1.CopyProgress{

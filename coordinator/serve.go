@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/coordinator/store"
 	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/internal/rpc"
@@ -39,6 +40,7 @@ var ErrDataDirInUse = store.ErrDataDirInUse
 // Pair is a job's source and sink, as far as the coordinator deals with them.
 type Pair interface {
 	Check(ctx context.Context) fault.Findings
+	Tables(ctx context.Context) ([]change.Name, error)
 	Evict(ctx context.Context, id task.ID) error
 	Guard(ctx context.Context, job uuid.UUID) error
 	Drop(ctx context.Context, job uuid.UUID) error

@@ -10,6 +10,7 @@ import (
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
+	"github.com/baton-cdc/baton/task"
 )
 
 const syncRetryDelay = 50 * time.Millisecond
@@ -22,7 +23,9 @@ func (a *operatorAPI) Wait(ctx context.Context, request *batonv1.WaitRequest) (*
 			if current.Standing == scheduler.Completed {
 				return true, nil
 			}
-			return current.Spec.Mode != job.Snapshot && current.Stream != nil && current.Stream.Started, current.Halted()
+			// An owner that is being released may not know of a table that was just added or resynced.
+			stream := current.Stream
+			return current.Spec.Mode != job.Snapshot && stream != nil && stream.Started && stream.Handoff.Reason == "", current.Halted()
 		})
 		if err != nil {
 			return nil, apiError(err)
@@ -30,9 +33,12 @@ func (a *operatorAPI) Wait(ctx context.Context, request *batonv1.WaitRequest) (*
 		if current.Standing == scheduler.Completed {
 			return &batonv1.WaitResponse{Position: wire.Position(current.Position.Position)}, nil
 		}
-		if reached, err := a.sync(ctx, current); err == nil {
-			a.tell(func(s *scheduler.Scheduler) { s.Reached(current.ID, reached) })
-			return &batonv1.WaitResponse{Position: wire.Position(reached)}, nil
+		if reached, tables, err := a.sync(ctx, current); err == nil {
+			notes := scheduler.TableNotes{Notes: wire.ParseNotes(tables), Omitted: int(tables.GetOmitted())}
+			a.tell(func(s *scheduler.Scheduler) {
+				s.Synced(task.ID{Job: current.ID, Generation: current.Owner.Generation}, reached, notes)
+			})
+			return &batonv1.WaitResponse{Position: wire.Position(reached), Tables: tables}, nil
 		}
 		select {
 		case <-time.After(syncRetryDelay):
@@ -43,7 +49,7 @@ func (a *operatorAPI) Wait(ctx context.Context, request *batonv1.WaitRequest) (*
 }
 
 // sync gives up when the owner is replaced or the job halts, since a frozen reader would never answer.
-func (a *operatorAPI) sync(ctx context.Context, asked scheduler.Status) (offsets.Position, error) {
+func (a *operatorAPI) sync(ctx context.Context, asked scheduler.Status) (offsets.Position, *batonv1.TableNotes, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
@@ -57,7 +63,8 @@ func (a *operatorAPI) sync(ctx context.Context, asked scheduler.Status) (offsets
 	response, err := callReader(ctx, &a.readers, asked.Stream.Reader, batonv1.ReaderServiceClient.Sync,
 		&batonv1.SyncRequest{Job: asked.Spec.Name, Generation: uint64(asked.Owner.Generation)})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return offsets.Decode(response.GetPosition())
+	reached, err := offsets.Decode(response.GetPosition())
+	return reached, response.GetTables(), err
 }

@@ -6,5 +6,5 @@ import (
 )
 
 func preparePipeline(a Assignment) Runner {
-	return pipeline.New(pipeline.Task{ID: a.ID, Spec: a.Spec, Known: a.Known}, engine.Open(&a.Spec, a.Journal), a.Host)
+	return pipeline.New(pipeline.Task{ID: a.ID, Spec: a.Spec, Known: a.Known, Resyncs: a.Resyncs}, engine.Open(&a.Spec, a.Journal), a.Host)
 }

@@ -61,8 +61,10 @@ func (r *reader) converse(ctx context.Context, answered func()) error {
 	if err != nil {
 		return err
 	}
+	var notes wire.SentNotes
 	for {
 		request, reports := r.heartbeat()
+		notes.Strip(request.GetReports())
 		sent := time.Now()
 		// Send reports a broken stream as io.EOF, and leaves it to Recv to say why.
 		if err := stream.Send(request); err != nil && !errors.Is(err, io.EOF) {

@@ -37,7 +37,7 @@ func (w *work) AwaitLease(ctx context.Context) error {
 func (w *work) RunSplits(ctx context.Context, order task.CopyOrder) error {
 	request := &batonv1.RunSplitsRequest{
 		Stream: wire.ID(w.id), Sequence: w.orders.Add(1),
-		Splits: uint32(order.Splits), EstimatedRows: order.EstimatedRows, DoneRows: order.DoneRows,
+		Splits: uint32(order.Splits), EstimatedRows: order.EstimatedRows, DoneRows: order.DoneRows, Tables: wire.TableCopies(order.Tables),
 	}
 	for _, ref := range order.Pending {
 		split := &batonv1.Split{Unit: uint32(ref.Unit)}

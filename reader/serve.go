@@ -38,6 +38,7 @@ type Assignment struct {
 	ID      task.ID
 	Spec    job.Spec
 	Known   offsets.Position // the coordinator's copy of the checkpoint, or nil
+	Resyncs []task.Resync
 	Host    Host
 	Journal task.Journal
 }

@@ -35,7 +35,9 @@ func (s *service) Start(_ context.Context, request *batonv1.StartRequest) (*bato
 	if s.closing {
 		return nil, status.Error(codes.Unavailable, "the reader is shutting down")
 	}
-	accepted := s.claims.Start(spec.Name, id, func() *work { return s.newWork(id, spec, known) })
+	accepted := s.claims.Start(spec.Name, id, func() *work {
+		return s.newWork(Assignment{ID: id, Spec: spec, Known: known, Resyncs: wire.ParseResyncs(request.GetResyncs())})
+	})
 	return &batonv1.StartResponse{Accepted: accepted}, nil
 }
 
@@ -86,5 +88,5 @@ func (s *service) Sync(ctx context.Context, request *batonv1.SyncRequest) (*bato
 	if err != nil {
 		return nil, status.Error(codes.Unavailable, wire.Text(err.Error()))
 	}
-	return &batonv1.SyncResponse{Position: offsets.Encode(position)}, nil
+	return &batonv1.SyncResponse{Position: offsets.Encode(position), Tables: wire.Notes(claimed.Work.Progress().Tables, 0)}, nil
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/baton-cdc/baton/job"
-	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/task"
 )
 
@@ -22,10 +20,11 @@ type work struct {
 	result task.Result // valid once done is closed
 }
 
-func (r *reader) newWork(id task.ID, spec job.Spec, known offsets.Position) *work {
-	w := &work{reader: r, id: id, done: make(chan struct{})}
+func (r *reader) newWork(a Assignment) *work {
+	w := &work{reader: r, id: a.ID, done: make(chan struct{})}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
-	w.runner = r.Prepare(Assignment{ID: id, Spec: spec, Known: known, Host: w, Journal: journal{cluster: r.cluster, job: id.Job}})
+	a.Host, a.Journal = w, journal{cluster: r.cluster, job: a.ID.Job}
+	w.runner = r.Prepare(a)
 	return w
 }
 

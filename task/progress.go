@@ -48,6 +48,8 @@ type Progress struct {
 	Lag time.Duration
 	// Tables is in order of name, and is replaced whole, never modified.
 	Tables []TableNote
+	// TablesOmitted counts the notes that did not fit in the report to the coordinator.
+	TablesOmitted int
 	// MappedValues is a stream task's count, from the ledger, of all unfit values that its job has mapped.
 	MappedValues uint64
 }

@@ -22,10 +22,11 @@ type Call interface{ call() }
 
 // StartCall asks a reader to run a task. Answer with StartAnswered or StartFailed.
 type StartCall struct {
-	Reader Process
-	Task   task.ID
-	Spec   job.Spec
-	Known  offsets.Position
+	Reader  Process
+	Task    task.ID
+	Spec    job.Spec
+	Known   offsets.Position
+	Resyncs []task.Resync
 }
 
 // ReleaseCall asks a reader to stop a task. Answer with ReleaseAnswered or ReleaseFailed.

@@ -2,19 +2,14 @@ package scheduler
 
 import (
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/task"
 )
-
-const specChanged = "the job's settings changed"
 
 type jobState struct {
 	Job
@@ -84,61 +79,6 @@ func (s *Scheduler) Create(id uuid.UUID, spec job.Spec) bool {
 	s.saveJob(j)
 	s.schedule(j.stream)
 	return true
-}
-
-// Update gives a job new settings, and retries it if it has failed.
-func (s *Scheduler) Update(spec job.Spec) error {
-	j, err := s.job(spec.Name)
-	if err != nil {
-		return err
-	}
-	fixed := fixedKeysChanged(&j.Spec, &spec)
-	if len(fixed) == 0 && !proto.Equal(j.Spec.Proto(), spec.Proto()) {
-		// A job that is being dropped takes them too, since new credentials may be all that the drop needs.
-		j.Spec, j.SetupTimeouts, j.stream.retryAt = spec, 0, time.Time{}
-		s.saveJob(j)
-		for _, t := range j.running() {
-			s.release(t, Handoff{Reason: specChanged})
-		}
-		s.reconcile(j)
-	}
-	switch {
-	case j.Standing == Dropping:
-		return refusef("job %q is being dropped: run `baton drop %s` to finish that, then apply again", spec.Name, spec.Name)
-	case len(fixed) > 0:
-		return refusef("job %q exists, and its %s cannot change: apply this under another name, "+
-			"or run `baton drop %s`, empty its tables in the sink and apply again", spec.Name, strings.Join(fixed, " and "), spec.Name)
-	case j.Standing == Failed:
-		s.activate(j)
-	}
-	return nil
-}
-
-// fixedKeysChanged names the differences that would leave the sink's contents or the source's slot wrong.
-func fixedKeysChanged(old, updated *job.Spec) (keys []string) {
-	was, now := old.Proto(), updated.Proto()
-	sameSet := func(a, b []string) bool {
-		return slices.Equal(slices.Compact(slices.Sorted(slices.Values(a))), slices.Compact(slices.Sorted(slices.Values(b))))
-	}
-	sameDatabase := func(a, b job.URL) bool { return a.Engine() == b.Engine() && a.Database() == b.Database() }
-	for _, key := range []struct {
-		name string
-		same bool
-	}{
-		{"source database", sameDatabase(old.From, updated.From)},
-		{"sink database", sameDatabase(old.To, updated.To)},
-		{"tables", sameSet(was.GetTables(), now.GetTables())},
-		{"exclude", sameSet(was.GetExclude(), now.GetExclude())},
-		{"exclude_columns", sameSet(was.GetExcludeColumns(), now.GetExcludeColumns())},
-		{"rename", maps.Equal(was.GetRename(), now.GetRename())},
-		{"mode", old.Mode == updated.Mode},
-		{"publication", old.Publication == updated.Publication},
-	} {
-		if !key.same {
-			keys = append(keys, key.name)
-		}
-	}
-	return keys
 }
 
 // Pause releases the job's tasks and starts no more.

@@ -40,6 +40,16 @@ type Job struct {
 	Order         OrderID         `json:"order"` // the copy order being carried out
 	Copy          Copy            `json:"copy"`
 	MappedValues  uint64          `json:"mapped_values,omitempty"`
+	// Outdated is the highest generation that was issued before the last change of settings or resync.
+	Outdated task.Generation `json:"outdated,omitempty"`
+	Resyncs  []task.Resync   `json:"resyncs,omitempty"` // oldest first; replaced whole, never modified
+	Tables   TableNotes      `json:"tables,omitzero"`
+}
+
+// TableNotes is a stream's report on its tables.
+type TableNotes struct {
+	Notes   []task.TableNote `json:"notes"`
+	Omitted int              `json:"omitted,omitempty"`
 }
 
 // Owner names a task as an operator sees it.

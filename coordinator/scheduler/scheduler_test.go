@@ -143,10 +143,6 @@ func TestUpdate(t *testing.T) {
 	for key, edit := range map[string]func(*batonv1.JobSpec){
 		"source database": func(spec *batonv1.JobSpec) { spec.From += "2" },
 		"sink database":   func(spec *batonv1.JobSpec) { spec.To = "mysql://db2/replica" },
-		"tables":          func(spec *batonv1.JobSpec) { spec.Tables = []string{"t"} },
-		"exclude":         func(spec *batonv1.JobSpec) { spec.Exclude = []string{"t"} },
-		"exclude_columns": func(spec *batonv1.JobSpec) { spec.ExcludeColumns = []string{"t.c"} },
-		"rename":          func(spec *batonv1.JobSpec) { spec.Rename = map[string]string{"a": "b"} },
 		"mode":            func(spec *batonv1.JobSpec) { spec.Mode = batonv1.Mode_MODE_LATEST },
 		"publication":     func(spec *batonv1.JobSpec) { spec.Publication = "p" },
 	} {

@@ -26,7 +26,7 @@ func (s *Scheduler) OrderSplits(stream task.ID, sequence uint64, order task.Copy
 		return err
 	}
 	j, id := t.unit.job, OrderID{Generation: stream.Generation, Sequence: sequence}
-	if j.Standing != Active || j.Order.Generation == id.Generation && j.Order.Sequence >= sequence {
+	if j.Standing != Active || t.outdated() || j.Order.Generation == id.Generation && j.Order.Sequence >= sequence {
 		return nil
 	}
 	j.Order = id

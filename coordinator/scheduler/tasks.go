@@ -2,8 +2,7 @@ package scheduler
 
 import (
 	"cmp"
-
-	"github.com/google/uuid"
+	"slices"
 
 	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/task"
@@ -69,9 +68,12 @@ func (s *Scheduler) adopt(record Task) {
 		s.end(s.attach(u, &readerState{tasks: map[task.Generation]*taskState{}}, record), task.Reaped, "the reader is not registered", true)
 		return
 	}
-	if t := s.attach(u, r, record); t.releasing() {
+	switch t := s.attach(u, r, record); {
+	case t.releasing():
 		s.askToRelease(t)
-	} else {
+	case t.outdated():
+		s.release(t, Handoff{Reason: specChanged})
+	default:
 		s.askToStart(t)
 	}
 }
@@ -83,7 +85,11 @@ func (s *Scheduler) askToStart(t *taskState) {
 	j := t.unit.job
 	spec := j.Spec
 	spec.SetupTimeout = j.setupTimeout()
-	s.call(StartCall{Reader: t.reader.Process, Task: t.ID, Spec: spec, Known: j.Position.Position})
+	call := StartCall{Reader: t.reader.Process, Task: t.ID, Spec: spec, Known: j.Position.Position}
+	if t.ID.Unit == task.Stream {
+		call.Resyncs = j.Resyncs
+	}
+	s.call(call)
 }
 
 // StartAnswered answers a StartCall. Not accepted means that the task never ran and never will.
@@ -160,7 +166,11 @@ func (s *Scheduler) report(t *taskState, result task.Result) {
 	}
 	if t.ID.Unit == task.Stream {
 		j.MappedValues = max(j.MappedValues, t.progress.MappedValues)
-		s.Reached(j.ID, t.progress.Position)
+		s.reached(j, t.ID.Generation, t.progress.Position)
+		// A task that is still starting has yet to read what its predecessor knew.
+		if t.progress.Phase != task.Starting || len(t.progress.Tables) > 0 {
+			s.noteTables(j, TableNotes{Notes: t.progress.Tables, Omitted: t.progress.TablesOmitted})
+		}
 	}
 	if result.Outcome == "" {
 		return
@@ -172,10 +182,26 @@ func (s *Scheduler) report(t *taskState, result task.Result) {
 	s.end(t, result.Outcome, reason, result.SessionsLeft)
 }
 
-// Reached moves a job's position forward. Most moves are not stored, since the sink's ledger has them.
-func (s *Scheduler) Reached(id uuid.UUID, position offsets.Position) {
-	j := s.jobs[id]
-	if j == nil || position == nil {
+// Synced takes a stream task's answer to a wait, which is newer than its last heartbeat.
+func (s *Scheduler) Synced(id task.ID, position offsets.Position, tables TableNotes) {
+	if j := s.jobs[id.Job]; j != nil {
+		s.reached(j, id.Generation, position)
+		if s.live(id) != nil {
+			s.noteTables(j, tables)
+		}
+	}
+}
+
+func (s *Scheduler) noteTables(j *jobState, tables TableNotes) {
+	if tables.Omitted != j.Tables.Omitted || !slices.Equal(tables.Notes, j.Tables.Notes) {
+		j.Tables = tables
+		s.saveJob(j)
+	}
+}
+
+// reached moves a job's position forward. Most moves are not stored, since the sink's ledger has them.
+func (s *Scheduler) reached(j *jobState, by task.Generation, position offsets.Position) {
+	if position == nil || by < j.restartedAt() {
 		return
 	}
 	known := j.Position.Position
@@ -233,7 +259,8 @@ func (s *Scheduler) conclude(t *taskState) {
 		s.complete(t)
 		return
 	}
-	if !u.wanted() {
+	// After a change of credentials, say, or a resync, only the successor's failure counts.
+	if !u.wanted() || t.outdated() {
 		return
 	}
 	switch t.Outcome {
@@ -241,10 +268,7 @@ func (s *Scheduler) conclude(t *taskState) {
 	case task.SetupTimeout:
 		j.SetupTimeouts++
 	case task.Failed:
-		// After a change of credentials, only the successor's failure counts.
-		if t.Handoff.Reason != specChanged {
-			s.fail(j, cmp.Or(t.Reason, string(t.Outcome)))
-		}
+		s.fail(j, cmp.Or(t.Reason, string(t.Outcome)))
 	default:
 		j.Error, j.ErrorUnit = cmp.Or(t.Reason, string(t.Outcome)), u.Unit
 		s.retryLater(u)

@@ -67,7 +67,7 @@ func (a *app) rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Start a job:", a.runCommand(), a.checkCommand(), a.applyCommand())
+	group("Start a job:", a.runCommand(), a.checkCommand(), a.applyCommand(), a.resyncCommand())
 	group("Watch it:", a.statusCommand(), a.waitCommand(), a.tasksCommand(), a.readersCommand())
 	group("Stop it:", a.pauseCommand(), a.resumeCommand(), a.dropCommand())
 	group("Move it between readers:", a.rescheduleCommand(), a.releaseCommand(), a.drainCommand())

@@ -65,6 +65,7 @@ func (a *app) waitCommand() *cobra.Command {
 			return err
 		}
 		a.out.printf("Job %s has caught up%s.\n", name, atPosition(reply.GetPosition()))
+		a.warnOfProblems(reply.GetTables())
 		return nil
 	})
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long, such as 30s (default: never)")

@@ -38,6 +38,7 @@ func (n *narrator) tell(job *batonv1.JobStatus, now time.Time) {
 	if copied := job.GetCopy(); n.last != nil && copyIsDone(copied) && !copyIsDone(n.last.GetCopy()) {
 		n.screen.logf("%s: copied %s", job.GetName(), count(copied.GetRows(), "row"))
 	}
+	n.tellTables(job)
 	interval := streamLogInterval
 	if copying {
 		interval = copyLogInterval

@@ -65,6 +65,15 @@ func (p printer) table(rows [][]string) error {
 	return nil
 }
 
+// section prints a table after a blank line, unless it has only its heading.
+func (p printer) section(rows [][]string) error {
+	if len(rows) < 2 {
+		return nil
+	}
+	p.printf("\n")
+	return p.table(rows)
+}
+
 // oneLine spells control characters as JSON does, so that it can be applied to JSON too.
 func oneLine(text string) string {
 	var safe strings.Builder

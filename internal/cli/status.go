@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -15,23 +16,25 @@ import (
 
 // jobView is a job's status as `baton status --json` prints it.
 type jobView struct {
-	Name                string   `json:"name"`
-	ID                  string   `json:"id"`
-	State               string   `json:"state"`
-	Reader              string   `json:"reader"`
-	Generation          uint64   `json:"generation"`
-	Position            string   `json:"position"`
-	Error               string   `json:"error"`
-	Detail              string   `json:"detail"`
-	From                string   `json:"from"`
-	To                  string   `json:"to"`
-	Copy                copyView `json:"copy"`
-	Changes             uint64   `json:"changes"`
-	MappedValues        uint64   `json:"mapped_values"`
-	LagBytes            uint64   `json:"lag_bytes"`
-	RetainedBytes       uint64   `json:"retained_bytes"`
-	SetupTimeouts       uint32   `json:"setup_timeouts"`
-	SetupTimeoutSeconds float64  `json:"setup_timeout_seconds"`
+	Name                string      `json:"name"`
+	ID                  string      `json:"id"`
+	State               string      `json:"state"`
+	Reader              string      `json:"reader"`
+	Generation          uint64      `json:"generation"`
+	Position            string      `json:"position"`
+	Error               string      `json:"error"`
+	Detail              string      `json:"detail"`
+	From                string      `json:"from"`
+	To                  string      `json:"to"`
+	Copy                copyView    `json:"copy"`
+	Tables              []tableView `json:"tables"`
+	TablesOmitted       uint32      `json:"tables_omitted"`
+	Changes             uint64      `json:"changes"`
+	MappedValues        uint64      `json:"mapped_values"`
+	LagBytes            uint64      `json:"lag_bytes"`
+	RetainedBytes       uint64      `json:"retained_bytes"`
+	SetupTimeouts       uint32      `json:"setup_timeouts"`
+	SetupTimeoutSeconds float64     `json:"setup_timeout_seconds"`
 
 	// running is unset if Reader is only the last owner, and nobody measures the lag.
 	running bool
@@ -63,6 +66,7 @@ func (s *session) viewJob(job *batonv1.JobStatus) jobView {
 		Copy: copyView{
 			Rows: copied.GetRows(), EstimatedRows: copied.GetEstimatedRows(), SplitsDone: copied.GetSplitsDone(), Splits: copied.GetSplits(),
 		},
+		Tables: viewTables(job.GetTables()), TablesOmitted: job.GetTables().GetOmitted(),
 		Changes: job.GetChanges(), MappedValues: job.GetMappedValues(), LagBytes: job.GetLagBytes(), RetainedBytes: job.GetRetainedBytes(),
 		SetupTimeouts: job.GetSetupTimeouts(), SetupTimeoutSeconds: job.GetSetupTimeout().AsDuration().Seconds(),
 	}
@@ -91,7 +95,7 @@ func (a *app) statusCommand() *cobra.Command {
 			if *asJSON {
 				return a.out.json(view)
 			}
-			return a.out.table(view.facts())
+			return errors.Join(a.out.table(view.facts()), a.out.section(view.tableRows()))
 		})
 	}
 	return cmd
@@ -110,7 +114,7 @@ func (a *app) showJobs(ctx context.Context, s *session, asJSON bool) error {
 		v := s.viewJob(job)
 		views = append(views, v)
 		rows = append(rows, []string{
-			v.Name, v.State, dash(v.Reader), strconv.FormatUint(v.Generation, 10), dash(v.Position), dash(v.lag()), cmp.Or(v.Error, v.Detail),
+			v.Name, v.State, dash(v.Reader), strconv.FormatUint(v.Generation, 10), dash(v.Position), dash(v.lag()), cmp.Or(v.Error, v.Detail, v.tableSummary()),
 		})
 	}
 	return a.list(asJSON, views, rows, "No jobs.")

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
@@ -64,6 +65,8 @@ func Report(report task.Report) *batonv1.TaskReport {
 		LagBytes:      progress.LagBytes,
 		RetainedBytes: progress.RetainedBytes,
 		MappedValues:  progress.MappedValues,
+		Lag:           durationpb.New(progress.Lag),
+		Tables:        Notes(progress.Tables, progress.TablesOmitted),
 		Outcome:       Outcome(report.Outcome),
 		SessionsLeft:  report.SessionsLeft,
 	}
@@ -88,6 +91,9 @@ func ParseReport(encoded *batonv1.TaskReport) (task.Report, error) {
 			LagBytes:      encoded.GetLagBytes(),
 			RetainedBytes: encoded.GetRetainedBytes(),
 			MappedValues:  encoded.GetMappedValues(),
+			Lag:           encoded.GetLag().AsDuration(),
+			Tables:        ParseNotes(encoded.GetTables()),
+			TablesOmitted: int(encoded.GetTables().GetOmitted()),
 		},
 	}}
 	if outcome := encoded.GetOutcome(); outcome != batonv1.Outcome_OUTCOME_UNSPECIFIED {

@@ -191,7 +191,9 @@ type RunSplitsRequest struct {
 	Splits        uint32 `protobuf:"varint,4,opt,name=splits,proto3" json:"splits,omitempty"`
 	EstimatedRows uint64 `protobuf:"varint,5,opt,name=estimated_rows,json=estimatedRows,proto3" json:"estimated_rows,omitempty"`
 	// Rows of the splits that are not pending.
-	DoneRows      uint64 `protobuf:"varint,6,opt,name=done_rows,json=doneRows,proto3" json:"done_rows,omitempty"`
+	DoneRows uint64 `protobuf:"varint,6,opt,name=done_rows,json=doneRows,proto3" json:"done_rows,omitempty"`
+	// The same for each table. A pending split whose second path part names none of them builds keys or indexes.
+	Tables        []*TableCopy `protobuf:"bytes,7,rep,name=tables,proto3" json:"tables,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -266,6 +268,13 @@ func (x *RunSplitsRequest) GetDoneRows() uint64 {
 		return x.DoneRows
 	}
 	return 0
+}
+
+func (x *RunSplitsRequest) GetTables() []*TableCopy {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
 }
 
 type Split struct {
@@ -610,14 +619,15 @@ const file_baton_v1_cluster_proto_rawDesc = "" +
 	"\x05lease\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05lease\x12\x16\n" +
 	"\x06issued\x18\x02 \x01(\x04R\x06issued\x12,\n" +
 	"\bassigned\x18\x03 \x03(\v2\x10.baton.v1.TaskIDR\bassigned\x12\x1a\n" +
-	"\bdraining\x18\x04 \x01(\bR\bdraining\"\xdf\x01\n" +
+	"\bdraining\x18\x04 \x01(\bR\bdraining\"\x8c\x02\n" +
 	"\x10RunSplitsRequest\x12(\n" +
 	"\x06stream\x18\x01 \x01(\v2\x10.baton.v1.TaskIDR\x06stream\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12)\n" +
 	"\apending\x18\x03 \x03(\v2\x0f.baton.v1.SplitR\apending\x12\x16\n" +
 	"\x06splits\x18\x04 \x01(\rR\x06splits\x12%\n" +
 	"\x0eestimated_rows\x18\x05 \x01(\x04R\restimatedRows\x12\x1b\n" +
-	"\tdone_rows\x18\x06 \x01(\x04R\bdoneRows\"/\n" +
+	"\tdone_rows\x18\x06 \x01(\x04R\bdoneRows\x12+\n" +
+	"\x06tables\x18\a \x03(\v2\x13.baton.v1.TableCopyR\x06tables\"/\n" +
 	"\x05Split\x12\x12\n" +
 	"\x04unit\x18\x01 \x01(\rR\x04unit\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\"\x13\n" +
@@ -668,6 +678,7 @@ var file_baton_v1_cluster_proto_goTypes = []any{
 	(*TaskReport)(nil),           // 10: baton.v1.TaskReport
 	(*durationpb.Duration)(nil),  // 11: google.protobuf.Duration
 	(*TaskID)(nil),               // 12: baton.v1.TaskID
+	(*TableCopy)(nil),            // 13: baton.v1.TableCopy
 }
 var file_baton_v1_cluster_proto_depIdxs = []int32{
 	10, // 0: baton.v1.HeartbeatRequest.reports:type_name -> baton.v1.TaskReport
@@ -675,22 +686,23 @@ var file_baton_v1_cluster_proto_depIdxs = []int32{
 	12, // 2: baton.v1.HeartbeatResponse.assigned:type_name -> baton.v1.TaskID
 	12, // 3: baton.v1.RunSplitsRequest.stream:type_name -> baton.v1.TaskID
 	3,  // 4: baton.v1.RunSplitsRequest.pending:type_name -> baton.v1.Split
-	5,  // 5: baton.v1.ReadJournalResponse.records:type_name -> baton.v1.JournalRecord
-	12, // 6: baton.v1.WriteJournalRequest.writer:type_name -> baton.v1.TaskID
-	5,  // 7: baton.v1.WriteJournalRequest.records:type_name -> baton.v1.JournalRecord
-	0,  // 8: baton.v1.ClusterService.Heartbeat:input_type -> baton.v1.HeartbeatRequest
-	2,  // 9: baton.v1.ClusterService.RunSplits:input_type -> baton.v1.RunSplitsRequest
-	6,  // 10: baton.v1.ClusterService.ReadJournal:input_type -> baton.v1.ReadJournalRequest
-	8,  // 11: baton.v1.ClusterService.WriteJournal:input_type -> baton.v1.WriteJournalRequest
-	1,  // 12: baton.v1.ClusterService.Heartbeat:output_type -> baton.v1.HeartbeatResponse
-	4,  // 13: baton.v1.ClusterService.RunSplits:output_type -> baton.v1.RunSplitsResponse
-	7,  // 14: baton.v1.ClusterService.ReadJournal:output_type -> baton.v1.ReadJournalResponse
-	9,  // 15: baton.v1.ClusterService.WriteJournal:output_type -> baton.v1.WriteJournalResponse
-	12, // [12:16] is the sub-list for method output_type
-	8,  // [8:12] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	13, // 5: baton.v1.RunSplitsRequest.tables:type_name -> baton.v1.TableCopy
+	5,  // 6: baton.v1.ReadJournalResponse.records:type_name -> baton.v1.JournalRecord
+	12, // 7: baton.v1.WriteJournalRequest.writer:type_name -> baton.v1.TaskID
+	5,  // 8: baton.v1.WriteJournalRequest.records:type_name -> baton.v1.JournalRecord
+	0,  // 9: baton.v1.ClusterService.Heartbeat:input_type -> baton.v1.HeartbeatRequest
+	2,  // 10: baton.v1.ClusterService.RunSplits:input_type -> baton.v1.RunSplitsRequest
+	6,  // 11: baton.v1.ClusterService.ReadJournal:input_type -> baton.v1.ReadJournalRequest
+	8,  // 12: baton.v1.ClusterService.WriteJournal:input_type -> baton.v1.WriteJournalRequest
+	1,  // 13: baton.v1.ClusterService.Heartbeat:output_type -> baton.v1.HeartbeatResponse
+	4,  // 14: baton.v1.ClusterService.RunSplits:output_type -> baton.v1.RunSplitsResponse
+	7,  // 15: baton.v1.ClusterService.ReadJournal:output_type -> baton.v1.ReadJournalResponse
+	9,  // 16: baton.v1.ClusterService.WriteJournal:output_type -> baton.v1.WriteJournalResponse
+	13, // [13:17] is the sub-list for method output_type
+	9,  // [9:13] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_cluster_proto_init() }

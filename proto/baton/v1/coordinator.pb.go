@@ -128,8 +128,10 @@ func (x *ApplyResponse) GetCreated() bool {
 }
 
 type GetJobRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	// If no task watches the source, measure its log now. Otherwise that figure can be a few seconds old.
+	Measure       bool `protobuf:"varint,2,opt,name=measure,proto3" json:"measure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -169,6 +171,13 @@ func (x *GetJobRequest) GetJob() string {
 		return x.Job
 	}
 	return ""
+}
+
+func (x *GetJobRequest) GetMeasure() bool {
+	if x != nil {
+		return x.Measure
+	}
+	return false
 }
 
 type GetJobResponse struct {
@@ -340,8 +349,10 @@ func (x *WaitRequest) GetJob() string {
 }
 
 type WaitResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Position      string                 `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Position string                 `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
+	// The wait does not cover a table that has a problem.
+	Tables        *TableNotes `protobuf:"bytes,2,opt,name=tables,proto3" json:"tables,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -381,6 +392,13 @@ func (x *WaitResponse) GetPosition() string {
 		return x.Position
 	}
 	return ""
+}
+
+func (x *WaitResponse) GetTables() *TableNotes {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
 }
 
 type PauseRequest struct {
@@ -543,6 +561,112 @@ func (*ResumeResponse) Descriptor() ([]byte, []int) {
 	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{11}
 }
 
+type ResyncRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	// A pattern that selects exactly one of the job's source tables. Empty means the whole job.
+	Table         string `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResyncRequest) Reset() {
+	*x = ResyncRequest{}
+	mi := &file_baton_v1_coordinator_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResyncRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResyncRequest) ProtoMessage() {}
+
+func (x *ResyncRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_coordinator_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResyncRequest.ProtoReflect.Descriptor instead.
+func (*ResyncRequest) Descriptor() ([]byte, []int) {
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ResyncRequest) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *ResyncRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+type ResyncResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset for the whole job.
+	Table         *TableName `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Job           *JobStatus `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResyncResponse) Reset() {
+	*x = ResyncResponse{}
+	mi := &file_baton_v1_coordinator_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResyncResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResyncResponse) ProtoMessage() {}
+
+func (x *ResyncResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_coordinator_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResyncResponse.ProtoReflect.Descriptor instead.
+func (*ResyncResponse) Descriptor() ([]byte, []int) {
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ResyncResponse) GetTable() *TableName {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *ResyncResponse) GetJob() *JobStatus {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
 type DropRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -552,7 +676,7 @@ type DropRequest struct {
 
 func (x *DropRequest) Reset() {
 	*x = DropRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[12]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -564,7 +688,7 @@ func (x *DropRequest) String() string {
 func (*DropRequest) ProtoMessage() {}
 
 func (x *DropRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[12]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -577,7 +701,7 @@ func (x *DropRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropRequest.ProtoReflect.Descriptor instead.
 func (*DropRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{12}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DropRequest) GetJob() string {
@@ -595,7 +719,7 @@ type DropResponse struct {
 
 func (x *DropResponse) Reset() {
 	*x = DropResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[13]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -607,7 +731,7 @@ func (x *DropResponse) String() string {
 func (*DropResponse) ProtoMessage() {}
 
 func (x *DropResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[13]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -620,7 +744,7 @@ func (x *DropResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropResponse.ProtoReflect.Descriptor instead.
 func (*DropResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{13}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{15}
 }
 
 type RescheduleRequest struct {
@@ -634,7 +758,7 @@ type RescheduleRequest struct {
 
 func (x *RescheduleRequest) Reset() {
 	*x = RescheduleRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[14]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -646,7 +770,7 @@ func (x *RescheduleRequest) String() string {
 func (*RescheduleRequest) ProtoMessage() {}
 
 func (x *RescheduleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[14]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -659,7 +783,7 @@ func (x *RescheduleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RescheduleRequest.ProtoReflect.Descriptor instead.
 func (*RescheduleRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{14}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RescheduleRequest) GetJob() string {
@@ -686,7 +810,7 @@ type RescheduleResponse struct {
 
 func (x *RescheduleResponse) Reset() {
 	*x = RescheduleResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[15]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -698,7 +822,7 @@ func (x *RescheduleResponse) String() string {
 func (*RescheduleResponse) ProtoMessage() {}
 
 func (x *RescheduleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[15]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -711,7 +835,7 @@ func (x *RescheduleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RescheduleResponse.ProtoReflect.Descriptor instead.
 func (*RescheduleResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{15}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RescheduleResponse) GetReader() string {
@@ -737,7 +861,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[16]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -749,7 +873,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[16]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -762,7 +886,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{16}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DrainRequest) GetReader() string {
@@ -780,7 +904,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[17]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -792,7 +916,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[17]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -805,7 +929,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{17}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{19}
 }
 
 type ListTasksRequest struct {
@@ -823,7 +947,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[18]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +959,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[18]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,7 +972,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{18}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListTasksRequest) GetJob() string {
@@ -896,7 +1020,7 @@ type ListTasksResponse struct {
 
 func (x *ListTasksResponse) Reset() {
 	*x = ListTasksResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[19]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -908,7 +1032,7 @@ func (x *ListTasksResponse) String() string {
 func (*ListTasksResponse) ProtoMessage() {}
 
 func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[19]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -921,7 +1045,7 @@ func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksResponse.ProtoReflect.Descriptor instead.
 func (*ListTasksResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{19}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListTasksResponse) GetTasks() []*TaskRecord {
@@ -946,7 +1070,7 @@ type ListReadersRequest struct {
 
 func (x *ListReadersRequest) Reset() {
 	*x = ListReadersRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[20]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -958,7 +1082,7 @@ func (x *ListReadersRequest) String() string {
 func (*ListReadersRequest) ProtoMessage() {}
 
 func (x *ListReadersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[20]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -971,7 +1095,7 @@ func (x *ListReadersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReadersRequest.ProtoReflect.Descriptor instead.
 func (*ListReadersRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{20}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{22}
 }
 
 type ListReadersResponse struct {
@@ -983,7 +1107,7 @@ type ListReadersResponse struct {
 
 func (x *ListReadersResponse) Reset() {
 	*x = ListReadersResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[21]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +1119,7 @@ func (x *ListReadersResponse) String() string {
 func (*ListReadersResponse) ProtoMessage() {}
 
 func (x *ListReadersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[21]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +1132,7 @@ func (x *ListReadersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReadersResponse.ProtoReflect.Descriptor instead.
 func (*ListReadersResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{21}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListReadersResponse) GetReaders() []*ReaderStatus {
@@ -1031,7 +1155,7 @@ type ReaderStatus struct {
 
 func (x *ReaderStatus) Reset() {
 	*x = ReaderStatus{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[22]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1043,7 +1167,7 @@ func (x *ReaderStatus) String() string {
 func (*ReaderStatus) ProtoMessage() {}
 
 func (x *ReaderStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[22]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1056,7 +1180,7 @@ func (x *ReaderStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReaderStatus.ProtoReflect.Descriptor instead.
 func (*ReaderStatus) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{22}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ReaderStatus) GetName() string {
@@ -1104,24 +1228,32 @@ const file_baton_v1_coordinator_proto_rawDesc = "" +
 	"\rApplyResponse\x12%\n" +
 	"\x03job\x18\x01 \x01(\v2\x13.baton.v1.JobStatusR\x03job\x12-\n" +
 	"\bfindings\x18\x02 \x03(\v2\x11.baton.v1.FindingR\bfindings\x12\x18\n" +
-	"\acreated\x18\x03 \x01(\bR\acreated\"!\n" +
+	"\acreated\x18\x03 \x01(\bR\acreated\";\n" +
 	"\rGetJobRequest\x12\x10\n" +
-	"\x03job\x18\x01 \x01(\tR\x03job\"7\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\x12\x18\n" +
+	"\ameasure\x18\x02 \x01(\bR\ameasure\"7\n" +
 	"\x0eGetJobResponse\x12%\n" +
 	"\x03job\x18\x01 \x01(\v2\x13.baton.v1.JobStatusR\x03job\"\x11\n" +
 	"\x0fListJobsRequest\";\n" +
 	"\x10ListJobsResponse\x12'\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x13.baton.v1.JobStatusR\x04jobs\"\x1f\n" +
 	"\vWaitRequest\x12\x10\n" +
-	"\x03job\x18\x01 \x01(\tR\x03job\"*\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\"X\n" +
 	"\fWaitResponse\x12\x1a\n" +
-	"\bposition\x18\x01 \x01(\tR\bposition\" \n" +
+	"\bposition\x18\x01 \x01(\tR\bposition\x12,\n" +
+	"\x06tables\x18\x02 \x01(\v2\x14.baton.v1.TableNotesR\x06tables\" \n" +
 	"\fPauseRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\"\x0f\n" +
 	"\rPauseResponse\"!\n" +
 	"\rResumeRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\"\x10\n" +
-	"\x0eResumeResponse\"\x1f\n" +
+	"\x0eResumeResponse\"7\n" +
+	"\rResyncRequest\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\x12\x14\n" +
+	"\x05table\x18\x02 \x01(\tR\x05table\"b\n" +
+	"\x0eResyncResponse\x12)\n" +
+	"\x05table\x18\x01 \x01(\v2\x13.baton.v1.TableNameR\x05table\x12%\n" +
+	"\x03job\x18\x02 \x01(\v2\x13.baton.v1.JobStatusR\x03job\"\x1f\n" +
 	"\vDropRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\"\x0e\n" +
 	"\fDropResponse\"5\n" +
@@ -1156,14 +1288,15 @@ const file_baton_v1_coordinator_proto_rawDesc = "" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1a\n" +
 	"\bdraining\x18\x03 \x01(\bR\bdraining\x12\x14\n" +
 	"\x05tasks\x18\x04 \x01(\rR\x05tasks\x127\n" +
-	"\tlast_seen\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen2\x88\x06\n" +
+	"\tlast_seen\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen2\xc5\x06\n" +
 	"\x12CoordinatorService\x128\n" +
 	"\x05Apply\x12\x16.baton.v1.ApplyRequest\x1a\x17.baton.v1.ApplyResponse\x12;\n" +
 	"\x06GetJob\x12\x17.baton.v1.GetJobRequest\x1a\x18.baton.v1.GetJobResponse\x12A\n" +
 	"\bListJobs\x12\x19.baton.v1.ListJobsRequest\x1a\x1a.baton.v1.ListJobsResponse\x125\n" +
 	"\x04Wait\x12\x15.baton.v1.WaitRequest\x1a\x16.baton.v1.WaitResponse\x128\n" +
 	"\x05Pause\x12\x16.baton.v1.PauseRequest\x1a\x17.baton.v1.PauseResponse\x12;\n" +
-	"\x06Resume\x12\x17.baton.v1.ResumeRequest\x1a\x18.baton.v1.ResumeResponse\x125\n" +
+	"\x06Resume\x12\x17.baton.v1.ResumeRequest\x1a\x18.baton.v1.ResumeResponse\x12;\n" +
+	"\x06Resync\x12\x17.baton.v1.ResyncRequest\x1a\x18.baton.v1.ResyncResponse\x125\n" +
 	"\x04Drop\x12\x15.baton.v1.DropRequest\x1a\x16.baton.v1.DropResponse\x12G\n" +
 	"\n" +
 	"Reschedule\x12\x1b.baton.v1.RescheduleRequest\x1a\x1c.baton.v1.RescheduleResponse\x12>\n" +
@@ -1184,7 +1317,7 @@ func file_baton_v1_coordinator_proto_rawDescGZIP() []byte {
 	return file_baton_v1_coordinator_proto_rawDescData
 }
 
-var file_baton_v1_coordinator_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_baton_v1_coordinator_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_baton_v1_coordinator_proto_goTypes = []any{
 	(*ApplyRequest)(nil),          // 0: baton.v1.ApplyRequest
 	(*ApplyResponse)(nil),         // 1: baton.v1.ApplyResponse
@@ -1198,63 +1331,72 @@ var file_baton_v1_coordinator_proto_goTypes = []any{
 	(*PauseResponse)(nil),         // 9: baton.v1.PauseResponse
 	(*ResumeRequest)(nil),         // 10: baton.v1.ResumeRequest
 	(*ResumeResponse)(nil),        // 11: baton.v1.ResumeResponse
-	(*DropRequest)(nil),           // 12: baton.v1.DropRequest
-	(*DropResponse)(nil),          // 13: baton.v1.DropResponse
-	(*RescheduleRequest)(nil),     // 14: baton.v1.RescheduleRequest
-	(*RescheduleResponse)(nil),    // 15: baton.v1.RescheduleResponse
-	(*DrainRequest)(nil),          // 16: baton.v1.DrainRequest
-	(*DrainResponse)(nil),         // 17: baton.v1.DrainResponse
-	(*ListTasksRequest)(nil),      // 18: baton.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),     // 19: baton.v1.ListTasksResponse
-	(*ListReadersRequest)(nil),    // 20: baton.v1.ListReadersRequest
-	(*ListReadersResponse)(nil),   // 21: baton.v1.ListReadersResponse
-	(*ReaderStatus)(nil),          // 22: baton.v1.ReaderStatus
-	(*JobSpec)(nil),               // 23: baton.v1.JobSpec
-	(*JobStatus)(nil),             // 24: baton.v1.JobStatus
-	(*Finding)(nil),               // 25: baton.v1.Finding
-	(*TaskRecord)(nil),            // 26: baton.v1.TaskRecord
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*ReleaseRequest)(nil),        // 28: baton.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 29: baton.v1.ReleaseResponse
+	(*ResyncRequest)(nil),         // 12: baton.v1.ResyncRequest
+	(*ResyncResponse)(nil),        // 13: baton.v1.ResyncResponse
+	(*DropRequest)(nil),           // 14: baton.v1.DropRequest
+	(*DropResponse)(nil),          // 15: baton.v1.DropResponse
+	(*RescheduleRequest)(nil),     // 16: baton.v1.RescheduleRequest
+	(*RescheduleResponse)(nil),    // 17: baton.v1.RescheduleResponse
+	(*DrainRequest)(nil),          // 18: baton.v1.DrainRequest
+	(*DrainResponse)(nil),         // 19: baton.v1.DrainResponse
+	(*ListTasksRequest)(nil),      // 20: baton.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),     // 21: baton.v1.ListTasksResponse
+	(*ListReadersRequest)(nil),    // 22: baton.v1.ListReadersRequest
+	(*ListReadersResponse)(nil),   // 23: baton.v1.ListReadersResponse
+	(*ReaderStatus)(nil),          // 24: baton.v1.ReaderStatus
+	(*JobSpec)(nil),               // 25: baton.v1.JobSpec
+	(*JobStatus)(nil),             // 26: baton.v1.JobStatus
+	(*Finding)(nil),               // 27: baton.v1.Finding
+	(*TableNotes)(nil),            // 28: baton.v1.TableNotes
+	(*TableName)(nil),             // 29: baton.v1.TableName
+	(*TaskRecord)(nil),            // 30: baton.v1.TaskRecord
+	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
+	(*ReleaseRequest)(nil),        // 32: baton.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 33: baton.v1.ReleaseResponse
 }
 var file_baton_v1_coordinator_proto_depIdxs = []int32{
-	23, // 0: baton.v1.ApplyRequest.spec:type_name -> baton.v1.JobSpec
-	24, // 1: baton.v1.ApplyResponse.job:type_name -> baton.v1.JobStatus
-	25, // 2: baton.v1.ApplyResponse.findings:type_name -> baton.v1.Finding
-	24, // 3: baton.v1.GetJobResponse.job:type_name -> baton.v1.JobStatus
-	24, // 4: baton.v1.ListJobsResponse.jobs:type_name -> baton.v1.JobStatus
-	26, // 5: baton.v1.ListTasksResponse.tasks:type_name -> baton.v1.TaskRecord
-	22, // 6: baton.v1.ListReadersResponse.readers:type_name -> baton.v1.ReaderStatus
-	27, // 7: baton.v1.ReaderStatus.last_seen:type_name -> google.protobuf.Timestamp
-	0,  // 8: baton.v1.CoordinatorService.Apply:input_type -> baton.v1.ApplyRequest
-	2,  // 9: baton.v1.CoordinatorService.GetJob:input_type -> baton.v1.GetJobRequest
-	4,  // 10: baton.v1.CoordinatorService.ListJobs:input_type -> baton.v1.ListJobsRequest
-	6,  // 11: baton.v1.CoordinatorService.Wait:input_type -> baton.v1.WaitRequest
-	8,  // 12: baton.v1.CoordinatorService.Pause:input_type -> baton.v1.PauseRequest
-	10, // 13: baton.v1.CoordinatorService.Resume:input_type -> baton.v1.ResumeRequest
-	12, // 14: baton.v1.CoordinatorService.Drop:input_type -> baton.v1.DropRequest
-	14, // 15: baton.v1.CoordinatorService.Reschedule:input_type -> baton.v1.RescheduleRequest
-	28, // 16: baton.v1.CoordinatorService.Release:input_type -> baton.v1.ReleaseRequest
-	16, // 17: baton.v1.CoordinatorService.Drain:input_type -> baton.v1.DrainRequest
-	18, // 18: baton.v1.CoordinatorService.ListTasks:input_type -> baton.v1.ListTasksRequest
-	20, // 19: baton.v1.CoordinatorService.ListReaders:input_type -> baton.v1.ListReadersRequest
-	1,  // 20: baton.v1.CoordinatorService.Apply:output_type -> baton.v1.ApplyResponse
-	3,  // 21: baton.v1.CoordinatorService.GetJob:output_type -> baton.v1.GetJobResponse
-	5,  // 22: baton.v1.CoordinatorService.ListJobs:output_type -> baton.v1.ListJobsResponse
-	7,  // 23: baton.v1.CoordinatorService.Wait:output_type -> baton.v1.WaitResponse
-	9,  // 24: baton.v1.CoordinatorService.Pause:output_type -> baton.v1.PauseResponse
-	11, // 25: baton.v1.CoordinatorService.Resume:output_type -> baton.v1.ResumeResponse
-	13, // 26: baton.v1.CoordinatorService.Drop:output_type -> baton.v1.DropResponse
-	15, // 27: baton.v1.CoordinatorService.Reschedule:output_type -> baton.v1.RescheduleResponse
-	29, // 28: baton.v1.CoordinatorService.Release:output_type -> baton.v1.ReleaseResponse
-	17, // 29: baton.v1.CoordinatorService.Drain:output_type -> baton.v1.DrainResponse
-	19, // 30: baton.v1.CoordinatorService.ListTasks:output_type -> baton.v1.ListTasksResponse
-	21, // 31: baton.v1.CoordinatorService.ListReaders:output_type -> baton.v1.ListReadersResponse
-	20, // [20:32] is the sub-list for method output_type
-	8,  // [8:20] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	25, // 0: baton.v1.ApplyRequest.spec:type_name -> baton.v1.JobSpec
+	26, // 1: baton.v1.ApplyResponse.job:type_name -> baton.v1.JobStatus
+	27, // 2: baton.v1.ApplyResponse.findings:type_name -> baton.v1.Finding
+	26, // 3: baton.v1.GetJobResponse.job:type_name -> baton.v1.JobStatus
+	26, // 4: baton.v1.ListJobsResponse.jobs:type_name -> baton.v1.JobStatus
+	28, // 5: baton.v1.WaitResponse.tables:type_name -> baton.v1.TableNotes
+	29, // 6: baton.v1.ResyncResponse.table:type_name -> baton.v1.TableName
+	26, // 7: baton.v1.ResyncResponse.job:type_name -> baton.v1.JobStatus
+	30, // 8: baton.v1.ListTasksResponse.tasks:type_name -> baton.v1.TaskRecord
+	24, // 9: baton.v1.ListReadersResponse.readers:type_name -> baton.v1.ReaderStatus
+	31, // 10: baton.v1.ReaderStatus.last_seen:type_name -> google.protobuf.Timestamp
+	0,  // 11: baton.v1.CoordinatorService.Apply:input_type -> baton.v1.ApplyRequest
+	2,  // 12: baton.v1.CoordinatorService.GetJob:input_type -> baton.v1.GetJobRequest
+	4,  // 13: baton.v1.CoordinatorService.ListJobs:input_type -> baton.v1.ListJobsRequest
+	6,  // 14: baton.v1.CoordinatorService.Wait:input_type -> baton.v1.WaitRequest
+	8,  // 15: baton.v1.CoordinatorService.Pause:input_type -> baton.v1.PauseRequest
+	10, // 16: baton.v1.CoordinatorService.Resume:input_type -> baton.v1.ResumeRequest
+	12, // 17: baton.v1.CoordinatorService.Resync:input_type -> baton.v1.ResyncRequest
+	14, // 18: baton.v1.CoordinatorService.Drop:input_type -> baton.v1.DropRequest
+	16, // 19: baton.v1.CoordinatorService.Reschedule:input_type -> baton.v1.RescheduleRequest
+	32, // 20: baton.v1.CoordinatorService.Release:input_type -> baton.v1.ReleaseRequest
+	18, // 21: baton.v1.CoordinatorService.Drain:input_type -> baton.v1.DrainRequest
+	20, // 22: baton.v1.CoordinatorService.ListTasks:input_type -> baton.v1.ListTasksRequest
+	22, // 23: baton.v1.CoordinatorService.ListReaders:input_type -> baton.v1.ListReadersRequest
+	1,  // 24: baton.v1.CoordinatorService.Apply:output_type -> baton.v1.ApplyResponse
+	3,  // 25: baton.v1.CoordinatorService.GetJob:output_type -> baton.v1.GetJobResponse
+	5,  // 26: baton.v1.CoordinatorService.ListJobs:output_type -> baton.v1.ListJobsResponse
+	7,  // 27: baton.v1.CoordinatorService.Wait:output_type -> baton.v1.WaitResponse
+	9,  // 28: baton.v1.CoordinatorService.Pause:output_type -> baton.v1.PauseResponse
+	11, // 29: baton.v1.CoordinatorService.Resume:output_type -> baton.v1.ResumeResponse
+	13, // 30: baton.v1.CoordinatorService.Resync:output_type -> baton.v1.ResyncResponse
+	15, // 31: baton.v1.CoordinatorService.Drop:output_type -> baton.v1.DropResponse
+	17, // 32: baton.v1.CoordinatorService.Reschedule:output_type -> baton.v1.RescheduleResponse
+	33, // 33: baton.v1.CoordinatorService.Release:output_type -> baton.v1.ReleaseResponse
+	19, // 34: baton.v1.CoordinatorService.Drain:output_type -> baton.v1.DrainResponse
+	21, // 35: baton.v1.CoordinatorService.ListTasks:output_type -> baton.v1.ListTasksResponse
+	23, // 36: baton.v1.CoordinatorService.ListReaders:output_type -> baton.v1.ListReadersResponse
+	24, // [24:37] is the sub-list for method output_type
+	11, // [11:24] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_coordinator_proto_init() }
@@ -1269,7 +1411,7 @@ func file_baton_v1_coordinator_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_coordinator_proto_rawDesc), len(file_baton_v1_coordinator_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

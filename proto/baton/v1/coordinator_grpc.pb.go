@@ -25,6 +25,7 @@ const (
 	CoordinatorService_Wait_FullMethodName        = "/baton.v1.CoordinatorService/Wait"
 	CoordinatorService_Pause_FullMethodName       = "/baton.v1.CoordinatorService/Pause"
 	CoordinatorService_Resume_FullMethodName      = "/baton.v1.CoordinatorService/Resume"
+	CoordinatorService_Resync_FullMethodName      = "/baton.v1.CoordinatorService/Resync"
 	CoordinatorService_Drop_FullMethodName        = "/baton.v1.CoordinatorService/Drop"
 	CoordinatorService_Reschedule_FullMethodName  = "/baton.v1.CoordinatorService/Reschedule"
 	CoordinatorService_Release_FullMethodName     = "/baton.v1.CoordinatorService/Release"
@@ -48,6 +49,9 @@ type CoordinatorServiceClient interface {
 	// Pause returns when every task of the job has stopped.
 	Pause(ctx context.Context, in *PauseRequest, opts ...grpc.CallOption) (*PauseResponse, error)
 	Resume(ctx context.Context, in *ResumeRequest, opts ...grpc.CallOption) (*ResumeResponse, error)
+	// Resync has a table, or the whole job, copied again, and retries the job if it has failed. It returns
+	// when the task that will do so has started, or at once if the job is paused or has no reader.
+	Resync(ctx context.Context, in *ResyncRequest, opts ...grpc.CallOption) (*ResyncResponse, error)
 	// Drop stops the job and removes what Baton made at the source. The sink keeps its tables.
 	Drop(ctx context.Context, in *DropRequest, opts ...grpc.CallOption) (*DropResponse, error)
 	// Reschedule releases the job's stream and returns when the next task has started.
@@ -129,6 +133,16 @@ func (c *coordinatorServiceClient) Resume(ctx context.Context, in *ResumeRequest
 	return out, nil
 }
 
+func (c *coordinatorServiceClient) Resync(ctx context.Context, in *ResyncRequest, opts ...grpc.CallOption) (*ResyncResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResyncResponse)
+	err := c.cc.Invoke(ctx, CoordinatorService_Resync_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *coordinatorServiceClient) Drop(ctx context.Context, in *DropRequest, opts ...grpc.CallOption) (*DropResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DropResponse)
@@ -204,6 +218,9 @@ type CoordinatorServiceServer interface {
 	// Pause returns when every task of the job has stopped.
 	Pause(context.Context, *PauseRequest) (*PauseResponse, error)
 	Resume(context.Context, *ResumeRequest) (*ResumeResponse, error)
+	// Resync has a table, or the whole job, copied again, and retries the job if it has failed. It returns
+	// when the task that will do so has started, or at once if the job is paused or has no reader.
+	Resync(context.Context, *ResyncRequest) (*ResyncResponse, error)
 	// Drop stops the job and removes what Baton made at the source. The sink keeps its tables.
 	Drop(context.Context, *DropRequest) (*DropResponse, error)
 	// Reschedule releases the job's stream and returns when the next task has started.
@@ -242,6 +259,9 @@ func (UnimplementedCoordinatorServiceServer) Pause(context.Context, *PauseReques
 }
 func (UnimplementedCoordinatorServiceServer) Resume(context.Context, *ResumeRequest) (*ResumeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Resume not implemented")
+}
+func (UnimplementedCoordinatorServiceServer) Resync(context.Context, *ResyncRequest) (*ResyncResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Resync not implemented")
 }
 func (UnimplementedCoordinatorServiceServer) Drop(context.Context, *DropRequest) (*DropResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Drop not implemented")
@@ -390,6 +410,24 @@ func _CoordinatorService_Resume_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _CoordinatorService_Resync_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResyncRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CoordinatorServiceServer).Resync(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: CoordinatorService_Resync_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CoordinatorServiceServer).Resync(ctx, req.(*ResyncRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _CoordinatorService_Drop_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DropRequest)
 	if err := dec(in); err != nil {
@@ -528,6 +566,10 @@ var CoordinatorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Resume",
 			Handler:    _CoordinatorService_Resume_Handler,
+		},
+		{
+			MethodName: "Resync",
+			Handler:    _CoordinatorService_Resync_Handler,
 		},
 		{
 			MethodName: "Drop",

@@ -158,6 +158,61 @@ func (JobState) EnumDescriptor() ([]byte, []int) {
 	return file_baton_v1_job_proto_rawDescGZIP(), []int{1}
 }
 
+type TableState int32
+
+const (
+	TableState_TABLE_STATE_UNSPECIFIED TableState = 0
+	// Being copied, or waiting to be. The sink may show its old rows meanwhile.
+	TableState_TABLE_STATE_COPYING TableState = 1
+	// It matches the job, and cannot be replicated.
+	TableState_TABLE_STATE_PROBLEM TableState = 2
+	// It is gone from the source or the job, and stays in the sink.
+	TableState_TABLE_STATE_LEFT TableState = 3
+)
+
+// Enum value maps for TableState.
+var (
+	TableState_name = map[int32]string{
+		0: "TABLE_STATE_UNSPECIFIED",
+		1: "TABLE_STATE_COPYING",
+		2: "TABLE_STATE_PROBLEM",
+		3: "TABLE_STATE_LEFT",
+	}
+	TableState_value = map[string]int32{
+		"TABLE_STATE_UNSPECIFIED": 0,
+		"TABLE_STATE_COPYING":     1,
+		"TABLE_STATE_PROBLEM":     2,
+		"TABLE_STATE_LEFT":        3,
+	}
+)
+
+func (x TableState) Enum() *TableState {
+	p := new(TableState)
+	*p = x
+	return p
+}
+
+func (x TableState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TableState) Descriptor() protoreflect.EnumDescriptor {
+	return file_baton_v1_job_proto_enumTypes[2].Descriptor()
+}
+
+func (TableState) Type() protoreflect.EnumType {
+	return &file_baton_v1_job_proto_enumTypes[2]
+}
+
+func (x TableState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TableState.Descriptor instead.
+func (TableState) EnumDescriptor() ([]byte, []int) {
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{2}
+}
+
 type Outcome int32
 
 const (
@@ -214,11 +269,11 @@ func (x Outcome) String() string {
 }
 
 func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_baton_v1_job_proto_enumTypes[2].Descriptor()
+	return file_baton_v1_job_proto_enumTypes[3].Descriptor()
 }
 
 func (Outcome) Type() protoreflect.EnumType {
-	return &file_baton_v1_job_proto_enumTypes[2]
+	return &file_baton_v1_job_proto_enumTypes[3]
 }
 
 func (x Outcome) Number() protoreflect.EnumNumber {
@@ -227,7 +282,7 @@ func (x Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome.Descriptor instead.
 func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{2}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{3}
 }
 
 type Phase int32
@@ -267,11 +322,11 @@ func (x Phase) String() string {
 }
 
 func (Phase) Descriptor() protoreflect.EnumDescriptor {
-	return file_baton_v1_job_proto_enumTypes[3].Descriptor()
+	return file_baton_v1_job_proto_enumTypes[4].Descriptor()
 }
 
 func (Phase) Type() protoreflect.EnumType {
-	return &file_baton_v1_job_proto_enumTypes[3]
+	return &file_baton_v1_job_proto_enumTypes[4]
 }
 
 func (x Phase) Number() protoreflect.EnumNumber {
@@ -280,7 +335,7 @@ func (x Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Phase.Descriptor instead.
 func (Phase) EnumDescriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{3}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{4}
 }
 
 // JobSpec is a job file with its variables expanded. It holds credentials, so no reply to a client carries it.
@@ -475,7 +530,17 @@ type JobStatus struct {
 	SetupTimeouts uint32               `protobuf:"varint,15,opt,name=setup_timeouts,json=setupTimeouts,proto3" json:"setup_timeouts,omitempty"`
 	SetupTimeout  *durationpb.Duration `protobuf:"bytes,16,opt,name=setup_timeout,json=setupTimeout,proto3" json:"setup_timeout,omitempty"`
 	// Values that the sink has been given in another form, because of unfit_values.
-	MappedValues  uint64 `protobuf:"varint,17,opt,name=mapped_values,json=mappedValues,proto3" json:"mapped_values,omitempty"`
+	MappedValues uint64 `protobuf:"varint,17,opt,name=mapped_values,json=mappedValues,proto3" json:"mapped_values,omitempty"`
+	// The stream's last report on tables that are not simply streaming.
+	Tables *TableNotes `protobuf:"bytes,18,opt,name=tables,proto3" json:"tables,omitempty"`
+	// The age of the oldest change that the sink lacks. While no task measures that, it counts from
+	// when the sink was last known to be current.
+	Lag *durationpb.Duration `protobuf:"bytes,19,opt,name=lag,proto3" json:"lag,omitempty"`
+	// Rows copied and changes applied, averaged over five seconds.
+	RowsPerSecond float64 `protobuf:"fixed64,20,opt,name=rows_per_second,json=rowsPerSecond,proto3" json:"rows_per_second,omitempty"`
+	// The latest error, kept after the job has recovered from it.
+	LastError     string                 `protobuf:"bytes,21,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	LastErrorAt   *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=last_error_at,json=lastErrorAt,proto3" json:"last_error_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -629,6 +694,284 @@ func (x *JobStatus) GetMappedValues() uint64 {
 	return 0
 }
 
+func (x *JobStatus) GetTables() *TableNotes {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+func (x *JobStatus) GetLag() *durationpb.Duration {
+	if x != nil {
+		return x.Lag
+	}
+	return nil
+}
+
+func (x *JobStatus) GetRowsPerSecond() float64 {
+	if x != nil {
+		return x.RowsPerSecond
+	}
+	return 0
+}
+
+func (x *JobStatus) GetLastError() string {
+	if x != nil {
+		return x.LastError
+	}
+	return ""
+}
+
+func (x *JobStatus) GetLastErrorAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastErrorAt
+	}
+	return nil
+}
+
+type TableName struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Schema        string                 `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableName) Reset() {
+	*x = TableName{}
+	mi := &file_baton_v1_job_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableName) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableName) ProtoMessage() {}
+
+func (x *TableName) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_job_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableName.ProtoReflect.Descriptor instead.
+func (*TableName) Descriptor() ([]byte, []int) {
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *TableName) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
+func (x *TableName) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type TableNotes struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of name.
+	Notes []*TableNote `protobuf:"bytes,1,rep,name=notes,proto3" json:"notes,omitempty"`
+	// Notes that were left out to bound the message. Problems are the last to go.
+	Omitted       uint32 `protobuf:"varint,2,opt,name=omitted,proto3" json:"omitted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableNotes) Reset() {
+	*x = TableNotes{}
+	mi := &file_baton_v1_job_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableNotes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableNotes) ProtoMessage() {}
+
+func (x *TableNotes) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_job_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableNotes.ProtoReflect.Descriptor instead.
+func (*TableNotes) Descriptor() ([]byte, []int) {
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *TableNotes) GetNotes() []*TableNote {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+func (x *TableNotes) GetOmitted() uint32 {
+	if x != nil {
+		return x.Omitted
+	}
+	return 0
+}
+
+type TableNote struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table *TableName             `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	State TableState             `protobuf:"varint,2,opt,name=state,proto3,enum=baton.v1.TableState" json:"state,omitempty"`
+	// For a problem, with its fix.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableNote) Reset() {
+	*x = TableNote{}
+	mi := &file_baton_v1_job_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableNote) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableNote) ProtoMessage() {}
+
+func (x *TableNote) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_job_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableNote.ProtoReflect.Descriptor instead.
+func (*TableNote) Descriptor() ([]byte, []int) {
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *TableNote) GetTable() *TableName {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *TableNote) GetState() TableState {
+	if x != nil {
+		return x.State
+	}
+	return TableState_TABLE_STATE_UNSPECIFIED
+}
+
+func (x *TableNote) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type TableCopy struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Rows          uint64                 `protobuf:"varint,2,opt,name=rows,proto3" json:"rows,omitempty"`
+	EstimatedRows uint64                 `protobuf:"varint,3,opt,name=estimated_rows,json=estimatedRows,proto3" json:"estimated_rows,omitempty"`
+	SplitsDone    uint32                 `protobuf:"varint,4,opt,name=splits_done,json=splitsDone,proto3" json:"splits_done,omitempty"`
+	Splits        uint32                 `protobuf:"varint,5,opt,name=splits,proto3" json:"splits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableCopy) Reset() {
+	*x = TableCopy{}
+	mi := &file_baton_v1_job_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableCopy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableCopy) ProtoMessage() {}
+
+func (x *TableCopy) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_job_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableCopy.ProtoReflect.Descriptor instead.
+func (*TableCopy) Descriptor() ([]byte, []int) {
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *TableCopy) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *TableCopy) GetRows() uint64 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *TableCopy) GetEstimatedRows() uint64 {
+	if x != nil {
+		return x.EstimatedRows
+	}
+	return 0
+}
+
+func (x *TableCopy) GetSplitsDone() uint32 {
+	if x != nil {
+		return x.SplitsDone
+	}
+	return 0
+}
+
+func (x *TableCopy) GetSplits() uint32 {
+	if x != nil {
+		return x.Splits
+	}
+	return 0
+}
+
 type CopyProgress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Rows  uint64                 `protobuf:"varint,1,opt,name=rows,proto3" json:"rows,omitempty"`
@@ -636,13 +979,15 @@ type CopyProgress struct {
 	EstimatedRows uint64 `protobuf:"varint,2,opt,name=estimated_rows,json=estimatedRows,proto3" json:"estimated_rows,omitempty"`
 	SplitsDone    uint32 `protobuf:"varint,3,opt,name=splits_done,json=splitsDone,proto3" json:"splits_done,omitempty"`
 	Splits        uint32 `protobuf:"varint,4,opt,name=splits,proto3" json:"splits,omitempty"`
+	// In order of name. Only GetJob fills this in.
+	Tables        []*TableCopy `protobuf:"bytes,5,rep,name=tables,proto3" json:"tables,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CopyProgress) Reset() {
 	*x = CopyProgress{}
-	mi := &file_baton_v1_job_proto_msgTypes[2]
+	mi := &file_baton_v1_job_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -654,7 +999,7 @@ func (x *CopyProgress) String() string {
 func (*CopyProgress) ProtoMessage() {}
 
 func (x *CopyProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[2]
+	mi := &file_baton_v1_job_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -667,7 +1012,7 @@ func (x *CopyProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CopyProgress.ProtoReflect.Descriptor instead.
 func (*CopyProgress) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{2}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CopyProgress) GetRows() uint64 {
@@ -698,6 +1043,13 @@ func (x *CopyProgress) GetSplits() uint32 {
 	return 0
 }
 
+func (x *CopyProgress) GetTables() []*TableCopy {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
 // Finding is one result of preflight.
 type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -711,7 +1063,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_baton_v1_job_proto_msgTypes[3]
+	mi := &file_baton_v1_job_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -723,7 +1075,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[3]
+	mi := &file_baton_v1_job_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -736,7 +1088,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{3}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Finding) GetAdvice() bool {
@@ -784,7 +1136,7 @@ type TaskRecord struct {
 
 func (x *TaskRecord) Reset() {
 	*x = TaskRecord{}
-	mi := &file_baton_v1_job_proto_msgTypes[4]
+	mi := &file_baton_v1_job_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -796,7 +1148,7 @@ func (x *TaskRecord) String() string {
 func (*TaskRecord) ProtoMessage() {}
 
 func (x *TaskRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[4]
+	mi := &file_baton_v1_job_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -809,7 +1161,7 @@ func (x *TaskRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRecord.ProtoReflect.Descriptor instead.
 func (*TaskRecord) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{4}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TaskRecord) GetGeneration() uint64 {
@@ -892,7 +1244,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_baton_v1_job_proto_msgTypes[5]
+	mi := &file_baton_v1_job_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -904,7 +1256,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[5]
+	mi := &file_baton_v1_job_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -917,7 +1269,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{5}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReleaseRequest) GetJob() string {
@@ -949,7 +1301,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_baton_v1_job_proto_msgTypes[6]
+	mi := &file_baton_v1_job_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -961,7 +1313,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[6]
+	mi := &file_baton_v1_job_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -974,7 +1326,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{6}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReleaseResponse) GetReleased() bool {
@@ -1019,7 +1371,7 @@ type TaskID struct {
 
 func (x *TaskID) Reset() {
 	*x = TaskID{}
-	mi := &file_baton_v1_job_proto_msgTypes[7]
+	mi := &file_baton_v1_job_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1031,7 +1383,7 @@ func (x *TaskID) String() string {
 func (*TaskID) ProtoMessage() {}
 
 func (x *TaskID) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[7]
+	mi := &file_baton_v1_job_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1044,7 +1396,7 @@ func (x *TaskID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskID.ProtoReflect.Descriptor instead.
 func (*TaskID) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{7}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TaskID) GetJobId() string {
@@ -1086,14 +1438,17 @@ type TaskReport struct {
 	// A server could not confirm that the task's sessions are gone.
 	SessionsLeft bool `protobuf:"varint,11,opt,name=sessions_left,json=sessionsLeft,proto3" json:"sessions_left,omitempty"`
 	// From a stream task: the job's count of values that were mapped and committed.
-	MappedValues  uint64 `protobuf:"varint,12,opt,name=mapped_values,json=mappedValues,proto3" json:"mapped_values,omitempty"`
+	MappedValues uint64 `protobuf:"varint,12,opt,name=mapped_values,json=mappedValues,proto3" json:"mapped_values,omitempty"`
+	// In a heartbeat, unset means the same as in the last one of that stream.
+	Tables        *TableNotes          `protobuf:"bytes,13,opt,name=tables,proto3" json:"tables,omitempty"`
+	Lag           *durationpb.Duration `protobuf:"bytes,14,opt,name=lag,proto3" json:"lag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TaskReport) Reset() {
 	*x = TaskReport{}
-	mi := &file_baton_v1_job_proto_msgTypes[8]
+	mi := &file_baton_v1_job_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1105,7 +1460,7 @@ func (x *TaskReport) String() string {
 func (*TaskReport) ProtoMessage() {}
 
 func (x *TaskReport) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[8]
+	mi := &file_baton_v1_job_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1118,7 +1473,7 @@ func (x *TaskReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReport.ProtoReflect.Descriptor instead.
 func (*TaskReport) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{8}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TaskReport) GetTask() *TaskID {
@@ -1205,6 +1560,20 @@ func (x *TaskReport) GetMappedValues() uint64 {
 	return 0
 }
 
+func (x *TaskReport) GetTables() *TableNotes {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+func (x *TaskReport) GetLag() *durationpb.Duration {
+	if x != nil {
+		return x.Lag
+	}
+	return nil
+}
+
 var File_baton_v1_job_proto protoreflect.FileDescriptor
 
 const file_baton_v1_job_proto_rawDesc = "" +
@@ -1235,7 +1604,7 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aB\n" +
 	"\x14TablePropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x95\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf7\x05\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12(\n" +
@@ -1256,13 +1625,38 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x0eretained_bytes\x18\x0e \x01(\x04R\rretainedBytes\x12%\n" +
 	"\x0esetup_timeouts\x18\x0f \x01(\rR\rsetupTimeouts\x12>\n" +
 	"\rsetup_timeout\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\fsetupTimeout\x12#\n" +
-	"\rmapped_values\x18\x11 \x01(\x04R\fmappedValues\"\x82\x01\n" +
+	"\rmapped_values\x18\x11 \x01(\x04R\fmappedValues\x12,\n" +
+	"\x06tables\x18\x12 \x01(\v2\x14.baton.v1.TableNotesR\x06tables\x12+\n" +
+	"\x03lag\x18\x13 \x01(\v2\x19.google.protobuf.DurationR\x03lag\x12&\n" +
+	"\x0frows_per_second\x18\x14 \x01(\x01R\rrowsPerSecond\x12\x1d\n" +
+	"\n" +
+	"last_error\x18\x15 \x01(\tR\tlastError\x12>\n" +
+	"\rlast_error_at\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\vlastErrorAt\"7\n" +
+	"\tTableName\x12\x16\n" +
+	"\x06schema\x18\x01 \x01(\tR\x06schema\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"Q\n" +
+	"\n" +
+	"TableNotes\x12)\n" +
+	"\x05notes\x18\x01 \x03(\v2\x13.baton.v1.TableNoteR\x05notes\x12\x18\n" +
+	"\aomitted\x18\x02 \x01(\rR\aomitted\"z\n" +
+	"\tTableNote\x12)\n" +
+	"\x05table\x18\x01 \x01(\v2\x13.baton.v1.TableNameR\x05table\x12*\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x14.baton.v1.TableStateR\x05state\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x95\x01\n" +
+	"\tTableCopy\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x12\n" +
+	"\x04rows\x18\x02 \x01(\x04R\x04rows\x12%\n" +
+	"\x0eestimated_rows\x18\x03 \x01(\x04R\restimatedRows\x12\x1f\n" +
+	"\vsplits_done\x18\x04 \x01(\rR\n" +
+	"splitsDone\x12\x16\n" +
+	"\x06splits\x18\x05 \x01(\rR\x06splits\"\xaf\x01\n" +
 	"\fCopyProgress\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\x04R\x04rows\x12%\n" +
 	"\x0eestimated_rows\x18\x02 \x01(\x04R\restimatedRows\x12\x1f\n" +
 	"\vsplits_done\x18\x03 \x01(\rR\n" +
 	"splitsDone\x12\x16\n" +
-	"\x06splits\x18\x04 \x01(\rR\x06splits\"M\n" +
+	"\x06splits\x18\x04 \x01(\rR\x06splits\x12+\n" +
+	"\x06tables\x18\x05 \x03(\v2\x13.baton.v1.TableCopyR\x06tables\"M\n" +
 	"\aFinding\x12\x16\n" +
 	"\x06advice\x18\x01 \x01(\bR\x06advice\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x10\n" +
@@ -1299,7 +1693,7 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x04unit\x18\x02 \x01(\rR\x04unit\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x03 \x01(\x04R\n" +
-	"generation\"\x8e\x03\n" +
+	"generation\"\xe9\x03\n" +
 	"\n" +
 	"TaskReport\x12$\n" +
 	"\x04task\x18\x01 \x01(\v2\x10.baton.v1.TaskIDR\x04task\x12%\n" +
@@ -1314,7 +1708,9 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x05error\x18\n" +
 	" \x01(\tR\x05error\x12#\n" +
 	"\rsessions_left\x18\v \x01(\bR\fsessionsLeft\x12#\n" +
-	"\rmapped_values\x18\f \x01(\x04R\fmappedValues*R\n" +
+	"\rmapped_values\x18\f \x01(\x04R\fmappedValues\x12,\n" +
+	"\x06tables\x18\r \x01(\v2\x14.baton.v1.TableNotesR\x06tables\x12+\n" +
+	"\x03lag\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\x03lag*R\n" +
 	"\x04Mode\x12\x14\n" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fMODE_INITIAL\x10\x01\x12\x11\n" +
@@ -1332,7 +1728,13 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x10JOB_STATE_FAILED\x10\b\x12\x17\n" +
 	"\x13JOB_STATE_COMPLETED\x10\t\x12\x16\n" +
 	"\x12JOB_STATE_DROPPING\x10\n" +
-	"*\xd9\x01\n" +
+	"*q\n" +
+	"\n" +
+	"TableState\x12\x1b\n" +
+	"\x17TABLE_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13TABLE_STATE_COPYING\x10\x01\x12\x17\n" +
+	"\x13TABLE_STATE_PROBLEM\x10\x02\x12\x14\n" +
+	"\x10TABLE_STATE_LEFT\x10\x03*\xd9\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11OUTCOME_COMPLETED\x10\x01\x12\x14\n" +
@@ -1361,50 +1763,64 @@ func file_baton_v1_job_proto_rawDescGZIP() []byte {
 	return file_baton_v1_job_proto_rawDescData
 }
 
-var file_baton_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_baton_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_baton_v1_job_proto_goTypes = []any{
 	(Mode)(0),                     // 0: baton.v1.Mode
 	(JobState)(0),                 // 1: baton.v1.JobState
-	(Outcome)(0),                  // 2: baton.v1.Outcome
-	(Phase)(0),                    // 3: baton.v1.Phase
-	(*JobSpec)(nil),               // 4: baton.v1.JobSpec
-	(*JobStatus)(nil),             // 5: baton.v1.JobStatus
-	(*CopyProgress)(nil),          // 6: baton.v1.CopyProgress
-	(*Finding)(nil),               // 7: baton.v1.Finding
-	(*TaskRecord)(nil),            // 8: baton.v1.TaskRecord
-	(*ReleaseRequest)(nil),        // 9: baton.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 10: baton.v1.ReleaseResponse
-	(*TaskID)(nil),                // 11: baton.v1.TaskID
-	(*TaskReport)(nil),            // 12: baton.v1.TaskReport
-	nil,                           // 13: baton.v1.JobSpec.UnfitValuesEntry
-	nil,                           // 14: baton.v1.JobSpec.RenameEntry
-	nil,                           // 15: baton.v1.JobSpec.TablePropertiesEntry
-	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(TableState)(0),               // 2: baton.v1.TableState
+	(Outcome)(0),                  // 3: baton.v1.Outcome
+	(Phase)(0),                    // 4: baton.v1.Phase
+	(*JobSpec)(nil),               // 5: baton.v1.JobSpec
+	(*JobStatus)(nil),             // 6: baton.v1.JobStatus
+	(*TableName)(nil),             // 7: baton.v1.TableName
+	(*TableNotes)(nil),            // 8: baton.v1.TableNotes
+	(*TableNote)(nil),             // 9: baton.v1.TableNote
+	(*TableCopy)(nil),             // 10: baton.v1.TableCopy
+	(*CopyProgress)(nil),          // 11: baton.v1.CopyProgress
+	(*Finding)(nil),               // 12: baton.v1.Finding
+	(*TaskRecord)(nil),            // 13: baton.v1.TaskRecord
+	(*ReleaseRequest)(nil),        // 14: baton.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 15: baton.v1.ReleaseResponse
+	(*TaskID)(nil),                // 16: baton.v1.TaskID
+	(*TaskReport)(nil),            // 17: baton.v1.TaskReport
+	nil,                           // 18: baton.v1.JobSpec.UnfitValuesEntry
+	nil,                           // 19: baton.v1.JobSpec.RenameEntry
+	nil,                           // 20: baton.v1.JobSpec.TablePropertiesEntry
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
 }
 var file_baton_v1_job_proto_depIdxs = []int32{
 	0,  // 0: baton.v1.JobSpec.mode:type_name -> baton.v1.Mode
-	16, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
-	16, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
-	13, // 3: baton.v1.JobSpec.unfit_values:type_name -> baton.v1.JobSpec.UnfitValuesEntry
-	14, // 4: baton.v1.JobSpec.rename:type_name -> baton.v1.JobSpec.RenameEntry
-	15, // 5: baton.v1.JobSpec.table_properties:type_name -> baton.v1.JobSpec.TablePropertiesEntry
+	21, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
+	21, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
+	18, // 3: baton.v1.JobSpec.unfit_values:type_name -> baton.v1.JobSpec.UnfitValuesEntry
+	19, // 4: baton.v1.JobSpec.rename:type_name -> baton.v1.JobSpec.RenameEntry
+	20, // 5: baton.v1.JobSpec.table_properties:type_name -> baton.v1.JobSpec.TablePropertiesEntry
 	1,  // 6: baton.v1.JobStatus.state:type_name -> baton.v1.JobState
-	6,  // 7: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
-	16, // 8: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
-	2,  // 9: baton.v1.TaskRecord.outcome:type_name -> baton.v1.Outcome
-	17, // 10: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
-	17, // 11: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
-	12, // 12: baton.v1.ReleaseResponse.report:type_name -> baton.v1.TaskReport
-	11, // 13: baton.v1.TaskReport.task:type_name -> baton.v1.TaskID
-	3,  // 14: baton.v1.TaskReport.phase:type_name -> baton.v1.Phase
-	2,  // 15: baton.v1.TaskReport.outcome:type_name -> baton.v1.Outcome
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	11, // 7: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
+	21, // 8: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
+	8,  // 9: baton.v1.JobStatus.tables:type_name -> baton.v1.TableNotes
+	21, // 10: baton.v1.JobStatus.lag:type_name -> google.protobuf.Duration
+	22, // 11: baton.v1.JobStatus.last_error_at:type_name -> google.protobuf.Timestamp
+	9,  // 12: baton.v1.TableNotes.notes:type_name -> baton.v1.TableNote
+	7,  // 13: baton.v1.TableNote.table:type_name -> baton.v1.TableName
+	2,  // 14: baton.v1.TableNote.state:type_name -> baton.v1.TableState
+	10, // 15: baton.v1.CopyProgress.tables:type_name -> baton.v1.TableCopy
+	3,  // 16: baton.v1.TaskRecord.outcome:type_name -> baton.v1.Outcome
+	22, // 17: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
+	22, // 18: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
+	17, // 19: baton.v1.ReleaseResponse.report:type_name -> baton.v1.TaskReport
+	16, // 20: baton.v1.TaskReport.task:type_name -> baton.v1.TaskID
+	4,  // 21: baton.v1.TaskReport.phase:type_name -> baton.v1.Phase
+	3,  // 22: baton.v1.TaskReport.outcome:type_name -> baton.v1.Outcome
+	8,  // 23: baton.v1.TaskReport.tables:type_name -> baton.v1.TableNotes
+	21, // 24: baton.v1.TaskReport.lag:type_name -> google.protobuf.Duration
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_job_proto_init() }
@@ -1417,8 +1833,8 @@ func file_baton_v1_job_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_job_proto_rawDesc), len(file_baton_v1_job_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   12,
+			NumEnums:      5,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -28,6 +28,8 @@ type StartRequest struct {
 	Spec *JobSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
 	// The coordinator's copy of the checkpoint, prefixed with its kind. The sink's ledger outranks it.
 	KnownPosition string `protobuf:"bytes,3,opt,name=known_position,json=knownPosition,proto3" json:"known_position,omitempty"`
+	// For a stream task: the latest request for each table, and for the whole job.
+	Resyncs       []*Resync `protobuf:"bytes,4,rep,name=resyncs,proto3" json:"resyncs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -83,6 +85,67 @@ func (x *StartRequest) GetKnownPosition() string {
 	return ""
 }
 
+func (x *StartRequest) GetResyncs() []*Resync {
+	if x != nil {
+		return x.Resyncs
+	}
+	return nil
+}
+
+type Resync struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Grows with each request.
+	Serial uint64 `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"`
+	// Unset for the whole job.
+	Table         *TableName `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resync) Reset() {
+	*x = Resync{}
+	mi := &file_baton_v1_reader_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resync) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resync) ProtoMessage() {}
+
+func (x *Resync) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_reader_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resync.ProtoReflect.Descriptor instead.
+func (*Resync) Descriptor() ([]byte, []int) {
+	return file_baton_v1_reader_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Resync) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
+}
+
+func (x *Resync) GetTable() *TableName {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
 type StartResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// False if the task has not run here and never will.
@@ -93,7 +156,7 @@ type StartResponse struct {
 
 func (x *StartResponse) Reset() {
 	*x = StartResponse{}
-	mi := &file_baton_v1_reader_proto_msgTypes[1]
+	mi := &file_baton_v1_reader_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -105,7 +168,7 @@ func (x *StartResponse) String() string {
 func (*StartResponse) ProtoMessage() {}
 
 func (x *StartResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_reader_proto_msgTypes[1]
+	mi := &file_baton_v1_reader_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -118,7 +181,7 @@ func (x *StartResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartResponse.ProtoReflect.Descriptor instead.
 func (*StartResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_reader_proto_rawDescGZIP(), []int{1}
+	return file_baton_v1_reader_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *StartResponse) GetAccepted() bool {
@@ -138,7 +201,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_baton_v1_reader_proto_msgTypes[2]
+	mi := &file_baton_v1_reader_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -150,7 +213,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_reader_proto_msgTypes[2]
+	mi := &file_baton_v1_reader_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -163,7 +226,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_reader_proto_rawDescGZIP(), []int{2}
+	return file_baton_v1_reader_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SyncRequest) GetJob() string {
@@ -183,14 +246,15 @@ func (x *SyncRequest) GetGeneration() uint64 {
 type SyncResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The checkpoint, prefixed with its kind.
-	Position      string `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
+	Position      string      `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
+	Tables        *TableNotes `protobuf:"bytes,2,opt,name=tables,proto3" json:"tables,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_baton_v1_reader_proto_msgTypes[3]
+	mi := &file_baton_v1_reader_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -202,7 +266,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_reader_proto_msgTypes[3]
+	mi := &file_baton_v1_reader_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -215,7 +279,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_reader_proto_rawDescGZIP(), []int{3}
+	return file_baton_v1_reader_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SyncResponse) GetPosition() string {
@@ -225,24 +289,36 @@ func (x *SyncResponse) GetPosition() string {
 	return ""
 }
 
+func (x *SyncResponse) GetTables() *TableNotes {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
 var File_baton_v1_reader_proto protoreflect.FileDescriptor
 
 const file_baton_v1_reader_proto_rawDesc = "" +
 	"\n" +
-	"\x15baton/v1/reader.proto\x12\bbaton.v1\x1a\x12baton/v1/job.proto\"\x82\x01\n" +
+	"\x15baton/v1/reader.proto\x12\bbaton.v1\x1a\x12baton/v1/job.proto\"\xae\x01\n" +
 	"\fStartRequest\x12$\n" +
 	"\x04task\x18\x01 \x01(\v2\x10.baton.v1.TaskIDR\x04task\x12%\n" +
 	"\x04spec\x18\x02 \x01(\v2\x11.baton.v1.JobSpecR\x04spec\x12%\n" +
-	"\x0eknown_position\x18\x03 \x01(\tR\rknownPosition\"+\n" +
+	"\x0eknown_position\x18\x03 \x01(\tR\rknownPosition\x12*\n" +
+	"\aresyncs\x18\x04 \x03(\v2\x10.baton.v1.ResyncR\aresyncs\"K\n" +
+	"\x06Resync\x12\x16\n" +
+	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12)\n" +
+	"\x05table\x18\x02 \x01(\v2\x13.baton.v1.TableNameR\x05table\"+\n" +
 	"\rStartResponse\x12\x1a\n" +
 	"\baccepted\x18\x01 \x01(\bR\baccepted\"?\n" +
 	"\vSyncRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
-	"generation\"*\n" +
+	"generation\"X\n" +
 	"\fSyncResponse\x12\x1a\n" +
-	"\bposition\x18\x01 \x01(\tR\bposition2\xc0\x01\n" +
+	"\bposition\x18\x01 \x01(\tR\bposition\x12,\n" +
+	"\x06tables\x18\x02 \x01(\v2\x14.baton.v1.TableNotesR\x06tables2\xc0\x01\n" +
 	"\rReaderService\x128\n" +
 	"\x05Start\x12\x16.baton.v1.StartRequest\x1a\x17.baton.v1.StartResponse\x12>\n" +
 	"\aRelease\x12\x18.baton.v1.ReleaseRequest\x1a\x19.baton.v1.ReleaseResponse\x125\n" +
@@ -260,31 +336,37 @@ func file_baton_v1_reader_proto_rawDescGZIP() []byte {
 	return file_baton_v1_reader_proto_rawDescData
 }
 
-var file_baton_v1_reader_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_baton_v1_reader_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_baton_v1_reader_proto_goTypes = []any{
 	(*StartRequest)(nil),    // 0: baton.v1.StartRequest
-	(*StartResponse)(nil),   // 1: baton.v1.StartResponse
-	(*SyncRequest)(nil),     // 2: baton.v1.SyncRequest
-	(*SyncResponse)(nil),    // 3: baton.v1.SyncResponse
-	(*TaskID)(nil),          // 4: baton.v1.TaskID
-	(*JobSpec)(nil),         // 5: baton.v1.JobSpec
-	(*ReleaseRequest)(nil),  // 6: baton.v1.ReleaseRequest
-	(*ReleaseResponse)(nil), // 7: baton.v1.ReleaseResponse
+	(*Resync)(nil),          // 1: baton.v1.Resync
+	(*StartResponse)(nil),   // 2: baton.v1.StartResponse
+	(*SyncRequest)(nil),     // 3: baton.v1.SyncRequest
+	(*SyncResponse)(nil),    // 4: baton.v1.SyncResponse
+	(*TaskID)(nil),          // 5: baton.v1.TaskID
+	(*JobSpec)(nil),         // 6: baton.v1.JobSpec
+	(*TableName)(nil),       // 7: baton.v1.TableName
+	(*TableNotes)(nil),      // 8: baton.v1.TableNotes
+	(*ReleaseRequest)(nil),  // 9: baton.v1.ReleaseRequest
+	(*ReleaseResponse)(nil), // 10: baton.v1.ReleaseResponse
 }
 var file_baton_v1_reader_proto_depIdxs = []int32{
-	4, // 0: baton.v1.StartRequest.task:type_name -> baton.v1.TaskID
-	5, // 1: baton.v1.StartRequest.spec:type_name -> baton.v1.JobSpec
-	0, // 2: baton.v1.ReaderService.Start:input_type -> baton.v1.StartRequest
-	6, // 3: baton.v1.ReaderService.Release:input_type -> baton.v1.ReleaseRequest
-	2, // 4: baton.v1.ReaderService.Sync:input_type -> baton.v1.SyncRequest
-	1, // 5: baton.v1.ReaderService.Start:output_type -> baton.v1.StartResponse
-	7, // 6: baton.v1.ReaderService.Release:output_type -> baton.v1.ReleaseResponse
-	3, // 7: baton.v1.ReaderService.Sync:output_type -> baton.v1.SyncResponse
-	5, // [5:8] is the sub-list for method output_type
-	2, // [2:5] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	5,  // 0: baton.v1.StartRequest.task:type_name -> baton.v1.TaskID
+	6,  // 1: baton.v1.StartRequest.spec:type_name -> baton.v1.JobSpec
+	1,  // 2: baton.v1.StartRequest.resyncs:type_name -> baton.v1.Resync
+	7,  // 3: baton.v1.Resync.table:type_name -> baton.v1.TableName
+	8,  // 4: baton.v1.SyncResponse.tables:type_name -> baton.v1.TableNotes
+	0,  // 5: baton.v1.ReaderService.Start:input_type -> baton.v1.StartRequest
+	9,  // 6: baton.v1.ReaderService.Release:input_type -> baton.v1.ReleaseRequest
+	3,  // 7: baton.v1.ReaderService.Sync:input_type -> baton.v1.SyncRequest
+	2,  // 8: baton.v1.ReaderService.Start:output_type -> baton.v1.StartResponse
+	10, // 9: baton.v1.ReaderService.Release:output_type -> baton.v1.ReleaseResponse
+	4,  // 10: baton.v1.ReaderService.Sync:output_type -> baton.v1.SyncResponse
+	8,  // [8:11] is the sub-list for method output_type
+	5,  // [5:8] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_reader_proto_init() }
@@ -299,7 +381,7 @@ func file_baton_v1_reader_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_reader_proto_rawDesc), len(file_baton_v1_reader_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
