@@ -13,6 +13,7 @@ type boundary struct {
 	values  []value
 	asKey   bool   // it is also tested as a primary key; its values are distinct
 	only    string // the one source engine that has it
+	notWith string // an engine that has no such value, as a source or a sink
 }
 
 // value is a literal, and how each family of servers prints what it should hold for it.
@@ -122,6 +123,7 @@ func postgresBoundaries() []boundary {
 		}},
 		{sqlType: "real", values: singles, asKey: true},
 		{sqlType: "double precision", values: doubles},
+		{sqlType: "double precision", values: alike("-0"), notWith: "mariadb"},
 		{sqlType: "text", values: append(alike(strings.Repeat("😀", 767), strings.Repeat("😀", 767)+"a"), awkwardTexts...), asKey: true},
 		{sqlType: "text", values: alike(strings.Repeat("long ", 20_000))},
 		{sqlType: "varchar(3)", values: alike("", "😀😀😀", "a  ")},
@@ -162,6 +164,7 @@ func mysqlBoundaries() []boundary {
 		{sqlType: "year", values: []value{{"0", "0", "0000"}, {"1901", "1901", "1901"}, {"2155", "2155", "2155"}}, asKey: true},
 		{sqlType: "float", values: singles, asKey: true},
 		{sqlType: "double", values: doubles},
+		{sqlType: "double", values: alike("-0"), notWith: "mariadb"},
 		{sqlType: "bit(1)", values: []value{{"0", "0", "\x00"}, {"1", "1", "\x01"}}},
 		{sqlType: "bit(64)", asKey: true, values: []value{
 			{"1", strings.Repeat("0", 63) + "1", strings.Repeat("\x00", 7) + "\x01"},

@@ -21,7 +21,7 @@ func TestBoundaryValues(t *testing.T) {
 			t.Run(source+"-to-"+sink, func(t *testing.T) {
 				t.Parallel()
 				job := rig.NewJob(t, rig.Source(t, source), rig.Sink(t, sink))
-				tables := boundaryTables(source)
+				tables := boundaryTables(source, sink)
 				session := rig.Connect(t, job.Source)
 				if source == "postgresql" {
 					session.Exec("SET TimeZone = UTC; CREATE TYPE mood AS ENUM ('so so')")
@@ -68,12 +68,14 @@ const (
 	deletedRows  = 300
 )
 
-func boundaryTables(engine string) []boundaryTable {
+func boundaryTables(source, sink string) []boundaryTable {
 	all := mysqlBoundaries()
-	if engine == "postgresql" {
+	if source == "postgresql" {
 		all = postgresBoundaries()
 	}
-	all = slices.DeleteFunc(all, func(b boundary) bool { return b.only != "" && b.only != engine })
+	all = slices.DeleteFunc(all, func(b boundary) bool {
+		return b.only != "" && b.only != source || b.notWith == source || b.notWith == sink
+	})
 	tables := []boundaryTable{{name: "edges", types: all, key: "id"}, {name: "edges_keyless", types: all}}
 	for i, b := range all {
 		if b.asKey {

@@ -55,7 +55,7 @@ func (s *Sink) connect(ctx context.Context, id task.ID) (*session, error) {
 	}
 	flavored := "max_execution_time = 0, information_schema_stats_expiry = 0"
 	if conn.Version().MariaDB {
-		flavored = "max_statement_time = 0"
+		flavored = "max_statement_time = 0, in_predicate_conversion_threshold = 0"
 	}
 	err = conn.Run(ctx,
 		// Zero and invalid dates are allowed because a MySQL source can hold them. A DDL statement

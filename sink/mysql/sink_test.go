@@ -159,11 +159,14 @@ func TestNothingIsCutOrRounded(t *testing.T) {
 // TestServerSettingsChangeNothing also sends more than fits in one packet.
 func TestServerSettingsChangeNothing(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, engine servers.Engine) {
+		requireKey := map[servers.Engine]string{servers.MySQL: "sql_require_primary_key", servers.MariaDB: "innodb_force_primary_key"}[engine]
 		db := databaseOn(t, servers.New(t, servers.Config{Engine: engine, Settings: map[string]string{
 			"sql_mode": "ANSI,NO_BACKSLASH_ESCAPES,NO_ZERO_DATE,PAD_CHAR_TO_FULL_LENGTH", "default_time_zone": "+05:30", "autocommit": "0",
 			"character_set_server": "latin1", "max_allowed_packet": "65536", "default_storage_engine": "MyISAM",
-			"init_connect": "SET NAMES latin1, sql_safe_updates = 1, sql_select_limit = 1, sql_notes = 0, completion_type = 2",
+			"init_connect":  "SET NAMES latin1, sql_safe_updates = 1, sql_select_limit = 1, sql_notes = 0, completion_type = 2",
+			"binlog_format": "MIXED",
 		}}))
+		db.Exec(t, "SET GLOBAL "+requireKey+" = ON")
 		db.Exec(t, "CREATE TABLE t (c0 int PRIMARY KEY, c1 longtext CHARACTER SET utf8mb4, c2 timestamp NULL) ENGINE = InnoDB")
 		writer := db.start(t, foreign("t", integer, text, change.Type{Kind: change.Instant}))
 		var rows, keys []change.Row
@@ -175,6 +178,22 @@ func TestServerSettingsChangeNothing(t *testing.T) {
 		rig.Expect(t, db, "SELECT COUNT(*), HEX(LEFT(c1, 3)), UNIX_TIMESTAMP(c2) FROM t GROUP BY 2, 3", "1000 | 5CC3A927 | 86400")
 		wantStop(t, write(t, writer, change.Delta{Inserts: []change.Row{rows[2000], row("-1", strings.Repeat("x", 70_000), "2000-01-01 00:00:00+00")}}),
 			`c0="-1"`, "max_allowed_packet")
+	})
+}
+
+func TestManyRowsLeaveATableWithoutAKey(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, engine servers.Engine) {
+		db := newDatabase(t, engine)
+		table := foreign("t", integer, text)
+		table.Key = nil
+		writer := db.start(t, table)
+		var rows []change.Row
+		for i := range 5000 {
+			rows = append(rows, row(fmt.Sprint(i/2), []string{"a", "A"}[i%2]))
+		}
+		rig.Must(t, write(t, writer, change.Delta{Inserts: append(rows, rows[1])}))
+		rig.Must(t, write(t, writer, change.Delta{Deletes: rows[:4999]}))
+		rig.Expect(t, db, "SELECT * FROM t ORDER BY 1", "0 | A\n2499 | A")
 	})
 }
 

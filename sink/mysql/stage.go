@@ -19,6 +19,7 @@ const stageTable = reservedPrefix + "stage"
 
 // makeStage gives the stage every column that the target stores, all of them optional, and some more.
 func (w *writer) makeStage(ctx context.Context, t *target, more ...string) error {
+	more = append(more, "_baton_row bigint NOT NULL AUTO_INCREMENT PRIMARY KEY") // some servers insist on one
 	for _, column := range t.found.stored() {
 		more = append(more, mysqlconn.Ident(column.name)+" "+column.definition()+" NULL")
 	}

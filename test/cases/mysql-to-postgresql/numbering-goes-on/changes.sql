@@ -1,0 +1,2 @@
+INSERT INTO t(n) VALUES (1), (2);
+DELETE FROM t WHERE n = 2;

@@ -1,0 +1,2 @@
+SELECT LENGTH(k) FROM t;
+-- = 768

@@ -1,0 +1,1 @@
+unfit_values: {out_of_range: nearest}

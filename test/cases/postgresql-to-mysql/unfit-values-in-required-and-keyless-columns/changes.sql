@@ -1,0 +1,2 @@
+DELETE FROM t WHERE n = 2;
+UPDATE t SET n = 4 WHERE n = 1;
