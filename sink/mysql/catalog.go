@@ -101,10 +101,6 @@ func (t *sinkTable) index(name string) *sinkIndex {
 	return nil
 }
 
-func (c *sinkColumn) unsigned() bool {
-	return strings.HasSuffix(c.fullType, " unsigned") || strings.HasSuffix(c.fullType, " zerofill")
-}
-
 // definition is the column's type and collation, as CREATE TABLE takes them.
 func (c *sinkColumn) definition() string { return withCollation(c.fullType, c.collation) }
 
