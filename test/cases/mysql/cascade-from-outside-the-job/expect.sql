@@ -1,0 +1,3 @@
+-- @ differs
+SELECT * FROM c;
+-- = 3 | 3
