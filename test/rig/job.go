@@ -143,6 +143,8 @@ func Mentions(text string, phrases ...string) error {
 type Status struct {
 	Name, ID, State, Reader, Position, Error, Detail string
 
+	Tables []struct{ Name, State, Reason string }
+
 	Generation          uint64
 	RetainedBytes       uint64  `json:"retained_bytes"`
 	SetupTimeouts       int     `json:"setup_timeouts"`
@@ -215,6 +217,28 @@ func (j *Job) Tasks() (tasks []Task) {
 	j.t.Helper()
 	Must(j.t, json.Unmarshal([]byte(j.Do("tasks", "--json")), &tasks))
 	return tasks
+}
+
+// CopyRuns returns how many copies the job has begun, the first included.
+func (j *Job) CopyRuns() int {
+	j.t.Helper()
+	runs := map[string]bool{}
+	for _, task := range j.Tasks() {
+		if len(task.Path) > 2 {
+			runs[task.Path[1]] = true
+		}
+	}
+	return len(runs)
+}
+
+// AwaitNote returns when the job's status gives a table that state, and requires the phrases in its reason.
+func (j *Job) AwaitNote(table, state string, phrases ...string) {
+	j.t.Helper()
+	j.AwaitStatus(table+" to be "+state, func(s Status) bool {
+		return slices.ContainsFunc(s.Tables, func(note struct{ Name, State, Reason string }) bool {
+			return note.Name == table && note.State == state && Mentions(note.Reason, phrases...) == nil
+		})
+	})
 }
 
 // RequireOutcome waits for a generation to end, and requires one of the outcomes.

@@ -25,6 +25,10 @@ host all all 127.0.0.1/32 scram-sha-256
 
 // initialize runs initdb every time: it is quick, and copies of one folder would share a system identifier.
 func (postgresFlavor) initialize(s *Server) error {
+	if s.Primary != nil {
+		return s.runIn(filepath.Join(s.Bin, "pg_basebackup"), "--pgdata", s.dataDir(), "--checkpoint=fast", "--no-sync", "--write-recovery-conf",
+			"--create-slot", "--slot=standby", "--dbname", s.flavor.adminURL(s.Primary.Addr, "").String())
+	}
 	err := s.runIn(filepath.Join(s.Bin, "initdb"), "--pgdata", s.dataDir(), "--username=postgres", "--auth=trust",
 		"--encoding=UTF8", "--locale=C", "--no-sync")
 	if err != nil {

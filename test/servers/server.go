@@ -43,6 +43,7 @@ type Config struct {
 	Version  string            // empty means the default
 	Settings map[string]string // server variables, spelled with underscores; they override the defaults
 	Durable  bool              // sync commits to disk and keep the engine's own buffer sizes, as a benchmark must
+	Primary  *Server           // PostgreSQL only: start as a standby of this server
 }
 
 // flavor is what differs between engines.

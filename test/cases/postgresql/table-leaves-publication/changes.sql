@@ -1,1 +1,2 @@
+-- @ streaming
 ALTER PUBLICATION p SET TABLE a; INSERT INTO briefly_out VALUES (1); ALTER PUBLICATION p ADD TABLE briefly_out;

@@ -1,4 +1,0 @@
--- @ pause
-ALTER TABLE orders DROP amount, ADD amount int;
-INSERT INTO orders VALUES (2, 2);
--- @ resume

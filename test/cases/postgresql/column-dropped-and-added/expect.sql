@@ -1,2 +1,0 @@
-SELECT * FROM orders;
--- = 1 | 1

@@ -1,2 +1,0 @@
--- The log shows nothing of this.
-ALTER TABLE orders ALTER amount TYPE int USING amount * 100;

@@ -1,2 +1,0 @@
-CREATE TABLE orders(id int PRIMARY KEY, amount int);
-INSERT INTO orders VALUES (1, 1);

@@ -1,1 +1,0 @@
-tables: [public.events]

@@ -1,2 +1,0 @@
-CREATE TABLE events(id int, k int, PRIMARY KEY(id, k)) PARTITION BY LIST(k);
-CREATE TABLE events1 PARTITION OF events FOR VALUES IN (1);

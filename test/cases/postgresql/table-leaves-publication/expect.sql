@@ -1,0 +1,2 @@
+SELECT id FROM briefly_out;
+-- = 1

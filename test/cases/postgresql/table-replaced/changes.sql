@@ -1,2 +1,0 @@
-CREATE TABLE shadow(LIKE orders INCLUDING ALL); ALTER TABLE orders RENAME TO retired; ALTER TABLE shadow RENAME TO orders;
-INSERT INTO orders VALUES (2);
