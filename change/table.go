@@ -17,6 +17,8 @@ type Table struct {
 	Name    Name     `json:"name"`
 	Engine  Engine   `json:"engine"`
 	Columns []Column `json:"columns"`
+	// Collation is that of a text column that is added without one, where the engine has such a default.
+	Collation string `json:"collation,omitempty"`
 	// Key holds the indexes of the columns that identify a row at every step of a transaction.
 	// A table without one is a multiset of rows.
 	Key []int `json:"key,omitempty"`

@@ -16,11 +16,29 @@ import (
 
 // within is a condition on information_schema that takes in at least the tables, which share a schema.
 func within(tables []change.Table) string {
-	names := make([]string, len(tables))
+	names := []string{"''"} // an empty list is a syntax error
 	for i := range tables {
-		names[i] = mysqlconn.Literal(tables[i].Name.Name)
+		names = append(names, mysqlconn.Literal(tables[i].Name.Name))
 	}
 	return "TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN (" + strings.Join(names, ", ") + ")"
+}
+
+// storage is what the catalog says of a table as a whole.
+type storage struct {
+	engine, collation string
+	versioned         bool
+}
+
+// listTables returns the tables of the job's database that the user can see.
+func (s *Source) listTables(ctx context.Context, conn *mysqlconn.Conn) (all []change.Name, storages map[change.Name]storage, err error) {
+	rows, err := conn.Query(ctx, `SELECT TABLE_NAME, TABLE_TYPE, ENGINE, TABLE_COLLATION FROM information_schema.TABLES
+		WHERE TABLE_SCHEMA = DATABASE() AND TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY TABLE_NAME`)
+	storages = map[change.Name]storage{}
+	for _, row := range rows {
+		name := change.Name{Schema: s.schema, Name: row[0]}
+		all, storages[name] = append(all, name), storage{engine: row[2], collation: row[3], versioned: row[1] == "SYSTEM VERSIONED"}
+	}
+	return all, storages, err
 }
 
 // readColumns returns the columns by table name, without what only SHOW CREATE TABLE tells.

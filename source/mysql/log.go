@@ -103,7 +103,7 @@ func (l *session) prepare(ctx context.Context, conn *mysqlconn.Conn, from offset
 	if l.stream, err = newStream(ctx, l, conn, from, notes); err != nil {
 		return err
 	}
-	l.stream.arrived = l.from.Covers(end) && notes.Reread.IsZero()
+	l.stream.arrived = l.from.Covers(end) && notes.Reread.Position == nil
 	return checkRetained(ctx, conn, l.stream.start())
 }
 
@@ -197,6 +197,15 @@ func (l *session) compareTables(ctx context.Context, conn *mysqlconn.Conn) (err 
 		return l.changed
 	}
 	return nil
+}
+
+func (l *session) Tables(ctx context.Context) (selected []change.Name, err error) {
+	err = l.ask(ctx, func(conn *mysqlconn.Conn) error {
+		all, _, err := l.source.listTables(ctx, conn)
+		selected, _ = l.source.spec.Select(all)
+		return err
+	})
+	return selected, err
 }
 
 func (l *session) Counters(ctx context.Context) (counters []change.Counter, err error) {

@@ -16,33 +16,21 @@ type memo struct {
 	Server       string `json:"server,omitempty"`
 	LogsCascades bool   `json:"logs_cascades,omitempty"`
 	// Settled is where the last XA transaction that was prepared before the job began had ended.
-	Settled stored `json:"settled,omitzero"`
+	Settled offsets.Stored `json:"settled,omitzero"`
 	// Reread lies before every XA transaction that is prepared at the checkpoint, if there is one.
-	Reread   stored   `json:"reread,omitzero"`
-	Landmark landmark `json:"landmark,omitzero"`
+	Reread   offsets.Stored `json:"reread,omitzero"`
+	Landmark landmark       `json:"landmark,omitzero"`
 }
 
 // landmark is where a recent transaction starts in the log. A server finds a GTID by reading from the
 // start of its file, which can take seconds; from a landmark, a handoff takes milliseconds.
 type landmark struct {
-	At stored `json:"at"`
+	At offsets.Stored `json:"at"`
 	// Transaction is a position with that transaction alone. If it is not found there, the log is another one.
-	Transaction stored `json:"transaction"`
+	Transaction offsets.Stored `json:"transaction"`
 }
 
-// stored is a position in JSON.
-type stored struct{ offsets.Position }
-
-func (s stored) IsZero() bool { return s.Position == nil }
-
-func (l landmark) IsZero() bool { return l.At.IsZero() }
-
-func (s stored) MarshalText() ([]byte, error) { return []byte(offsets.Encode(s.Position)), nil }
-
-func (s *stored) UnmarshalText(text []byte) (err error) {
-	s.Position, err = offsets.Decode(string(text))
-	return err
-}
+func (l landmark) IsZero() bool { return l.At.Position == nil }
 
 func (m memo) encode() ([]byte, error) { return json.Marshal(m) }
 
@@ -55,4 +43,19 @@ func decodeMemo(data []byte) (m memo, err error) {
 		return m, fault.Stopf(fault.Recopy, "the job's checkpoint is damaged: %w", err)
 	}
 	return m, nil
+}
+
+// Join implements source.Source. The live lane has been reading for longer, so it knows of every
+// prepared transaction that the other does.
+func (*Source) Join(live, copied []byte) ([]byte, error) {
+	joined, err := decodeMemo(live)
+	if err != nil {
+		return nil, err
+	}
+	added, err := decodeMemo(copied)
+	if err != nil {
+		return nil, err
+	}
+	joined.LogsCascades = added.LogsCascades
+	return joined.encode()
 }

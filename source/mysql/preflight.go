@@ -91,15 +91,9 @@ func (p *preflight) may(ctx context.Context, statement string) (bool, error) {
 }
 
 func (p *preflight) findTables(ctx context.Context) error {
-	rows, err := p.conn.Query(ctx, `SELECT TABLE_NAME, TABLE_TYPE, ENGINE FROM information_schema.TABLES
-		WHERE TABLE_SCHEMA = DATABASE() AND TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY TABLE_NAME`)
+	all, storages, err := p.listTables(ctx, p.conn)
 	if err != nil {
 		return err
-	}
-	var all []change.Name
-	about := map[string][]string{}
-	for _, row := range rows {
-		all, about[row[0]] = append(all, change.Name{Schema: p.schema, Name: row[0]}), row
 	}
 	selected, unmatched := p.spec.Select(all)
 	grant := p.grant("SELECT", mysqlconn.Ident(p.schema)+".*")
@@ -110,14 +104,16 @@ func (p *preflight) findTables(ctx context.Context) error {
 		p.Findings.Problemf("check the URL's database and the job's patterns, or "+grant, "the job selects no table in %s", p.schema)
 	}
 	for _, name := range selected {
-		switch kind, engine := about[name.Name][1], about[name.Name][2]; {
-		case kind == "SYSTEM VERSIONED":
+		done := p.Findings.About(name)
+		switch engine := storages[name].engine; {
+		case storages[name].versioned:
 			p.Findings.Problemf("exclude the table", "%s is system-versioned, so its log mixes history with current rows", name)
 		case engine != "InnoDB":
 			p.Findings.Problemf("ALTER TABLE "+quoted(name)+" ENGINE=InnoDB, or exclude the table", "%s uses the engine %s, which gives no consistent snapshot", name, engine)
 		default:
-			p.Tables = append(p.Tables, change.Table{Name: name, Engine: change.MySQL})
+			p.Tables = append(p.Tables, change.Table{Name: name, Engine: change.MySQL, Collation: storages[name].collation})
 		}
+		done()
 	}
 	seesAll, err := p.may(ctx, "SELECT 1 FROM %s")
 	if !seesAll && len(p.spec.Tables) == 0 {

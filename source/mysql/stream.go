@@ -43,7 +43,7 @@ func newStream(ctx context.Context, l *session, conn *mysqlconn.Conn, from offse
 
 // start is the position from which the stream needs the log.
 func (s *stream) start() offsets.Position {
-	if !s.notes.Reread.IsZero() {
+	if s.notes.Reread.Position != nil {
 		return s.notes.Reread.Position
 	}
 	return s.checkpoint.Position
@@ -51,7 +51,7 @@ func (s *stream) start() offsets.Position {
 
 // open starts the dump, and reads enough of it to know that the server has accepted the position.
 func (s *stream) open(ctx context.Context) (err error) {
-	if mark := s.notes.Landmark; !mark.IsZero() && s.notes.Reread.IsZero() {
+	if mark := s.notes.Landmark; !mark.IsZero() && s.notes.Reread.Position == nil {
 		if s.dump, err = s.session.source.openDump(ctx, s.session.id, mark.At.Position); err != nil {
 			return err
 		}

@@ -210,9 +210,9 @@ func (s *stream) end() error {
 
 func (s *stream) updateMemo(last *transaction) (err error) {
 	// Reread can only rise, or come and go, so covering it means being equal to it.
-	changed := len(s.prepared) == 0 != s.notes.Reread.IsZero() || len(s.prepared) > 0 && !s.notes.Reread.Covers(s.prepared[0].before)
+	changed := (len(s.prepared) == 0) != (s.notes.Reread.Position == nil) || len(s.prepared) > 0 && !s.notes.Reread.Covers(s.prepared[0].before)
 	if changed {
-		if s.notes.Reread = (stored{}); len(s.prepared) > 0 {
+		if s.notes.Reread = (offsets.Stored{}); len(s.prepared) > 0 {
 			s.notes.Reread.Position = s.prepared[0].before
 		}
 	}
@@ -222,7 +222,7 @@ func (s *stream) updateMemo(last *transaction) (err error) {
 		mark.Offset = 0
 	}
 	if !byFile && last.start.Offset >= mark.Offset+landmarkBytes && last.start.Offset <= math.MaxUint32 {
-		s.notes.Landmark, changed = landmark{At: stored{last.start}, Transaction: stored{last.alone()}}, true
+		s.notes.Landmark, changed = landmark{At: offsets.Stored{Position: last.start}, Transaction: offsets.Stored{Position: last.alone()}}, true
 	} else if mark.Offset == 0 && !s.notes.Landmark.IsZero() { // the start of the new file is nearer
 		s.notes.Landmark, changed = landmark{}, true
 	}
