@@ -171,3 +171,24 @@ func TestCopyCutShortAtTheSource(t *testing.T) {
 	job.Wait()
 	rig.Expect(t, job.Sink, "SELECT count(*), count(DISTINCT id), sum(length(pad)) FROM t", "1000 | 1000 | 100000000")
 }
+
+func TestFrozenCopyIsNotAddedToItsSuccessors(t *testing.T) {
+	t.Parallel()
+	job := postgresJob(t, "CREATE TABLE t(id int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t SELECT generate_series(1, 100)")
+	cluster := rig.NewCluster(t, rig.Options{Readers: 2, Lease: shortLease})
+	open := closeGate(t, job.Sink, "id = 50")
+	job.Submit(cluster)
+	awaitBlocked(t, job.Sink)
+	tasks := job.Tasks()
+	split := tasks[len(tasks)-1]
+	copier := cluster.Reader(split.Reader)
+	copier.Freeze()
+	open() // all of its rows are written, but not committed
+
+	job.RequireOutcome(split.Generation, "reaped")
+	job.Wait()
+	copier.Thaw()
+	release(t, job, copier, split.Generation)
+	job.RequireEqual()
+	rig.Expect(t, job.Sink, "SELECT count(*) FROM t", "100")
+}

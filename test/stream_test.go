@@ -94,3 +94,31 @@ func TestStalledSinkDoesNotTimeTheSourceOut(t *testing.T) {
 		t.Errorf("the stream was restarted: %+v", job.Tasks())
 	}
 }
+
+func TestSourceEncodings(t *testing.T) {
+	t.Parallel()
+	cluster := rig.NewCluster(t, rig.Options{})
+	jobIn := func(t *testing.T, encoding string) *rig.Job {
+		source := rig.Source(t, "postgresql").(rig.Postgres)
+		source.Server.Exec(t, "DROP DATABASE "+source.Name)
+		source.Server.Exec(t, "CREATE DATABASE "+source.Name+" TEMPLATE template0 ENCODING "+encoding)
+		return rig.NewJob(t, source, rig.Sink(t, "postgresql"))
+	}
+	t.Run("converted", func(t *testing.T) {
+		job := jobIn(t, "WIN1251")
+		job.Source.Exec(t, "CREATE TABLE слова(слово text PRIMARY KEY); INSERT INTO слова VALUES ('копия'), ('до')")
+		job.Start(cluster)
+		job.Source.Exec(t, "UPDATE слова SET слово = 'поток' WHERE слово = 'до'")
+		job.RequireEqual()
+		rig.Expect(t, job.Sink, "SELECT * FROM слова ORDER BY 1", "копия\nпоток")
+		job.Drop()
+	})
+	t.Run("bytes that are not text", func(t *testing.T) {
+		job := jobIn(t, "SQL_ASCII")
+		job.Source.Exec(t, "CREATE TABLE words(id int PRIMARY KEY, word text)")
+		job.Start(cluster)
+		job.Source.Exec(t, `INSERT INTO words VALUES (1, E'caf\351')`)
+		job.RequireStop("0xe9")
+		rig.Expect(t, job.Sink, "SELECT count(*) FROM words", "0")
+	})
+}

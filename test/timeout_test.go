@@ -1,6 +1,7 @@
 package test
 
 import (
+	"reflect"
 	"testing"
 	"time"
 
@@ -116,4 +117,20 @@ func TestBlackHoledLink(t *testing.T) {
 		job.RequireEqual()
 		job.Drop()
 	})
+}
+
+func TestCopyIsExemptFromTheSetupTimeout(t *testing.T) {
+	t.Parallel()
+	job := postgresJob(t, oneRow)
+	job.Options = "setup_timeout: 1s"
+	open := closeGate(t, job.Sink, "true")
+	job.Submit(rig.NewCluster(t, rig.Options{}))
+	awaitBlocked(t, job.Sink)
+	before := job.Tasks()
+	rig.Sleep(t, 2500*time.Millisecond)
+	if after := job.Tasks(); !reflect.DeepEqual(before, after) {
+		t.Errorf("a slow copy was disturbed: %+v", after)
+	}
+	open()
+	job.RequireEqual()
 }

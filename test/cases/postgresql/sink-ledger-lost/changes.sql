@@ -1,0 +1,5 @@
+-- @ pause
+INSERT INTO orders VALUES (2);
+-- @ sink
+DROP SCHEMA _baton CASCADE;
+-- @ resume
