@@ -137,7 +137,7 @@ func TestDeadReaderIsReapedAtOnceEvenIfEvictionFails(t *testing.T) {
 	}
 	c := newCluster(t, func(config *coordinator.Config) { config.Metrics = metrics })
 	c.pair.with(func() { c.pair.err = errors.New("the sink is down") })
-	dying := c.impostor("a")
+	dying := c.impostor()
 	c.apply(spec("shop"))
 	c.check(dying.closePort())
 	dying.breakStream()
@@ -164,7 +164,7 @@ func TestDeadReaderIsReapedAtOnceEvenIfEvictionFails(t *testing.T) {
 
 func TestSilentReaderIsReapedWhenItsLeaseEnds(t *testing.T) {
 	c := newCluster(t, func(config *coordinator.Config) { config.Lease = 2 * time.Second })
-	c.impostor("a")
+	c.impostor()
 	c.apply(spec("shop"))
 	c.startReader("a") // it has to wait for the name
 	c.next()
@@ -175,7 +175,7 @@ func TestSilentReaderIsReapedWhenItsLeaseEnds(t *testing.T) {
 
 func TestRestartedReaderReplacesItsPredecessorButNotALiveOne(t *testing.T) {
 	c := newCluster(t)
-	predecessor := c.impostor("a")
+	predecessor := c.impostor()
 	c.apply(spec("shop"))
 	c.check(predecessor.closePort()) // its stream stays open, as after a power cut
 	listener := c.listen(predecessor.addr)
@@ -195,7 +195,7 @@ func TestRestartedReaderReplacesItsPredecessorButNotALiveOne(t *testing.T) {
 
 func TestReaderThatCannotBeCalledLosesItsTasks(t *testing.T) {
 	c := newCluster(t)
-	unreachable := c.impostor("a")
+	unreachable := c.impostor()
 	c.check(unreachable.closePort())
 	c.apply(spec("shop"))
 	var err error

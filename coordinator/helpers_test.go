@@ -131,7 +131,7 @@ func (c *cluster) startReader(name string) (stop func() error) {
 	return stop
 }
 
-// impostor is a reader that registers, and from then on answers no call.
+// impostor is a reader that registers as "a", and from then on answers no call.
 type impostor struct {
 	addr   string
 	stream batonv1.ClusterService_HeartbeatClient
@@ -141,7 +141,7 @@ type impostor struct {
 	breakStream func()
 }
 
-func (c *cluster) impostor(name string) *impostor {
+func (c *cluster) impostor() *impostor {
 	i := &impostor{addr: servers.FreeAddr(c)}
 	var frozen atomic.Bool
 	server := rpc.NewServer(grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
@@ -160,7 +160,7 @@ func (c *cluster) impostor(name string) *impostor {
 	stream, err := batonv1.NewClusterServiceClient(c.conn).Heartbeat(ctx)
 	c.check(err)
 	i.stream, i.breakStream = stream, cancel
-	i.beat = &batonv1.HeartbeatRequest{Reader: name, Incarnation: uuid.NewString(), Address: i.addr}
+	i.beat = &batonv1.HeartbeatRequest{Reader: "a", Incarnation: uuid.NewString(), Address: i.addr}
 	c.check(i.renew())
 	frozen.Store(true)
 	return i
