@@ -37,9 +37,9 @@ func Main(ctx context.Context, args []string, process Process) int {
 	root.SetArgs(args)
 	root.SetOut(redact(process.Stdout, args))
 	root.SetErr(a.errOut)
-	if err := root.ExecuteContext(ctx); err != nil {
+	if ran, err := root.ExecuteContextC(ctx); err != nil {
 		a.errOut.printf("baton: %v\n", err)
-		return 1
+		return failureStatus(ran, args, err)
 	}
 	return 0
 }
@@ -68,7 +68,7 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 	}
 	group("Start a job:", a.runCommand(), a.checkCommand(), a.applyCommand(), a.resyncCommand())
-	group("Watch it:", a.statusCommand(), a.waitCommand(), a.tasksCommand(), a.readersCommand())
+	group("Watch it:", a.statusCommand(), a.waitCommand(), a.verifyCommand(), a.tasksCommand(), a.readersCommand())
 	group("Stop it:", a.pauseCommand(), a.resumeCommand(), a.dropCommand())
 	group("Move it between readers:", a.rescheduleCommand(), a.releaseCommand(), a.drainCommand())
 	return root

@@ -2,6 +2,7 @@ package mysqlconn
 
 import (
 	"encoding/hex"
+	"regexp"
 	"strings"
 )
 
@@ -25,3 +26,13 @@ func Literal(text string) string {
 
 // BytesLiteral quotes a binary string.
 func BytesLiteral(data []byte) string { return "X'" + hex.EncodeToString(data) + "'" }
+
+var plainNumber = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
+
+// NumberLiteral spells a number so that it is compared exactly, as a quoted one would not be. Anything else is NULL.
+func NumberLiteral(text []byte) string {
+	if !plainNumber.Match(text) {
+		return "NULL"
+	}
+	return string(text)
+}

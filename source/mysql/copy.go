@@ -81,12 +81,16 @@ func holdDefinitions(ctx context.Context, conn *mysqlconn.Conn, tables []change.
 }
 
 func copyRange(ctx context.Context, conn *mysqlconn.Conn, keys *change.Range, codecs []codec, emit func(change.Row) error) error {
+	within := compareKey(&keys.Table, ">", ">=", keys.Lower) + " AND " + compareKey(&keys.Table, "<", "<", keys.Upper)
+	return copyWhere(ctx, conn, &keys.Table, within, codecs, emit)
+}
+
+func copyWhere(ctx context.Context, conn *mysqlconn.Conn, table *change.Table, condition string, codecs []codec, emit func(change.Row) error) error {
 	selections := make([]string, len(codecs))
 	for i := range codecs {
 		selections[i] = codecs[i].selection()
 	}
-	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s AND %s", strings.Join(selections, ", "), quoted(keys.Table.Name),
-		compareKey(&keys.Table, ">", ">=", keys.Lower), compareKey(&keys.Table, "<", "<", keys.Upper))
+	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(selections, ", "), quoted(table.Name), condition)
 	var row change.Row
 	var scratch []byte
 	return conn.Stream(ctx, query, func(values []change.Value) error {
@@ -101,7 +105,7 @@ func copyRange(ctx context.Context, conn *mysqlconn.Conn, keys *change.Range, co
 			row = row.AppendValue(value)
 		}
 		if bad.cause != nil {
-			return bad.stop(&keys.Table, row)
+			return bad.stop(table, row)
 		}
 		return emit(row)
 	})

@@ -9,18 +9,36 @@ import (
 	"strings"
 )
 
-// where reads an optional condition of the form column = literal.
+// where reads optional conditions of the form column = literal or column IN (literals), joined by AND.
 func where(t *tokens, from *table) func(row) bool {
-	if !t.accept("WHERE") {
-		return func(row) bool { return true }
+	var conditions []func(row) bool
+	for more := t.accept("WHERE"); more; more = t.accept("AND") {
+		conditions = append(conditions, condition(t, from))
 	}
+	return func(r row) bool {
+		return !slices.ContainsFunc(conditions, func(holds func(row) bool) bool { return !holds(r) })
+	}
+}
+
+func condition(t *tokens, from *table) func(row) bool {
 	i := from.columnIndex(t.name())
 	if i < 0 {
 		t.fail("a column")
 	}
-	t.expect("=")
-	wanted := t.literal()
-	return func(r row) bool { return r[i] != nil && *r[i] == wanted }
+	wanted := map[string]bool{}
+	add := func() {
+		if text := t.literal(); i >= 0 {
+			value, ok := from.columns[i].convert(text)
+			wanted[value] = wanted[value] || ok
+		}
+	}
+	if t.accept("IN") {
+		t.list(add)
+	} else {
+		t.expect("=")
+		add()
+	}
+	return func(r row) bool { return r[i] != nil && wanted[*r[i]] }
 }
 
 func (s *session) selectRows(t *tokens) (result, error) {

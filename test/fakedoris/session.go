@@ -126,6 +126,11 @@ func (s *session) run(t *tokens) (result, error) {
 		}
 		res.add(version, "0")
 		return res, t.end()
+	case t.accept("SET query_timeout ="):
+		t.number()
+		t.expect(", sql_select_limit =")
+		t.number()
+		return result{}, t.end()
 	case t.accept("SHOW BACKENDS"):
 		res := result{names: []string{"BackendId", "Alive"}}
 		for i := range max(c.options.Backends, 1) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-var tokenFormat = regexp.MustCompile("(?s)`(?:[^`]|``)*`" + `|'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*"|[\w@]+|\S`)
+var tokenFormat = regexp.MustCompile("(?s)`(?:[^`]|``)*`" + `|'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*"|-?\d+(?:\.\d+)?\b|[\w@]+|\S`)
 
 // tokens is the rest of a statement. After the first mismatch it yields nothing, and end reports it.
 type tokens struct {

@@ -1,0 +1,13 @@
+package pipeline
+
+import "github.com/baton-cdc/baton/sink"
+
+// Copying reports whether a stream's ledger entry says that a copy is unfinished, so that the sink
+// may lack rows from before the entry's position.
+func Copying(stream sink.Entry) (bool, error) {
+	if stream.State == nil {
+		return true, nil
+	}
+	state, err := decodeState[streamState](stream.State)
+	return state.Stage == copying, err
+}

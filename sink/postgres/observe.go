@@ -1,0 +1,66 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/pg"
+	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/unfit"
+)
+
+var _ sink.Ledger = (*Sink)(nil)
+
+// ColumnLimits implements sink.Observer.
+func (s *Sink) ColumnLimits(ctx context.Context, id task.ID, table change.Table) (limits []unfit.Column, err error) {
+	err = s.server.Do(ctx, id.Session(), "describing "+table.Name.String(), func(conn *pg.Conn) error {
+		targets, err := readTargets(ctx, conn, []change.Table{table})
+		if err != nil {
+			return err
+		}
+		targets[0].bind(new(fault.Findings))
+		for i := range table.Columns {
+			if i >= len(targets[0].bound) || targets[0].bound[i] == nil {
+				return fmt.Errorf("column %s is gone", table.Columns[i].Name)
+			}
+			limits = append(limits, (&writer{targets: targets}).Limits(0, i))
+		}
+		return nil
+	})
+	return limits, err
+}
+
+// Streams implements sink.Ledger.
+func (s *Sink) Streams(ctx context.Context, id task.ID, tables []change.Name) (map[uuid.UUID]sink.Entry, error) {
+	streams := map[uuid.UUID]sink.Entry{}
+	return streams, s.server.Do(ctx, id.Session(), "reading the ledger", func(conn *pg.Conn) error {
+		const noSuchTable = "42P01"
+		owners, err := readOwners(ctx, conn)
+		if pg.Code(err) == noSuchTable {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, table := range tables {
+			o, owned := owners[table]
+			if _, known := streams[o.Job]; known || !owned {
+				continue
+			}
+			var row ledgerRow
+			err := conn.QueryRow(ctx, `SELECT format, position, state FROM _baton.ledger WHERE job = $1 AND unit = 0`, o.Job).
+				Scan(&row.Format, &row.Position, &row.State)
+			if err != nil {
+				return err
+			}
+			if streams[o.Job], err = row.entry(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
