@@ -50,11 +50,20 @@ func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, ex
 // snapshot begins one on conn. If exact is set, it returns a position that parts the transactions on
 // the tables into those that the snapshot holds and those that it lacks.
 func (s *Source) snapshot(ctx context.Context, id task.ID, conn *mysqlconn.Conn, tables []change.Table, exact bool) (cut offsets.Position, err error) {
-	switch {
-	case !exact:
+	if !exact {
 		return nil, beginSnapshot(ctx, conn)
-	case conn.Version().MariaDB:
-		return mariaDBSnapshot(ctx, conn)
+	}
+	if conn.Version().MariaDB {
+		if cut, err = mariaDBSnapshot(ctx, conn); err != nil {
+			return nil, err
+		}
+		// That position can be past an XA COMMIT that the snapshot does not see.
+		if inexact, err := usesXA(ctx, conn); err != nil || !inexact {
+			return cut, err
+		}
+		if err := conn.Run(ctx, "ROLLBACK"); err != nil {
+			return nil, err
+		}
 	}
 	locker, err := s.connect(ctx, id) // beginning a transaction would release a session's own locks
 	if err != nil {

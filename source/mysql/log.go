@@ -40,7 +40,7 @@ func (s *Source) Follow(ctx context.Context, id task.ID, tables []change.Table, 
 	l := &session{source: s, id: id, tables: tables, from: from.Position, control: make(chan *mysqlconn.Conn, 1)}
 	l.control <- nil
 	l.Confirm(from.Position)
-	err := l.ask(ctx, func(conn *mysqlconn.Conn) error { return l.prepare(ctx, conn, from) })
+	err := l.ask(ctx, func(ctx context.Context, conn *mysqlconn.Conn) error { return l.prepare(ctx, conn, from) })
 	if err == nil {
 		err = l.stream.open(ctx)
 	}
@@ -51,8 +51,10 @@ func (s *Source) Follow(ctx context.Context, id task.ID, tables []change.Table, 
 	return l, nil
 }
 
-// ask lends the control connection.
-func (l *session) ask(ctx context.Context, use func(*mysqlconn.Conn) error) (err error) {
+// ask lends the control connection. The time limit is for one that has died while the dump lives.
+func (l *session) ask(ctx context.Context, use func(context.Context, *mysqlconn.Conn) error) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	var conn *mysqlconn.Conn
 	select {
 	case conn = <-l.control:
@@ -65,7 +67,7 @@ func (l *session) ask(ctx context.Context, use func(*mysqlconn.Conn) error) (err
 			return err
 		}
 	}
-	if err = use(conn); err != nil {
+	if err = use(ctx, conn); err != nil {
 		conn.Close()
 		conn = nil
 	}
@@ -149,7 +151,7 @@ func (l *session) Read(ctx context.Context, options source.ReadOptions, to sourc
 func (l *session) Confirm(position offsets.Position) { l.confirmed.Store(&position) }
 
 func (l *session) Head(ctx context.Context) (position offsets.Position, err error) {
-	err = l.ask(ctx, func(conn *mysqlconn.Conn) (err error) {
+	err = l.ask(ctx, func(ctx context.Context, conn *mysqlconn.Conn) (err error) {
 		position, err = head(ctx, conn, l.from)
 		return err
 	})
@@ -157,7 +159,7 @@ func (l *session) Head(ctx context.Context) (position offsets.Position, err erro
 }
 
 func (l *session) Audit(ctx context.Context) (backlog source.Backlog, err error) {
-	err = l.ask(ctx, func(conn *mysqlconn.Conn) error {
+	err = l.ask(ctx, func(ctx context.Context, conn *mysqlconn.Conn) error {
 		if err := l.compareTables(ctx, conn); err != nil {
 			return err
 		}
@@ -201,7 +203,7 @@ func (l *session) compareTables(ctx context.Context, conn *mysqlconn.Conn) (err 
 
 func (l *session) Counters(ctx context.Context) (counters []change.Counter, err error) {
 	next := map[string]int64{}
-	err = l.ask(ctx, func(conn *mysqlconn.Conn) error {
+	err = l.ask(ctx, func(ctx context.Context, conn *mysqlconn.Conn) error {
 		rows, err := conn.Query(ctx, "SELECT TABLE_NAME, AUTO_INCREMENT FROM information_schema.TABLES WHERE AUTO_INCREMENT > 1 AND "+within(l.tables))
 		for _, row := range rows {
 			next[row[0]], _ = strconv.ParseInt(row[1], 10, 64) // the greatest int64 if it is beyond that

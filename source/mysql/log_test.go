@@ -95,6 +95,19 @@ func TestTaggedGTIDs(t *testing.T) {
 	expect(t, f.inserted(), "2")
 }
 
+// awaitArrival requires a new generation to say that it has found the checkpoint, with nothing new to read.
+func (f *fixture) awaitArrival() {
+	log, err := f.follow()
+	rig.Must(f.t, err)
+	defer log.Close()
+	ctx, cancel := context.WithTimeout(f.t.Context(), rig.Patience)
+	defer cancel()
+	f.onArrival = cancel
+	if err := log.Read(ctx, source.ReadOptions{}, receiver{f, nil, ignore}); !errors.Is(err, context.Canceled) {
+		f.t.Fatalf("the read never arrived: %v", err)
+	}
+}
+
 func TestXA(t *testing.T) {
 	onEveryKindOfLog(t, func(t *testing.T, config servers.Config) {
 		f := newFixture(t, config, idTable).start()
@@ -108,6 +121,7 @@ func TestXA(t *testing.T) {
 		f.exec("INSERT INTO t VALUES (3); FLUSH BINARY LOGS")
 		c := prepare("'a'", 4)
 		expect(t, f.inserted(), "3")
+		f.awaitArrival()
 		f.exec("XA START 'd'; INSERT INTO t VALUES (5); XA END 'd'; XA COMMIT 'd' ONE PHASE")
 		expect(t, f.inserted(), "5")
 		b.Exec("XA COMMIT 'b', X'FF', 7")
@@ -236,6 +250,13 @@ func TestLandmarkIsUsedOnlyWhereItHolds(t *testing.T) {
 			t.Fatalf("the memo has no landmark: %s", f.checkpoint.Memo)
 		}
 		f.exec("INSERT INTO t VALUES (3)")
+		// The server would refuse to search for this position, so only the landmark can lead there.
+		if config.Engine == servers.MariaDB {
+			last := f.checkpoint.Position.String()
+			var err error
+			f.checkpoint.Position, err = offsets.ParseMariaDBPosition("0-1" + last[strings.LastIndexByte(last, '-'):])
+			rig.Must(t, err)
+		}
 		expect(t, f.inserted(), "3")
 		f.checkpoint.Memo = bytes.Replace(f.checkpoint.Memo, []byte("file:binlog."), []byte("file:gone."), 1)
 		f.exec("INSERT INTO t VALUES (4)")
@@ -272,7 +293,8 @@ func TestCutPartsTheCopyFromTheStream(t *testing.T) {
 	onEveryKindOfLog(t, func(t *testing.T, config servers.Config) {
 		f := newFixture(t, config, "CREATE TABLE t(n int)").start()
 		insert := func() string { return "INSERT INTO t VALUES (1)" }
-		load := rig.StartLoad(t, f, 0, insert, insert)
+		twoPhase := func() string { return "XA START 'c'; " + insert() + "; XA END 'c'; XA PREPARE 'c'; XA COMMIT 'c'" }
+		load := rig.StartLoad(t, f, 0, insert, twoPhase)
 		load.Advance(20)
 		copied, cut, err := f.copyRanges([]change.Range{{Table: f.tables[0]}}, true)
 		rig.Must(t, err)

@@ -55,6 +55,7 @@ type fixture struct {
 	tables     []change.Table
 	checkpoint offsets.Checkpoint
 	cuts       map[int]source.Cut
+	onArrival  func()
 }
 
 func newFixture(t *testing.T, config servers.Config, setup string) *fixture {
@@ -138,7 +139,11 @@ type receiver struct {
 	each  func(change.Change)
 }
 
-func (r receiver) Heard(bool) {}
+func (r receiver) Heard(searching bool) {
+	if !searching && r.onArrival != nil {
+		r.onArrival()
+	}
+}
 
 func (r receiver) Change(c change.Change) error {
 	r.each(c)

@@ -68,8 +68,12 @@ func head(ctx context.Context, conn *mysqlconn.Conn, like offsets.Position) (off
 	}
 }
 
-// committed returns MySQL's position. With GTIDs all of it is visible; without, its last transactions may not be yet.
+// committed returns the server's position. With MySQL's GTIDs all of it is visible; otherwise its
+// last transactions may not be yet.
 func committed(ctx context.Context, conn *mysqlconn.Conn) (offsets.Position, error) {
+	if conn.Version().MariaDB {
+		return head(ctx, conn, offsets.MariaDBPosition{})
+	}
 	row, err := conn.QueryRow(ctx, "SELECT @@GLOBAL.gtid_mode, @@GLOBAL.gtid_executed")
 	switch {
 	case err != nil:
@@ -111,6 +115,11 @@ func whileLocked(ctx context.Context, conn *mysqlconn.Conn, tables []change.Tabl
 	locks := make([]string, len(tables))
 	for i := range tables {
 		locks[i] = quoted(tables[i].Name) + " READ"
+	}
+	if conn.Version().MariaDB { // only InnoDB's own table lock waits for a prepared transaction whose session is gone
+		if err := conn.Run(ctx, "SET SESSION autocommit = 0, innodb_table_locks = 1, innodb_lock_wait_timeout = 1"); err != nil {
+			return err
+		}
 	}
 	for attempt := 1; ; attempt++ {
 		// The short idle timeout frees the tables if this process freezes while it holds them.
@@ -227,9 +236,26 @@ func preparedXA(ctx context.Context, conn *mysqlconn.Conn) (xids []string, visib
 	return xids, true, err
 }
 
+// usesXA reports whether the server has had a prepared XA transaction since it started.
+func usesXA(ctx context.Context, conn *mysqlconn.Conn) (bool, error) {
+	prepared, _, err := preparedXA(ctx, conn)
+	if err != nil || len(prepared) > 0 {
+		return true, err
+	}
+	counts, err := conn.Query(ctx, "SHOW GLOBAL STATUS WHERE Variable_name IN ('Com_xa_prepare', 'Com_xa_commit')")
+	return slices.ContainsFunc(counts, func(row []string) bool { return row[1] != "0" }), err
+}
+
 // awaitXA waits for the transactions that are prepared now to end. Their rows lie before the start
 // position in the log, and no copy would see them yet.
 func awaitXA(ctx context.Context, conn *mysqlconn.Conn) error {
+	if used, err := usesXA(ctx, conn); err != nil || !used {
+		return err
+	}
+	// A transaction is logged a moment before it is listed. One that is missed all the same stops the job.
+	if err := pause(ctx, 250*time.Millisecond); err != nil {
+		return err
+	}
 	waiting, _, err := preparedXA(ctx, conn)
 	for err == nil && len(waiting) > 0 {
 		var still []string

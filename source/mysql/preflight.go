@@ -250,10 +250,12 @@ func (p *preflight) checkGrants(ctx context.Context) error {
 		p.Findings.Problemf(p.grant("REPLICATION SLAVE", "*.*"), "the user may not read the binary log")
 	}
 	if p.mariaDB {
-		return nil
+		if locks, err := usesXA(ctx, p.conn); err != nil || !locks {
+			return err
+		}
 	}
 	why := ""
-	if p.variables["gtid_mode"] != "ON" {
+	if !p.mariaDB && p.variables["gtid_mode"] != "ON" {
 		why = "to fix the start position without GTIDs"
 	}
 	for _, table := range p.Tables {

@@ -79,7 +79,7 @@ func (s *stream) text(ctx context.Context, query binlog.Query) (string, error) {
 		return string(query.Text), nil // the server writes savepoints itself, in UTF-8
 	}
 	text := query.Text
-	err := s.session.ask(ctx, func(conn *mysqlconn.Conn) error {
+	err := s.session.ask(ctx, func(ctx context.Context, conn *mysqlconn.Conn) error {
 		rows, err := conn.Query(ctx, fmt.Sprintf("SELECT CHARACTER_SET_NAME FROM information_schema.COLLATIONS WHERE ID = %d", query.Collation))
 		if len(rows) == 0 { // MariaDB's collations for all Unicode encodings are not listed; clients use only UTF-8 of those
 			return err
@@ -159,7 +159,7 @@ func (w *watched) isKey(name string) bool {
 // far as the user can see them: either may have passed it on to the job's tables.
 func (s *stream) checkIndirectWrite(ctx context.Context, target change.Name) error {
 	var rows [][]string
-	err := s.session.ask(ctx, func(conn *mysqlconn.Conn) (err error) {
+	err := s.session.ask(ctx, func(ctx context.Context, conn *mysqlconn.Conn) (err error) {
 		rows, err = conn.Query(ctx, fmt.Sprintf(`SELECT 'the view' FROM information_schema.VIEWS WHERE TABLE_SCHEMA = %[1]s AND TABLE_NAME = %[2]s
 			UNION ALL SELECT 'a trigger of' FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = %[1]s AND EVENT_OBJECT_TABLE = %[2]s`,
 			mysqlconn.Literal(strings.ToValidUTF8(target.Schema, "?")), mysqlconn.Literal(strings.ToValidUTF8(target.Name, "?"))))

@@ -27,6 +27,7 @@ type stream struct {
 	checkpoint offsets.Checkpoint // after the last transaction
 	notes      memo               // the checkpoint's Memo
 	arrived    bool               // the dump has reached the checkpoint that it was opened for
+	reread     offsets.Position   // how far it has come until then
 
 	txn      transaction
 	held     spool
@@ -38,6 +39,7 @@ type stream struct {
 
 func newStream(ctx context.Context, l *session, conn *mysqlconn.Conn, from offsets.Checkpoint, notes memo) (*stream, error) {
 	s := &stream{session: l, mariaDB: conn.Version().MariaDB, checkpoint: from, notes: notes}
+	s.reread = s.start()
 	return s, s.watch(ctx, conn, l.tables, l.settings)
 }
 
@@ -170,9 +172,6 @@ func (s *stream) other(event binlog.Event) error {
 		}
 	case replication.HEARTBEAT_EVENT, replication.HEARTBEAT_LOG_EVENT_V2:
 		s.dump.patient = false
-		if s.mariaDB && !s.txn.open { // it has nothing more to send
-			s.arrive()
-		}
 	case replication.ROTATE_EVENT, replication.FORMAT_DESCRIPTION_EVENT, replication.STOP_EVENT, replication.IGNORABLE_EVENT,
 		replication.ROWS_QUERY_EVENT, replication.TRANSACTION_CONTEXT_EVENT, replication.VIEW_CHANGE_EVENT,
 		replication.MARIADB_ANNOTATE_ROWS_EVENT, replication.MARIADB_BINLOG_CHECKPOINT_EVENT,

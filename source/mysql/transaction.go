@@ -58,6 +58,18 @@ func (t *transaction) in(position offsets.Position) bool {
 	}
 }
 
+// after moves a position past the transaction, which ends at end.
+func (t *transaction) after(position offsets.Position, end offsets.FilePosition) offsets.Position {
+	switch position := position.(type) {
+	case offsets.GTIDSet:
+		return position.With(t.gtid)
+	case offsets.MariaDBPosition:
+		return position.With(t.mariaDB)
+	default:
+		return end
+	}
+}
+
 // alone is the position that has no GTID but the transaction's.
 func (t *transaction) alone() offsets.Position {
 	if t.mariaDB.Sequence != 0 {
@@ -192,16 +204,12 @@ func (s *stream) end() error {
 	s.held.discard()
 	s.release()
 	if txn.old {
-		return s.idle()
+		if s.reread = txn.after(s.reread, s.at); s.reread.Covers(s.checkpoint.Position) {
+			s.arrive()
+		}
+		return nil
 	}
-	switch position := s.checkpoint.Position.(type) {
-	case offsets.GTIDSet:
-		s.checkpoint.Position = position.With(txn.gtid)
-	case offsets.MariaDBPosition:
-		s.checkpoint.Position = position.With(txn.mariaDB)
-	default:
-		s.checkpoint.Position = s.at
-	}
+	s.checkpoint.Position = txn.after(s.checkpoint.Position, s.at)
 	if err := s.updateMemo(&txn); err != nil {
 		return err
 	}
@@ -209,13 +217,13 @@ func (s *stream) end() error {
 }
 
 func (s *stream) updateMemo(last *transaction) (err error) {
-	// Reread can only rise, or come and go, so covering it means being equal to it.
-	changed := len(s.prepared) == 0 != s.notes.Reread.IsZero() || len(s.prepared) > 0 && !s.notes.Reread.Covers(s.prepared[0].before)
-	if changed {
-		if s.notes.Reread = (stored{}); len(s.prepared) > 0 {
-			s.notes.Reread.Position = s.prepared[0].before
-		}
+	var oldest stored
+	if len(s.prepared) > 0 {
+		oldest.Position = s.prepared[0].before
 	}
+	changed := offsets.Encode(oldest.Position) != offsets.Encode(s.notes.Reread.Position)
+	s.notes.Reread = oldest
+
 	_, byFile := s.checkpoint.Position.(offsets.FilePosition)
 	mark, _ := s.notes.Landmark.At.Position.(offsets.FilePosition)
 	if mark.File != last.start.File {

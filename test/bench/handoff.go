@@ -59,13 +59,17 @@ func handoff(r *round) {
 	job.RequireEqual()
 }
 
-// requireOrderly requires that no planned handoff needed a retry.
-func requireOrderly(r *round, job *rig.Job) {
+// requireNoRetries requires that no planned handoff needed a retry.
+func requireNoRetries(r *round, job *rig.Job) {
 	for _, task := range job.Tasks() {
 		if task.Outcome != "released" && task.Outcome != "completed" && task.Outcome != "running" {
 			r.Fatalf("a planned handoff went wrong: %+v", task)
 		}
 	}
+}
+
+func requireOrderly(r *round, job *rig.Job) {
+	requireNoRetries(r, job)
 	if log := job.Source.(rig.Postgres).Server.Log(); strings.Contains(log, "is active for PID") {
 		r.Fatalf("a successor found the slot still active:\n%s", log)
 	}

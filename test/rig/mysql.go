@@ -68,6 +68,26 @@ func backquote(name string) string { return "`" + strings.ReplaceAll(name, "`", 
 // Dump implements Database.
 func (db MySQL) Dump(t T, table Table) servers.Rows {
 	t.Helper()
+	return db.selectFrom(t, table, strings.Join(db.exactColumns(t, table), ", "))
+}
+
+// Digest implements digester.
+func (db MySQL) Digest(t T, table Table) string {
+	t.Helper()
+	columns := db.exactColumns(t, table)
+	for i, column := range columns {
+		columns[i] = "IFNULL(SHA2(CAST(" + column + " AS BINARY), 256), '-')"
+	}
+	return Format(db.selectFrom(t, table, "COUNT(*), SUM(CAST(CONV(LEFT(SHA2(CONCAT("+strings.Join(columns, ", ")+"), 256), 15), 16, 10) AS UNSIGNED))"))
+}
+
+func (db MySQL) selectFrom(t T, table Table, list string) servers.Rows {
+	t.Helper()
+	return db.Exec(t, fmt.Sprintf("SET time_zone = '+00:00'; SELECT %s FROM %s", list, backquote(table.Name)))
+}
+
+func (db MySQL) exactColumns(t T, table Table) []string {
+	t.Helper()
 	isFloat := map[string]bool{}
 	for _, row := range db.Exec(t, "SHOW COLUMNS FROM "+backquote(table.Name)) {
 		isFloat[row[0]] = strings.HasPrefix(row[1], "float")
@@ -78,7 +98,7 @@ func (db MySQL) Dump(t T, table Table) servers.Rows {
 			columns[i] = "CAST(" + columns[i] + " AS DOUBLE)"
 		}
 	}
-	return db.Exec(t, fmt.Sprintf("SET time_zone = '+00:00'; SELECT %s FROM %s", strings.Join(columns, ", "), backquote(table.Name)))
+	return columns
 }
 
 // Sessions implements Database.

@@ -202,7 +202,7 @@ var (
 
 func (r *reader) alterClause(table change.Name, ts tokens) {
 	switch {
-	case ts.has("PRIMARY KEY", "SYSTEM VERSIONING") || ts.has("ENGINE") && !ts.has("ENGINE = InnoDB", "ENGINE InnoDB") && !ts.starts("ADD", "ALTER"):
+	case ts.has("PRIMARY KEY", "SYSTEM VERSIONING") || ts.has("ENGINE") && !ts.has("ENGINE = InnoDB", "ENGINE InnoDB") && !ts.starts("ADD", "ALTER", "DROP", "RENAME"):
 		r.add(table, Redefine, "")
 	case ts.starts("ADD CONSTRAINT", "ADD FOREIGN KEY"):
 		if key := r.foreignKey(ts); key.Cascades() {

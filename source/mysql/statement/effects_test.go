@@ -36,6 +36,7 @@ var effects = map[string]string{
 	"ALTER TABLE t ADD CONSTRAINT k PRIMARY KEY(a)":                                                  "redefine db.t",
 	"ALTER TABLE t DROP FOREIGN KEY k, DROP KEY IF EXISTS i":                                         "constraint db.t k, index db.t i",
 	"ALTER TABLE t ADD KEY(a), ADD `index` int":                                                      "redefine db.t",
+	"ALTER TABLE t DROP INDEX engine":                                                                "index db.t engine",
 	"ALTER TABLE t RENAME COLUMN a TO b":                                                             "redefine db.t",
 	"ALTER TABLE t CONVERT TO CHARACTER SET latin1":                                                  "redefine db.t",
 	"ALTER TABLE t WAIT 5 SOME FUTURE CLAUSE":                                                        "redefine db.t",

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/baton-cdc/baton/test/rig"
+	"github.com/baton-cdc/baton/test/servers"
+)
+
+// unsynced is for a server that does not sync each commit.
+var unsynced = map[string]string{"sync_binlog": "0", "innodb_flush_log_at_trx_commit": "2"}
+
+func init() {
+	workloads["mysql-insert"] = workload{about: "drain 500,000 of sysbench's rows, inserted as `sysbench prepare` does", round: mysqlInsert}
+	workloads["mysql-oltp"] = workload{about: "drain 50,000 transactions of sysbench oltp_write_only", round: func(r *round) { mysqlOLTP(r, nil) }}
+	workloads["mysql-oltp-nosync"] = workload{about: "the same, beside a replica that does not sync each commit", round: func(r *round) { mysqlOLTP(r, unsynced) }}
+}
+
+func mysqlServer(r *round, settings map[string]string) *servers.Server {
+	return servers.New(r, servers.Config{Engine: servers.MySQL, Durable: true, Settings: settings})
+}
+
+// mysqlJob returns a job between two new servers, with so many rows in sysbench's table. The source
+// only makes the load, so it need not sync.
+func mysqlJob(r *round, rows int) (*rig.Job, rig.MySQL) {
+	source := rig.NewMySQL(r, mysqlServer(r, unsynced))
+	finishSysbench(r, sysbench(r, source.Database, rows, "prepare"))
+	source.Exec(r, "CREATE TABLE done(id int PRIMARY KEY)")
+	return rig.NewJob(r, source, rig.NewMySQL(r, mysqlServer(r, nil))), source
+}
+
+func sysbench(r *round, db *servers.Database, rows int, args ...string) *servers.Process {
+	host, port, err := net.SplitHostPort(db.Server.Addr)
+	rig.Must(r, err)
+	return servers.Spawn(r, exec.Command(filepath.Join(servers.Tool(r, "sysbench"), "sysbench"), append([]string{
+		"oltp_write_only", "--mysql-host=" + host, "--mysql-port=" + port, "--mysql-user=root", "--mysql-db=" + db.Name,
+		fmt.Sprint("--table-size=", rows), "--rand-type=uniform", "--rand-seed=1", "--time=0",
+	}, args...)...))
+}
+
+func finishSysbench(r *round, p *servers.Process) {
+	if !p.State().Success() {
+		r.Fatalf("sysbench: %v\n%s", p.State(), p.Output())
+	}
+}
+
+func mysqlInsert(r *round) {
+	const perTransaction = 2700 // about what `sysbench prepare` sends at a time
+	rows := r.scaled(500_000)
+	job, source := mysqlJob(r, 0)
+	seed := source.Server.Database(r)
+	finishSysbench(r, sysbench(r, seed, rows, "prepare"))
+	drainBinlog(r, job, source, nil, func() {
+		for first := 1; first <= rows; first += perTransaction {
+			source.Exec(r, fmt.Sprintf("INSERT INTO sbtest1 SELECT * FROM %s.sbtest1 WHERE id >= %d ORDER BY id LIMIT %d", seed.Name, first, perTransaction))
+		}
+	})
+}
+
+func mysqlOLTP(r *round, replicaSettings map[string]string) {
+	rows := r.scaled(500_000)
+	job, source := mysqlJob(r, rows)
+	drainBinlog(r, job, source, replicaSettings, func() {
+		finishSysbench(r, sysbench(r, source.Database, rows, "--threads=4", fmt.Sprint("--events=", r.scaled(50_000)), "run"))
+	})
+}
+
+// drainBinlog has Baton and a native replica each drain what write adds to the source.
+func drainBinlog(r *round, job *rig.Job, source rig.MySQL, replicaSettings map[string]string, write func()) {
+	cluster := rig.NewCluster(r, rig.Options{})
+	job.Start(cluster)
+	job.Do("pause")
+
+	server := mysqlServer(r, replicaSettings)
+	host, port, err := net.SplitHostPort(source.Addr())
+	rig.Must(r, err)
+	executed := source.Exec(r, "SELECT @@gtid_executed")[0][0]
+	server.Exec(r, fmt.Sprintf(`CHANGE REPLICATION SOURCE TO SOURCE_HOST = '%s', SOURCE_PORT = %s, SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1;
+		START REPLICA`, host, port))
+	replica := rig.MySQL{Database: &servers.Database{Server: server, Name: source.Name}}
+	if waited := server.Exec(r, fmt.Sprintf("SELECT WAIT_FOR_EXECUTED_GTID_SET('%s', %f)", executed, rig.Patience.Seconds())); waited[0][0] != "0" {
+		r.Fatalf("the replica did not catch up:\n%s", server.Log())
+	}
+	server.Exec(r, "STOP REPLICA")
+
+	write()
+	source.Exec(r, "INSERT INTO done VALUES (1)")
+	drain := func(sink rig.Database, resume func()) func() {
+		watcher := rig.Connect(r, sink)
+		return func() {
+			resume()
+			r.poll(watcher, "SELECT 1 FROM done")
+		}
+	}
+	r.race(cluster.Readers[0],
+		drain(job.Sink, func() { job.Do("resume") }),
+		drain(replica, func() { server.Exec(r, "START REPLICA") }))
+	job.RequireEqual()
+	rig.Must(r, rig.Compare(r, source, replica))
+}
