@@ -16,8 +16,9 @@ func init() {
 	workloads["pgbench"] = workload{about: "kill -9 `baton run` 30 times under pgbench at scale 10, from the copy on", long: true, round: pgbench}
 }
 
-func pgbench(r *round) {
-	job := postgresJob(r, nil)
+// underPgbench returns a job whose source pgbench writes to until stop is called.
+func underPgbench(r *round) (job *rig.Job, stop func()) {
+	job = postgresJob(r, nil)
 	source := job.Source.(rig.Postgres)
 	start := func(args ...string) *servers.Process {
 		return servers.Spawn(r, exec.Command(filepath.Join(source.Server.Bin, "pgbench"), append(args, source.URL())...))
@@ -32,6 +33,14 @@ func pgbench(r *round) {
 	job.Grant()
 
 	load := start("--no-vacuum", "--client=4", "--time=3600")
+	return job, func() {
+		load.Signal(syscall.SIGALRM) // pgbench's own signal that time is up
+		finish(load)
+	}
+}
+
+func pgbench(r *round) {
+	job, stop := underPgbench(r)
 	run := job.Run(rig.Options{})
 	random := rand.New(rand.NewPCG(1, 1))
 	kills := r.scaled(30)
@@ -39,8 +48,7 @@ func pgbench(r *round) {
 		rig.Sleep(r, 200*time.Millisecond+time.Duration(random.IntN(3000))*time.Millisecond)
 		run.Restart()
 	}
-	load.Signal(syscall.SIGALRM) // pgbench's own signal that time is up
-	finish(load)
+	stop()
 
 	job.AwaitState("streaming")
 	job.RequireEqual()
