@@ -69,10 +69,10 @@ func (b bench) want(values ...string) {
 	}
 }
 
-func (b bench) wantState(label string, want streamload.State) {
+func (b bench) wantState(want streamload.State) {
 	b.t.Helper()
-	if got, err := b.State(b.t.Context(), label); got != want {
-		b.t.Fatalf("%s is %s (%v), want %s", label, got, err, want)
+	if got, err := b.State(b.t.Context(), "a"); got != want {
+		b.t.Fatalf("the load is %s (%v), want %s", got, err, want)
 	}
 }
 
@@ -145,7 +145,7 @@ func TestPublishTimeoutIsNotLoadedAgain(t *testing.T) {
 	b := start(t, fakedoris.Options{})
 	b.HoldPublishing(true)
 	b.must(b.Load(t.Context(), rows("a", "ok")))
-	b.wantState("a", streamload.Committed)
+	b.wantState(streamload.Committed)
 	brief, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
 	if err := b.AwaitVisible(brief, "a"); !errors.Is(err, context.DeadlineExceeded) {
@@ -160,7 +160,7 @@ func TestCommitSurvivesLostReply(t *testing.T) {
 	b := start(t, fakedoris.Options{})
 	txn, err := b.Prepare(t.Context(), rows("a", "ok"))
 	b.must(err)
-	b.wantState("a", streamload.Prepared)
+	b.wantState(streamload.Prepared)
 	b.fail(fakedoris.AfterCommit, 1, fakedoris.Fault{HangUp: true})
 	b.must(b.Commit(t.Context(), txn))
 	if state, err := b.Abort(t.Context(), "a"); state != streamload.Visible {
@@ -176,8 +176,8 @@ func TestEndedTransactionCannotCommit(t *testing.T) {
 	}
 	for name, end := range map[string]func(bench){
 		"aborted":   func(b bench) { abort(b); abort(b) },
-		"expired":   func(b bench) { b.Advance(2 * time.Hour); b.wantState("a", streamload.Aborted) },
-		"forgotten": func(b bench) { abort(b); b.Advance(24 * time.Hour); b.wantState("a", streamload.Unknown) },
+		"expired":   func(b bench) { b.Advance(2 * time.Hour); b.wantState(streamload.Aborted) },
+		"forgotten": func(b bench) { abort(b); b.Advance(24 * time.Hour); b.wantState(streamload.Unknown) },
 		"label used again": func(b bench) {
 			abort(b)
 			_, err := b.Prepare(b.t.Context(), rows("a", "ok"))

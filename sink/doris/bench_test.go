@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/baton-cdc/baton/change"
@@ -42,8 +43,8 @@ func TestEncodingAllocatesNothing(t *testing.T) {
 	}
 }
 
-// BenchmarkEncodeAndSend counts the bytes of the source's rows, which are fewer than those sent. With
-// -cpu 1 the server that discards them shares the one core, and its allocations count too.
+// BenchmarkEncodeAndSend counts the bytes of the source's rows, which are fewer than those sent. The
+// CPU time and the allocations include those of the server that discards them.
 func BenchmarkEncodeAndSend(b *testing.B) {
 	const count = 100_000
 	f, delta := orders(b, count)
@@ -57,9 +58,19 @@ func BenchmarkEncodeAndSend(b *testing.B) {
 	b.SetBytes(int64(size))
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
+	start := cpuSeconds(b)
 	for b.Loop() {
 		f.must(f.commit(w, offsets.LSN(2), delta))
 	}
+	b.ReportMetric(float64(b.N*size)/1e6/(cpuSeconds(b)-start), "MB/cpu-s")
 	runtime.ReadMemStats(&after)
 	b.ReportMetric(float64(after.Mallocs-before.Mallocs)/float64(b.N*count), "allocs/row")
+}
+
+func cpuSeconds(b *testing.B) float64 {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e9
 }

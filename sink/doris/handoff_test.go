@@ -19,10 +19,10 @@ import (
 // freezePoint arranges for hold to be called where the task is to freeze.
 type freezePoint func(f *fixture, hold func())
 
-func atEvent(step fakedoris.Step, table, statement string) freezePoint {
+func atEvent(step fakedoris.Step, statement string) freezePoint {
 	return func(f *fixture, hold func()) {
 		f.SetHook(func(e fakedoris.Event) fakedoris.Fault {
-			if e.Step == step && strings.HasPrefix(e.Table, table) && strings.Contains(e.Statement, statement) {
+			if e.Step == step && strings.Contains(e.Statement, statement) {
 				hold()
 			}
 			return fakedoris.Fault{}
@@ -34,7 +34,7 @@ func atEvent(step fakedoris.Step, table, statement string) freezePoint {
 func atNth(n int32, step fakedoris.Step, statement string) freezePoint {
 	return func(f *fixture, hold func()) {
 		var seen atomic.Int32
-		atEvent(step, "", statement)(f, func() {
+		atEvent(step, statement)(f, func() {
 			if seen.Add(1) == n {
 				hold()
 			}
@@ -64,17 +64,17 @@ func atWrite(n int, before bool) freezePoint {
 
 func TestFrozenOwnerBringsNothingBack(t *testing.T) {
 	points := map[string]freezePoint{
-		"before the load":         atEvent(fakedoris.BeforeLoad, "", ""),
-		"during the load":         atEvent(fakedoris.DuringLoad, "", ""),
-		"after the pre-commit":    atEvent(fakedoris.AfterLoad, "", ""),
+		"before the load":         atEvent(fakedoris.BeforeLoad, ""),
+		"during the load":         atEvent(fakedoris.DuringLoad, ""),
+		"after the pre-commit":    atEvent(fakedoris.AfterLoad, ""),
 		"before recording":        atWrite(1, true),
 		"after recording":         atWrite(1, false),
 		"between the commits":     atNth(2, fakedoris.BeforeCommit, ""),
 		"before the checkpoint":   atWrite(2, true),
-		"before making a shadow":  atEvent(fakedoris.BeforeStatement, "", " LIKE "),
+		"before making a shadow":  atEvent(fakedoris.BeforeStatement, " LIKE "),
 		"before a shadow's swap":  atNth(1, fakedoris.BeforeStatement, "REPLACE"),
 		"between shadows' swaps":  atNth(2, fakedoris.BeforeStatement, "REPLACE"),
-		"before a shadow's check": atEvent(fakedoris.BeforeStatement, "", "DESC"),
+		"before a shadow's check": atEvent(fakedoris.BeforeStatement, "DESC"),
 	}
 	for name, point := range points {
 		for _, truncate := range []bool{false, true} {

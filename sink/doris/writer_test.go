@@ -59,7 +59,7 @@ func TestTablesLoadSideBySide(t *testing.T) {
 	w := f.start()
 	var arrivals sync.WaitGroup
 	arrivals.Add(parallelism)
-	atEvent(fakedoris.DuringLoad, "", "")(f, func() { arrivals.Done(); arrivals.Wait() })
+	atEvent(fakedoris.DuringLoad, "")(f, func() { arrivals.Done(); arrivals.Wait() })
 	f.must(f.commit(w, 2, change.Delta{Upserts: rows("1|x")}))
 	f.want("1|x")
 }
@@ -98,7 +98,7 @@ func TestIdleCommitIsOneWrite(t *testing.T) {
 	w := f.start()
 	writes, before := 0, f.FrontEndBytes()
 	f.journal.around = func(_ task.ID, write func() error) error { writes++; return write() }
-	atEvent(fakedoris.BeforeStatement, "", "")(f, func() { t.Error("a statement ran") })
+	atEvent(fakedoris.BeforeStatement, "")(f, func() { t.Error("a statement ran") })
 	f.must(f.commit(w, 2))
 	if writes != 1 || f.FrontEndBytes() != before {
 		t.Fatalf("it took %d writes and %d bytes of HTTP", writes, f.FrontEndBytes()-before)

@@ -14,7 +14,7 @@ import (
 	"github.com/google/uuid"
 )
 
-const twoPhaseDisabled = "Two phase commit (2PC) for stream load was disabled"
+const twoPhaseDisabled = "[INTERNAL_ERROR]Two phase commit (2PC) for stream load was disabled"
 
 var labelFormat = regexp.MustCompile(`^[-_A-Za-z0-9:]{1,128}$`)
 
@@ -125,7 +125,7 @@ func (c *Cluster) beginLoad(l *load) (*database, *txn, table, error) {
 	seconds, err := strconv.Atoi(cmp.Or(l.Header.Get("timeout"), "259200"))
 	switch {
 	case !authorized(l.Request):
-		err = errors.New(accessDenied)
+		err = errors.New("[NOT_AUTHORIZED]" + accessDenied)
 	case into == nil:
 		err = errors.New("[ANALYSIS_ERROR]unknown table, tableName=" + l.event.Table)
 	case err != nil || seconds < 1 || seconds > 259200:
@@ -189,7 +189,7 @@ func (c *Cluster) twoPhase(r *http.Request) error {
 	operation := r.Header.Get("txn_operation")
 	switch {
 	case !authorized(r):
-		return errors.New(accessDenied)
+		return errors.New("[NOT_AUTHORIZED]" + accessDenied)
 	case c.options.DisableTwoPhase:
 		return errors.New(twoPhaseDisabled)
 	case operation != "commit" && operation != "abort":
