@@ -77,7 +77,8 @@ func (q *queue) netDeletes(table *change.Table, delta *change.Delta) []change.Ro
 	compare := func(a, b change.Row) int { return bytes.Compare(a, b) }
 	q.deletes = append(q.deletes[:0], delta.Deletes...)
 	slices.SortFunc(q.deletes, compare)
-	q.rewritten = append(q.rewritten[:0], make([]bool, len(q.deletes))...)
+	q.rewritten = slices.Grow(q.rewritten[:0], len(q.deletes))[:len(q.deletes)]
+	clear(q.rewritten)
 	for _, rows := range [...][]change.Row{delta.Inserts, delta.Upserts} {
 		for _, row := range rows {
 			q.key = table.AppendKey(q.key[:0], row)
