@@ -11,7 +11,7 @@ tools:
 	@for name in postgresql mysql mariadb pgbouncer spin; do scripts/tools $$name >/dev/null || exit; done
 
 test: tools
-	go test -race -timeout 20m ./...
+	go test -race -ldflags=-w -timeout 20m ./...
 
 test-versions: tools
 	for version in 14 15 16 17; do \

@@ -50,11 +50,20 @@ func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, ex
 // snapshot begins one on conn. If exact is set, it returns a position that parts the transactions on
 // the tables into those that the snapshot holds and those that it lacks.
 func (s *Source) snapshot(ctx context.Context, id task.ID, conn *mysqlconn.Conn, tables []change.Table, exact bool) (cut offsets.Position, err error) {
-	switch {
-	case !exact:
+	if !exact {
 		return nil, beginSnapshot(ctx, conn)
-	case conn.Version().MariaDB:
-		return mariaDBSnapshot(ctx, conn)
+	}
+	if conn.Version().MariaDB {
+		if cut, err = mariaDBSnapshot(ctx, conn); err != nil {
+			return nil, err
+		}
+		// That position can be past an XA COMMIT that the snapshot does not see.
+		if inexact, err := usesXA(ctx, conn); err != nil || !inexact {
+			return cut, err
+		}
+		if err := conn.Run(ctx, "ROLLBACK"); err != nil {
+			return nil, err
+		}
 	}
 	locker, err := s.connect(ctx, id) // beginning a transaction would release a session's own locks
 	if err != nil {
@@ -81,12 +90,16 @@ func holdDefinitions(ctx context.Context, conn *mysqlconn.Conn, tables []change.
 }
 
 func copyRange(ctx context.Context, conn *mysqlconn.Conn, keys *change.Range, codecs []codec, emit func(change.Row) error) error {
+	within := compareKey(&keys.Table, ">", ">=", keys.Lower) + " AND " + compareKey(&keys.Table, "<", "<", keys.Upper)
+	return copyWhere(ctx, conn, &keys.Table, within, codecs, emit)
+}
+
+func copyWhere(ctx context.Context, conn *mysqlconn.Conn, table *change.Table, condition string, codecs []codec, emit func(change.Row) error) error {
 	selections := make([]string, len(codecs))
 	for i := range codecs {
 		selections[i] = codecs[i].selection()
 	}
-	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s AND %s", strings.Join(selections, ", "), quoted(keys.Table.Name),
-		compareKey(&keys.Table, ">", ">=", keys.Lower), compareKey(&keys.Table, "<", "<", keys.Upper))
+	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(selections, ", "), quoted(table.Name), condition)
 	var row change.Row
 	var scratch []byte
 	return conn.Stream(ctx, query, func(values []change.Value) error {
@@ -101,7 +114,7 @@ func copyRange(ctx context.Context, conn *mysqlconn.Conn, keys *change.Range, co
 			row = row.AppendValue(value)
 		}
 		if bad.cause != nil {
-			return bad.stop(&keys.Table, row)
+			return bad.stop(table, row)
 		}
 		return emit(row)
 	})

@@ -32,7 +32,7 @@ func Binary(t T, name string) string {
 
 // build writes to a fixed folder, so that the go command links only what has changed.
 func build(root string) (string, error) {
-	dir, args := filepath.Join(root, "bin", "rig"), []string{"build", "-buildvcs=false"}
+	dir, args := filepath.Join(root, "bin", "rig"), []string{"build", "-buildvcs=false", "-ldflags=-s -w"}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		dir, args = dir+"-race", append(args, "-race")
 	}
