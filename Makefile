@@ -8,7 +8,7 @@ build:
 
 # Installing ahead keeps downloads out of the tests' time limits.
 tools:
-	@for name in postgresql mysql mariadb pgbouncer spin; do scripts/tools $$name >/dev/null || exit; done
+	@for name in postgresql mysql mariadb pgbouncer spin chromium promtool; do scripts/tools $$name >/dev/null || exit; done
 
 test: tools
 	go test -race -timeout 20m ./...

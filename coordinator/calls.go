@@ -16,6 +16,7 @@ import (
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
+	"github.com/baton-cdc/baton/source"
 	"github.com/baton-cdc/baton/task"
 )
 
@@ -45,12 +46,7 @@ func (c *coordinator) perform(call scheduler.Call) {
 		}
 		c.tell(func(s *scheduler.Scheduler) { s.Evicted(call.Task, err) })
 	case scheduler.GuardCall:
-		err := c.onDatabases(c.guards, databaseTimeout, call.Job, &call.Spec, func(ctx context.Context, pair Pair) error {
-			return pair.Guard(ctx, call.Job)
-		})
-		if fault.NeedsPerson(err) {
-			c.log.Error("the source needs attention", "job", call.Spec.Name, "error", err)
-		}
+		err := c.guard(call, databaseTimeout)
 		c.tell(func(s *scheduler.Scheduler) { s.Guarded(call.Job, err) })
 	case scheduler.DropCall:
 		err := c.onDatabases(c.drops, dropTimeout, call.Job, &call.Spec, func(ctx context.Context, pair Pair) error {
@@ -58,6 +54,21 @@ func (c *coordinator) perform(call scheduler.Call) {
 		})
 		c.tell(func(s *scheduler.Scheduler) { s.Dropped(call.Job, err) })
 	}
+}
+
+func (c *coordinator) guard(call scheduler.GuardCall, timeout time.Duration) error {
+	var backlog source.Backlog
+	err := c.onDatabases(c.guards, timeout, call.Job, &call.Spec, func(ctx context.Context, pair Pair) (err error) {
+		backlog, err = pair.Guard(ctx, call.Job)
+		return err
+	})
+	if fault.NeedsPerson(err) {
+		c.log.Error("the source needs attention", "job", call.Spec.Name, "error", err)
+	}
+	if err == nil || backlog != (source.Backlog{}) {
+		c.tell(func(s *scheduler.Scheduler) { s.Measured(call.Job, backlog) })
+	}
+	return err
 }
 
 func (c *coordinator) startTask(call scheduler.StartCall) {

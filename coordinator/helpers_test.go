@@ -26,6 +26,7 @@ import (
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/reader"
+	"github.com/baton-cdc/baton/source"
 	"github.com/baton-cdc/baton/task"
 	"github.com/baton-cdc/baton/test/servers"
 )
@@ -325,6 +326,7 @@ func (f *fakeTask) Sync(ctx context.Context) (offsets.Position, error) {
 type fakePair struct {
 	mu       sync.Mutex
 	findings fault.Findings
+	backlog  source.Backlog
 	tables   []change.Name
 	err      error // of Evict and Drop
 	evicted  []task.ID
@@ -352,7 +354,10 @@ func (p *fakePair) Evict(_ context.Context, id task.ID) (err error) {
 	return err
 }
 
-func (p *fakePair) Guard(context.Context, uuid.UUID) error { return nil }
+func (p *fakePair) Guard(context.Context, uuid.UUID) (backlog source.Backlog, err error) {
+	p.with(func() { backlog = p.backlog })
+	return backlog, nil
+}
 
 func (p *fakePair) Drop(context.Context, uuid.UUID) (err error) {
 	p.with(func() {

@@ -22,6 +22,7 @@ const (
 	maxPageSize     = 1000
 	// maxListedNotes keeps a list of all jobs within the limit on a message.
 	maxListedNotes = 4000
+	measureTimeout = 2 * time.Second
 )
 
 var haltedStates = map[scheduler.Standing]batonv1.JobState{
@@ -39,11 +40,28 @@ var runningStates = map[task.Phase]batonv1.JobState{
 }
 
 func (a *operatorAPI) GetJob(_ context.Context, request *batonv1.GetJobRequest) (*batonv1.GetJobResponse, error) {
-	current, err := a.status(request.GetJob())
+	name := request.GetJob()
+	if request.GetMeasure() {
+		if current, err := a.status(name); err == nil && current.Unwatched {
+			found := a.guard(scheduler.GuardCall{Job: current.ID, Spec: current.Spec}, measureTimeout)
+			a.tell(func(s *scheduler.Scheduler) { s.SourceChecked(current.ID, found) })
+		}
+	}
+	var current scheduler.Status
+	var tables []task.TableCopy
+	err := a.step(func(s *scheduler.Scheduler) (err error) {
+		current, err = s.Status(name)
+		tables = s.TableCopies(name)
+		return err
+	})
 	if err != nil {
 		return nil, apiError(err)
 	}
-	return &batonv1.GetJobResponse{Job: describeJob(current)}, nil
+	described := describeJob(current)
+	if described.GetCopy() != nil {
+		described.Copy.Tables = wire.TableCopies(tables)
+	}
+	return &batonv1.GetJobResponse{Job: described}, nil
 }
 
 func (a *operatorAPI) ListJobs(context.Context, *batonv1.ListJobsRequest) (*batonv1.ListJobsResponse, error) {
@@ -67,7 +85,9 @@ func describeJob(current scheduler.Status) *batonv1.JobStatus {
 		Position: wire.Position(current.Position.Position), Error: wire.Text(current.Error),
 		From: current.Spec.From.String(), To: current.Spec.To.String(),
 		SetupTimeouts: current.SetupTimeouts, SetupTimeout: durationpb.New(current.SetupTimeout), MappedValues: current.MappedValues,
-		Tables: wire.Notes(current.Tables.Notes, current.Tables.Omitted),
+		Tables:   wire.Notes(current.Tables.Notes, current.Tables.Omitted),
+		LagBytes: current.Log.LagBytes, RetainedBytes: current.Log.RetainedBytes, Lag: durationpb.New(current.Lag),
+		RowsPerSecond: current.RowsPerSecond, LastError: wire.Text(current.LastError), LastErrorAt: timestamp(current.LastErrorAt),
 	}
 	if progress := current.Copy; progress.Splits > 0 {
 		described.Copy = &batonv1.CopyProgress{
@@ -76,7 +96,6 @@ func describeJob(current scheduler.Status) *batonv1.JobStatus {
 	}
 	if stream := current.Stream; stream != nil {
 		described.Detail, described.Changes = wire.Text(stream.Progress.Detail), stream.Progress.Rows
-		described.LagBytes, described.RetainedBytes = stream.Progress.LagBytes, stream.Progress.RetainedBytes
 		if stream.Handoff.Reason != "" {
 			described.Detail = "waiting for the reader to release it, because " + stream.Handoff.Reason
 		}
@@ -135,13 +154,17 @@ func (a *operatorAPI) ListTasks(ctx context.Context, request *batonv1.ListTasksR
 	}
 	response := &batonv1.ListTasksResponse{NextPageToken: base64.RawURLEncoding.EncodeToString([]byte(page.Next))}
 	for _, t := range page.Tasks {
-		response.Tasks = append(response.Tasks, &batonv1.TaskRecord{
-			Generation: uint64(t.ID.Generation), Reader: t.Reader.Name, FamilyRoot: uint64(t.Root), Path: t.Path,
-			Outcome: wire.Outcome(t.Outcome), Reason: t.Reason, Position: wire.Position(t.Position.Position),
-			StartedAt: timestamp(t.StartedAt), EndedAt: timestamp(t.EndedAt), Session: t.ID.Session(),
-		})
+		response.Tasks = append(response.Tasks, describeTask(t))
 	}
 	return response, apiError(err)
+}
+
+func describeTask(t scheduler.Task) *batonv1.TaskRecord {
+	return &batonv1.TaskRecord{
+		Generation: uint64(t.ID.Generation), Reader: t.Reader.Name, FamilyRoot: uint64(t.Root), Path: t.Path,
+		Outcome: wire.Outcome(t.Outcome), Reason: t.Reason, Position: wire.Position(t.Position.Position),
+		StartedAt: timestamp(t.StartedAt), EndedAt: timestamp(t.EndedAt), Session: t.ID.Session(),
+	}
 }
 
 func timestamp(at time.Time) *timestamppb.Timestamp {

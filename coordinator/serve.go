@@ -22,6 +22,7 @@ import (
 	"github.com/baton-cdc/baton/internal/rpc"
 	"github.com/baton-cdc/baton/job"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
+	"github.com/baton-cdc/baton/source"
 	"github.com/baton-cdc/baton/task"
 )
 
@@ -42,7 +43,7 @@ type Pair interface {
 	Check(ctx context.Context) fault.Findings
 	Tables(ctx context.Context) ([]change.Name, error)
 	Evict(ctx context.Context, id task.ID) error
-	Guard(ctx context.Context, job uuid.UUID) error
+	Guard(ctx context.Context, job uuid.UUID) (source.Backlog, error)
 	Drop(ctx context.Context, job uuid.UUID) error
 }
 

@@ -53,8 +53,10 @@ func (p Pair) Evict(ctx context.Context, id task.ID) error {
 	return errors.Join(p.Source.Evict(ctx, id), <-atSink)
 }
 
-// Guard protects the source's writers while the job has no task.
-func (p Pair) Guard(ctx context.Context, job uuid.UUID) error { return p.Source.Guard(ctx, job) }
+// Guard protects the source's writers while the job has no task, and measures the log kept for it.
+func (p Pair) Guard(ctx context.Context, job uuid.UUID) (source.Backlog, error) {
+	return p.Source.Guard(ctx, job)
+}
 
 // Drop removes what the job made at the source, and fences it in the sink. The source comes first,
 // so that a sink that is gone cannot make it keep its log.

@@ -38,8 +38,9 @@ type Source interface {
 	// statements, and returns when they are gone.
 	Evict(ctx context.Context, id task.ID) error
 	// Guard does for a job without a running task what Log.Audit does to protect the source's
-	// writers. It returns a fault.Stop if it had to act.
-	Guard(ctx context.Context, job uuid.UUID) error
+	// writers. It returns a fault.Stop if it had to act. Its Backlog is zero if the source keeps no
+	// log for the job.
+	Guard(ctx context.Context, job uuid.UUID) (Backlog, error)
 	// Drop ends the job's sessions and removes what Pin made. It is safe to repeat.
 	Drop(ctx context.Context, job uuid.UUID) error
 }

@@ -43,9 +43,9 @@ func (s *Scheduler) Evicted(id task.ID, err error) {
 // its setup keeps that watch itself.
 func (s *Scheduler) guardLater(j *jobState) {
 	s.after(guardInterval, func() {
-		switch t := j.stream.task; {
+		switch {
 		case s.jobs[j.ID] != j:
-		case j.dropInFlight, t != nil && t.progress.Phase != task.Starting:
+		case j.dropInFlight, j.watched():
 			s.guardLater(j)
 		default:
 			s.call(GuardCall{Job: j.ID, Spec: j.Spec})
@@ -55,17 +55,24 @@ func (s *Scheduler) guardLater(j *jobState) {
 
 // Guarded answers a GuardCall.
 func (s *Scheduler) Guarded(id uuid.UUID, err error) {
+	if j := s.jobs[id]; j != nil {
+		s.guardLater(j)
+		s.SourceChecked(id, err)
+	}
+}
+
+// SourceChecked takes the result of a guard that the scheduler did not ask for.
+func (s *Scheduler) SourceChecked(id uuid.UUID, err error) {
 	j := s.jobs[id]
 	if j == nil {
 		return
 	}
-	s.guardLater(j)
 	switch {
 	case !fault.NeedsPerson(err), j.Standing == Dropping:
 	case j.Standing == Active:
 		s.fail(j, err.Error())
 	case j.Error != err.Error():
-		j.Error = err.Error()
+		s.setError(j, err.Error())
 		s.saveJob(j)
 	}
 }

@@ -16,6 +16,8 @@ type jobState struct {
 	savedAt     time.Time
 	stream      *unitState
 	lastStarted Owner
+	gauges
+	copies map[string]task.TableCopy // by table
 
 	splits    map[task.Unit]*unitState
 	admitted  map[task.Unit]*unitState // splits that have one of the job's places
@@ -44,7 +46,7 @@ func (j *jobState) running() (tasks []*taskState) {
 
 func (s *Scheduler) addJob(record Job) *jobState {
 	j := &jobState{
-		Job: record, savedAt: s.now,
+		Job: record, savedAt: s.now, copies: map[string]task.TableCopy{},
 		splits: map[task.Unit]*unitState{}, admitted: map[task.Unit]*unitState{}, orphans: map[task.Generation]*orphan{},
 	}
 	j.stream = &unitState{job: j, Split: Split{Job: j.ID, Path: []string{j.Spec.Name, "stream"}, Root: j.Root}}
@@ -155,8 +157,12 @@ func (s *Scheduler) activate(j *jobState) {
 	s.setStanding(j, Active)
 }
 
+func (s *Scheduler) setError(j *jobState, cause string) {
+	j.Error, j.LastError, j.LastErrorAt = cause, cause, s.now
+}
+
 func (s *Scheduler) fail(j *jobState, cause string) {
-	j.Error = cause
+	s.setError(j, cause)
 	s.setStanding(j, Failed)
 }
 

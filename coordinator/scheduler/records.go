@@ -44,6 +44,12 @@ type Job struct {
 	Outdated task.Generation `json:"outdated,omitempty"`
 	Resyncs  []task.Resync   `json:"resyncs,omitempty"` // oldest first; replaced whole, never modified
 	Tables   TableNotes      `json:"tables,omitzero"`
+	// LastError outlasts Error.
+	LastError   string    `json:"last_error,omitempty"`
+	LastErrorAt time.Time `json:"last_error_at,omitzero"`
+	// CurrentAt is when the sink was last known to hold all that the source had. It is zero while
+	// a task measures the lag, and until one has.
+	CurrentAt time.Time `json:"current_at,omitzero"`
 }
 
 // TableNotes is a stream's report on its tables.
@@ -74,12 +80,21 @@ type Copy struct {
 
 // Split is the stored state of a split that was ordered and has not completed.
 type Split struct {
-	Job   uuid.UUID       `json:"job"`
-	Unit  task.Unit       `json:"unit"`
-	Path  []string        `json:"path"`
-	Root  task.Generation `json:"root"`
-	Order OrderID         `json:"order"`
-	Gone  bool            `json:"-"` // delete the record
+	Job    uuid.UUID       `json:"job"`
+	Unit   task.Unit       `json:"unit"`
+	Path   []string        `json:"path"`
+	Root   task.Generation `json:"root"`
+	Order  OrderID         `json:"order"`
+	Builds bool            `json:"builds,omitempty"` // keys or indexes, so it is no part of the copy's progress
+	Gone   bool            `json:"-"`                // delete the record
+}
+
+// TableCopy is the stored progress of one table's copy. It is a record of its own, so that the end
+// of a split costs the same however many tables the job has.
+type TableCopy struct {
+	Job      uuid.UUID      `json:"job"`
+	Progress task.TableCopy `json:"progress"`
+	Gone     bool           `json:"-"` // delete the record
 }
 
 // Process is one run of a reader.
@@ -141,10 +156,11 @@ type Records struct {
 	Jobs    []Job
 	Tasks   []Task
 	Readers []Reader
+	Copies  []TableCopy
 	Dropped []uuid.UUID // jobs of which every record is to be deleted
 }
 
 // Empty reports whether there is nothing to store.
 func (r Records) Empty() bool {
-	return r.Issued == 0 && len(r.Splits)+len(r.Jobs)+len(r.Tasks)+len(r.Readers)+len(r.Dropped) == 0
+	return r.Issued == 0 && len(r.Splits)+len(r.Jobs)+len(r.Tasks)+len(r.Readers)+len(r.Copies)+len(r.Dropped) == 0
 }

@@ -61,6 +61,11 @@ func Restore(stored Records, lease time.Duration, now time.Time) *Scheduler {
 			j.addSplit(record)
 		}
 	}
+	for _, record := range stored.Copies {
+		if j := s.jobs[record.Job]; j != nil {
+			j.copies[record.Progress.Table] = record.Progress
+		}
+	}
 	for _, record := range stored.Tasks {
 		s.adopt(record)
 	}

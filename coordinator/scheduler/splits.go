@@ -30,13 +30,9 @@ func (s *Scheduler) OrderSplits(stream task.ID, sequence uint64, order task.Copy
 		return nil
 	}
 	j.Order = id
+	builds := s.countOrder(j, order)
 	for _, ref := range order.Pending {
-		s.orderSplit(j, ref)
-	}
-	j.Copy = Copy{
-		Splits:     uint32(order.Splits),
-		SplitsDone: uint32(max(order.Splits-len(order.Pending), 0)),
-		Rows:       order.DoneRows, EstimatedRows: order.EstimatedRows,
+		s.orderSplit(j, ref, builds[ref.Unit])
 	}
 	s.requeueSplits(j)
 	s.saveJob(j)
@@ -53,7 +49,7 @@ func checkOrder(order task.CopyOrder) error {
 	return nil
 }
 
-func (s *Scheduler) orderSplit(j *jobState, ref task.SplitRef) {
+func (s *Scheduler) orderSplit(j *jobState, ref task.SplitRef, builds bool) {
 	u := j.splits[ref.Unit]
 	if u == nil {
 		u = j.addSplit(Split{Job: j.ID, Unit: ref.Unit})
@@ -62,7 +58,7 @@ func (s *Scheduler) orderSplit(j *jobState, ref task.SplitRef) {
 		u.Path, u.Root = path, 0
 		s.release(u.task, Handoff{Reason: "the copy was planned again"})
 	}
-	u.Order = j.Order
+	u.Order, u.Builds = j.Order, builds
 	s.saveSplit(u)
 }
 
@@ -108,8 +104,7 @@ func (s *Scheduler) completeSplit(t *taskState) {
 	}
 	if u.ordered() {
 		j.remaining--
-		j.Copy.SplitsDone++
-		j.Copy.Rows += t.progress.Rows
+		s.countSplit(t)
 	}
 	u.Order = OrderID{}
 	s.forget(u)

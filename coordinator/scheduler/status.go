@@ -5,6 +5,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/source"
 	"github.com/baton-cdc/baton/task"
 )
 
@@ -16,6 +18,13 @@ type Status struct {
 	Stream       *StreamStatus // nil if the stream has no owner
 	LastStarted  Owner         // the newest stream task that a reader has claimed
 	DropFailures int
+
+	Unwatched     bool           // it has a place in the source's log, which no task is watching
+	Log           source.Backlog // as last measured, by the stream or in its absence
+	Lag           time.Duration
+	RowsPerSecond float64
+	// Copied and Applied count rows and changes since the coordinator started.
+	Copied, Applied uint64
 }
 
 // StreamStatus describes the owner of a job's stream.
@@ -39,24 +48,27 @@ func (s *Scheduler) Status(name string) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	return j.status(), nil
+	return j.status(s.now), nil
 }
 
 // Statuses describes every job, by name.
 func (s *Scheduler) Statuses() (statuses []Status) {
 	for _, j := range sorted(s.names) {
-		statuses = append(statuses, j.status())
+		statuses = append(statuses, j.status(s.now))
 	}
 	return statuses
 }
 
-func (j *jobState) status() Status {
+func (j *jobState) status(now time.Time) Status {
 	status := Status{Job: j.Job, SetupTimeout: j.setupTimeout(), LastStarted: j.lastStarted, DropFailures: j.dropFailures}
+	status.Log, status.Lag, status.RowsPerSecond = j.log, j.lag(now), j.rate.perSecond(now)
+	status.Unwatched = j.Spec.Mode != job.Snapshot && !j.watched() && !j.dropInFlight
+	status.Copied, status.Applied = j.copied, j.applied
 	for _, t := range j.running() {
 		status.Tasks++
 		if t.ID.Unit == task.Stream {
 			status.Stream = &StreamStatus{Reader: t.reader.Process, Started: t.started, Handoff: t.Handoff, Progress: t.progress}
-		} else if t.unit.ordered() {
+		} else if t.unit.copying() {
 			status.Copy.Rows += t.progress.Rows
 		}
 	}

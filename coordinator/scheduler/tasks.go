@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/task"
@@ -11,10 +12,12 @@ import (
 // taskState is a task that owns its unit.
 type taskState struct {
 	Task
-	unit     *unitState
-	reader   *readerState
-	started  bool // its reader is known to have claimed it
-	progress task.Progress
+	unit       *unitState
+	reader     *readerState
+	started    bool // its reader is known to have claimed it
+	progress   task.Progress
+	reportedAt time.Time // zero until its first report
+	adopted    bool      // it ran under an earlier coordinator
 }
 
 func (t *taskState) releasing() bool { return t.Handoff.Reason != "" }
@@ -68,7 +71,9 @@ func (s *Scheduler) adopt(record Task) {
 		s.end(s.attach(u, &readerState{tasks: map[task.Generation]*taskState{}}, record), task.Reaped, "the reader is not registered", true)
 		return
 	}
-	switch t := s.attach(u, r, record); {
+	t := s.attach(u, r, record)
+	t.adopted = true
+	switch {
 	case t.releasing():
 		s.askToRelease(t)
 	case t.outdated():
@@ -159,7 +164,7 @@ func (s *Scheduler) ReleaseFailed(id task.ID) {
 
 func (s *Scheduler) report(t *taskState, result task.Result) {
 	s.markStarted(t)
-	t.progress = result.Progress
+	s.takeProgress(t, result.Progress)
 	j := t.unit.job
 	if t.progress.Advanced {
 		s.recovered(t.unit)
@@ -242,6 +247,9 @@ func (s *Scheduler) end(t *taskState, outcome task.Outcome, reason string, orpha
 	if orphaned {
 		s.evict(j, &orphan{Task: t.Task})
 	}
+	if t.measuresLag() {
+		j.CurrentAt = t.reportedAt.Add(-t.progress.Lag)
+	}
 	u.next = t.Handoff
 	s.conclude(t)
 	s.saveJob(j)
@@ -270,7 +278,8 @@ func (s *Scheduler) conclude(t *taskState) {
 	case task.Failed:
 		s.fail(j, cmp.Or(t.Reason, string(t.Outcome)))
 	default:
-		j.Error, j.ErrorUnit = cmp.Or(t.Reason, string(t.Outcome)), u.Unit
+		s.setError(j, cmp.Or(t.Reason, string(t.Outcome)))
+		j.ErrorUnit = u.Unit
 		s.retryLater(u)
 	}
 }

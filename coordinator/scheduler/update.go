@@ -98,7 +98,8 @@ func (s *Scheduler) Resync(name string, table change.Name) (task.Generation, err
 	reason := "an operator asked to resync " + table.String()
 	if whole {
 		reason = "an operator asked to resync the job"
-		j.Position, j.Copy = Position{}, Copy{}
+		j.Position, j.Copy, j.CurrentAt = Position{}, Copy{}, time.Time{}
+		s.setCopies(j, nil)
 		s.stopCopy(j, reason)
 	}
 	s.replaceStream(j, reason)

@@ -17,6 +17,7 @@ const (
 	readersPrefix  = "/baton/readers/"  // name
 	jobsPrefix     = "/baton/jobs/"     // job
 	splitsPrefix   = "/baton/splits/"   // job, unit
+	copiesPrefix   = "/baton/copies/"   // job, table
 	ownersPrefix   = "/baton/owners/"   // job, unit, generation: tasks that own a unit
 	orphansPrefix  = "/baton/orphans/"  // job, unit, generation: tasks that the reaper has yet to evict
 	pathsPrefix    = "/baton/paths/"    // job, path, generation: every task
@@ -24,7 +25,7 @@ const (
 	journalPrefix  = "/baton/journal/"  // job, key
 )
 
-var jobPrefixes = []string{jobsPrefix, splitsPrefix, ownersPrefix, orphansPrefix, pathsPrefix, familiesPrefix, journalPrefix}
+var jobPrefixes = []string{jobsPrefix, splitsPrefix, copiesPrefix, ownersPrefix, orphansPrefix, pathsPrefix, familiesPrefix, journalPrefix}
 
 func under(prefix string, job uuid.UUID) string { return prefix + job.String() + "/" }
 

@@ -24,6 +24,12 @@ func (s *Store) Family(ctx context.Context, job uuid.UUID, root task.Generation,
 	return s.page(ctx, familyPrefix(job, root), from, limit)
 }
 
+// Latest lists the last attempts at one unit, newest first.
+func (s *Store) Latest(ctx context.Context, job uuid.UUID, root task.Generation, limit int) ([]scheduler.Task, error) {
+	return loadAll[scheduler.Task](ctx, s.kv, familyPrefix(job, root),
+		clientv3.WithSort(clientv3.SortByKey, clientv3.SortDescend), clientv3.WithLimit(int64(limit)))
+}
+
 // Under lists the tasks whose path continues like that after the job's name, by path and then oldest first.
 func (s *Store) Under(ctx context.Context, job uuid.UUID, path []string, from string, limit int) (Page, error) {
 	return s.page(ctx, pathPrefix(job, path), from, limit)

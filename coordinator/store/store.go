@@ -35,10 +35,11 @@ func (s *Store) Load(ctx context.Context) (records scheduler.Records, err error)
 	owners, ownersErr := loadAll[scheduler.Task](ctx, s.kv, ownersPrefix)
 	orphans, orphansErr := loadAll[scheduler.Task](ctx, s.kv, orphansPrefix)
 	readers, readersErr := loadAll[scheduler.Reader](ctx, s.kv, readersPrefix)
-	if err := errors.Join(issuedErr, jobsErr, splitsErr, ownersErr, orphansErr, readersErr); err != nil {
+	copies, copiesErr := loadAll[scheduler.TableCopy](ctx, s.kv, copiesPrefix)
+	if err := errors.Join(copiesErr, issuedErr, jobsErr, splitsErr, ownersErr, orphansErr, readersErr); err != nil {
 		return records, fmt.Errorf("load the coordinator's state: %w", err)
 	}
-	records = scheduler.Records{Splits: splits, Tasks: append(orphans, owners...), Readers: readers}
+	records = scheduler.Records{Splits: splits, Tasks: append(orphans, owners...), Readers: readers, Copies: copies}
 	if len(issued) > 0 {
 		records.Issued = issued[0]
 	}
@@ -49,8 +50,8 @@ func (s *Store) Load(ctx context.Context) (records scheduler.Records, err error)
 	return records, nil
 }
 
-func loadAll[Record any](ctx context.Context, kv clientv3.KV, prefix string) ([]Record, error) {
-	response, err := kv.Get(ctx, prefix, clientv3.WithPrefix())
+func loadAll[Record any](ctx context.Context, kv clientv3.KV, prefix string, options ...clientv3.OpOption) ([]Record, error) {
+	response, err := kv.Get(ctx, prefix, append(options, clientv3.WithPrefix())...)
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +85,9 @@ func (s *Store) Save(ctx context.Context, changes scheduler.Records) error {
 	}
 	for _, reader := range changes.Readers {
 		w.add(ctx, w.set(readersPrefix+url.PathEscape(reader.Name), reader, !reader.Gone))
+	}
+	for _, table := range changes.Copies {
+		w.add(ctx, w.set(under(copiesPrefix, table.Job)+url.PathEscape(table.Progress.Table), table, !table.Gone))
 	}
 	for _, id := range changes.Dropped {
 		w.commit(ctx) // etcd refuses a transaction that deletes a range and puts a key in it

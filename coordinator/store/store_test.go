@@ -55,6 +55,7 @@ func TestRecordsComeBackAndGoWithTheirJob(t *testing.T) {
 		Jobs:    []scheduler.Job{{ID: id, Spec: spec, Standing: scheduler.Paused, Position: scheduler.Position{Position: offsets.LSN(9)}}},
 		Tasks:   []scheduler.Task{orphan, live},
 		Readers: []scheduler.Reader{{Process: scheduler.Process{Name: "a/1", Incarnation: "x"}, Draining: true}},
+		Copies:  []scheduler.TableCopy{{Job: id, Progress: task.TableCopy{Table: "a/b", Rows: 5}}},
 	}
 	for unit := range task.Unit(3 * maxTxnOps) {
 		want.Splits = append(want.Splits, scheduler.Split{Job: id, Unit: unit + 1, Path: []string{strings.Repeat("x", 2*maxTxnBytes/maxTxnOps)}})

@@ -82,7 +82,9 @@ func (s *Source) Evict(ctx context.Context, id task.ID) error {
 }
 
 // Guard implements source.Source. Nothing that a job does can make MySQL's writers fail.
-func (*Source) Guard(context.Context, uuid.UUID) error { return nil }
+func (*Source) Guard(context.Context, uuid.UUID) (source.Backlog, error) {
+	return source.Backlog{}, nil
+}
 
 // Drop implements source.Source.
 func (s *Source) Drop(ctx context.Context, job uuid.UUID) error {

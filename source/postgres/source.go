@@ -12,6 +12,7 @@ import (
 	"github.com/baton-cdc/baton/internal/pg"
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/source"
 	"github.com/baton-cdc/baton/task"
 )
 
@@ -80,13 +81,17 @@ func (s *Source) Pin(ctx context.Context, id task.ID, tables []change.Table, adm
 func (s *Source) Evict(ctx context.Context, id task.ID) error { return s.server.Evict(ctx, id) }
 
 // Guard implements source.Source.
-func (s *Source) Guard(ctx context.Context, job uuid.UUID) error {
-	if !s.streams() || !s.ownsPublication() {
-		return nil
+func (s *Source) Guard(ctx context.Context, job uuid.UUID) (backlog source.Backlog, err error) {
+	if !s.streams() {
+		return backlog, nil
 	}
-	return s.server.Do(ctx, pg.Janitor, "checking replica identities", func(conn *pg.Conn) error {
+	err = s.server.Do(ctx, pg.Janitor, "checking replica identities", func(conn *pg.Conn) (err error) {
+		if backlog, err = measureSlot(ctx, conn, task.JobTag(job)); err != nil || !s.ownsPublication() {
+			return err
+		}
 		return unpublishEndangered(ctx, conn, task.JobTag(job))
 	})
+	return backlog, err
 }
 
 // Drop implements source.Source.

@@ -1,0 +1,107 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/source"
+	"github.com/baton-cdc/baton/task"
+)
+
+const rateSeconds = 5
+
+// gauges are a job's measurements. They are not stored, since the next report renews them.
+type gauges struct {
+	log             source.Backlog
+	copied, applied uint64
+	rate            meter
+}
+
+// watched reports whether the job has a stream task that is past its setup, and so watches the source.
+func (j *jobState) watched() bool {
+	return j.stream.task != nil && j.stream.task.progress.Phase != task.Starting
+}
+
+// measuresLag reports whether the task's own figure can be trusted. One that has got nowhere yet,
+// as with a sink that is stalled, may not have seen the oldest change that the sink lacks.
+func (t *taskState) measuresLag() bool {
+	j := t.unit.job
+	return t.ID.Unit == task.Stream && t.progress.Phase >= task.CatchingUp && t.progress.Advanced &&
+		j.Spec.Mode != job.Snapshot && t.ID.Generation > j.restartedAt()
+}
+
+// lag goes on growing while no task measures it.
+func (j *jobState) lag(now time.Time) (lag time.Duration) {
+	if t := j.stream.task; t != nil {
+		lag = t.progress.Lag
+	}
+	if !j.CurrentAt.IsZero() {
+		lag = max(lag, now.Sub(j.CurrentAt))
+	}
+	return lag
+}
+
+// takeProgress replaces a task's report, and moves its job's gauges by the difference.
+func (s *Scheduler) takeProgress(t *taskState, progress task.Progress) {
+	j := t.unit.job
+	rows := progress.Rows - min(t.progress.Rows, progress.Rows)
+	if t.adopted && t.reportedAt.IsZero() {
+		rows = 0 // they were counted by the last coordinator
+	}
+	t.progress, t.reportedAt = progress, s.now
+	switch {
+	case t.ID.Unit == task.Stream:
+		j.applied += rows
+	case t.unit.Builds:
+		return
+	default:
+		j.copied += rows
+	}
+	j.rate.add(rows, s.now)
+	if t.ID.Unit == task.Stream && j.watched() {
+		j.log = source.Backlog{LagBytes: progress.LagBytes, RetainedBytes: progress.RetainedBytes}
+	}
+	if t.measuresLag() && !j.CurrentAt.IsZero() {
+		j.CurrentAt = time.Time{}
+		s.saveJob(j)
+	}
+}
+
+// Measured takes the size of a job's log, as a guard found it.
+func (s *Scheduler) Measured(id uuid.UUID, backlog source.Backlog) {
+	switch j := s.jobs[id]; {
+	case j == nil, j.watched():
+	case backlog == source.Backlog{}:
+		// A source that keeps no log for the job cannot measure its lag, so the last report of that stands.
+		j.log.RetainedBytes = 0
+	default:
+		j.log = backlog
+	}
+}
+
+// meter counts rows by the second in which they were reported.
+type meter [rateSeconds + 1]struct {
+	second int64
+	rows   uint64
+}
+
+func (m *meter) add(rows uint64, now time.Time) {
+	bucket := &m[now.Unix()%int64(len(m))]
+	if bucket.second != now.Unix() {
+		bucket.second, bucket.rows = now.Unix(), 0
+	}
+	bucket.rows += rows
+}
+
+// perSecond leaves out the second that is under way.
+func (m *meter) perSecond(now time.Time) float64 {
+	var rows uint64
+	for _, bucket := range m {
+		if age := now.Unix() - bucket.second; age >= 1 && age <= rateSeconds {
+			rows += bucket.rows
+		}
+	}
+	return float64(rows) / rateSeconds
+}
