@@ -202,7 +202,7 @@ func (l *session) compareTables(ctx context.Context, conn *mysqlconn.Conn) (err 
 }
 
 func (l *session) Tables(ctx context.Context) (selected []change.Name, err error) {
-	err = l.ask(ctx, func(conn *mysqlconn.Conn) error {
+	err = l.ask(ctx, func(ctx context.Context, conn *mysqlconn.Conn) error {
 		all, _, err := l.source.listTables(ctx, conn)
 		selected, _ = l.source.spec.Select(all)
 		return err
