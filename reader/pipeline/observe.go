@@ -9,5 +9,5 @@ func Copying(stream sink.Entry) (bool, error) {
 		return true, nil
 	}
 	state, err := decodeState[streamState](stream.State)
-	return state.Stage == copying, err
+	return state.copying(), err
 }

@@ -219,3 +219,8 @@ func (s *streamState) members() []member {
 	}
 	return slices.Concat(s.Live.Members, s.Run.Members)
 }
+
+// copying reports whether some table is being copied, or waits to be.
+func (s *streamState) copying() bool {
+	return s.Runs == 0 || s.Run != nil || slices.ContainsFunc(s.Away, func(a away) bool { return !a.Left })
+}

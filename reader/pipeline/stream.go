@@ -58,8 +58,7 @@ func (p *Pipeline) runStream(ctx context.Context, writer sink.Writer, entry sink
 
 // finished is true only of a job that only copies.
 func (s *stream) finished() bool {
-	return s.task.Spec.Mode == job.Snapshot && s.state.Runs > 0 && s.state.Run == nil &&
-		!slices.ContainsFunc(s.state.Away, func(a away) bool { return !a.Left })
+	return s.task.Spec.Mode == job.Snapshot && !s.state.copying()
 }
 
 func (s *stream) step(ctx context.Context) (err error) {
