@@ -43,19 +43,20 @@ func (s *stream) survey(ctx context.Context) (engine.Preflight, error) {
 	}
 	problems := map[change.Name]string{}
 	var stops []error
-	found.Tables = slices.DeleteFunc(found.Tables, func(t engine.Candidate) bool {
-		name := t.Source.Name
-		err := byTable[name].Err()
-		if err == nil {
-			return false
+	// A source need not describe a table that it finds fault with.
+	for name, findings := range byTable {
+		err := findings.Err()
+		wanted := live[name] == nil || slices.ContainsFunc(found.Tables, func(t engine.Candidate) bool { return t.Source.Name == name })
+		if err == nil || !wanted || name == (change.Name{}) {
+			continue
 		}
 		// The sink is expected to keep up with a table that it once had.
 		if live[name] != nil || slices.ContainsFunc(s.state.Away, func(a away) bool { return a.Name == name && !a.Left }) {
 			stops = append(stops, err)
 		}
 		problems[name] = err.Error()
-		return true
-	})
+	}
+	found.Tables = slices.DeleteFunc(found.Tables, func(t engine.Candidate) bool { return problems[t.Source.Name] != "" })
 	s.surveyor.problems, s.surveyor.at = problems, time.Now()
 	return found, errors.Join(append(stops, s.checkExclusions(found))...)
 }
