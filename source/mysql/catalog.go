@@ -9,16 +9,18 @@ import (
 	"unicode/utf8"
 
 	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/internal/mysqlconn"
 	"github.com/baton-cdc/baton/source/mysql/statement"
 )
 
 // within is a condition on information_schema that takes in at least the tables, which share a schema.
 func within(tables []change.Table) string {
-	names := []string{"''"} // an empty list is a syntax error
+	if len(tables) == 0 {
+		return "FALSE"
+	}
+	names := make([]string, len(tables))
 	for i := range tables {
-		names = append(names, mysqlconn.Literal(tables[i].Name.Name))
+		names[i] = mysqlconn.Literal(tables[i].Name.Name)
 	}
 	return "TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN (" + strings.Join(names, ", ") + ")"
 }
@@ -62,24 +64,6 @@ func readColumns(ctx context.Context, conn *mysqlconn.Conn, tables []change.Tabl
 	return columns, nil
 }
 
-// checkUnchanged returns a Stop if a table no longer has the columns that the job knows.
-func checkUnchanged(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) error {
-	now, err := readColumns(ctx, conn, tables)
-	if err != nil {
-		return err
-	}
-	for i := range tables {
-		same := slices.EqualFunc(tables[i].Columns, now[tables[i].Name.Name], func(a, b change.Column) bool {
-			return a.Name == b.Name && a.Type == b.Type && a.NotNull == b.NotNull && a.Native.Collation == b.Native.Collation &&
-				(a.Native.Type == b.Native.Type || a.Type.Kind == change.Int) // an upgrade drops display widths
-		})
-		if !same {
-			return fault.Stopf(fault.Recopy, "the table %s is gone, or its columns are no longer those that the job started with", tables[i].Name)
-		}
-	}
-	return nil
-}
-
 func readDefinition(ctx context.Context, conn *mysqlconn.Conn, table change.Name) (statement.Definition, error) {
 	row, err := conn.QueryRow(ctx, "SHOW CREATE TABLE "+quoted(table))
 	if err != nil {
@@ -92,10 +76,7 @@ func readDefinition(ctx context.Context, conn *mysqlconn.Conn, table change.Name
 func define(table *change.Table, definition statement.Definition) {
 	for i := range table.Columns {
 		native, clauses := &table.Columns[i].Native, definition.Columns[table.Columns[i].Name]
-		native.Generated = clauses.Generated
-		if utf8.ValidString(clauses.Default) { // servers print some binary defaults as raw bytes
-			native.Default = clauses.Default
-		}
+		native.Generated, native.Default = clauses.Generated, defaultClause(clauses)
 	}
 	for _, index := range definition.Indexes {
 		columns := columnIndexes(table, index.Columns)
@@ -116,6 +97,13 @@ func define(table *change.Table, definition statement.Definition) {
 			table.Key = index.Columns
 		}
 	}
+}
+
+func defaultClause(clauses statement.Clauses) string {
+	if !utf8.ValidString(clauses.Default) { // servers print some binary defaults as raw bytes
+		return ""
+	}
+	return clauses.Default
 }
 
 // columnIndexes finds columns as the server does, whatever their case. It gives -1 for one that is missing.

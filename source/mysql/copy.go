@@ -28,13 +28,13 @@ func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, ex
 	}
 	cut, err := s.snapshot(ctx, id, conn, tables, exact)
 	if err == nil {
-		err = holdDefinitions(ctx, conn, tables)
+		err = s.holdDefinitions(ctx, conn, tables)
 	}
 	if err == nil {
 		err = conn.Run(ctx, "SET character_set_results = binary")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("begin a snapshot of %s: %w", s.spec.From, err)
+		return nil, fmt.Errorf("begin a snapshot of %s: %w", s.spec.From, orChanged(err))
 	}
 	for part := range ranges {
 		if err := copyRange(ctx, conn, &ranges[part], codecs[part], func(row change.Row) error { return emit(part, row) }); err != nil {
@@ -80,13 +80,13 @@ func (s *Source) snapshot(ctx context.Context, id task.ID, conn *mysqlconn.Conn,
 }
 
 // holdDefinitions keeps DDL off the tables until the snapshot ends, and checks that none came before.
-func holdDefinitions(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) error {
+func (s *Source) holdDefinitions(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) error {
 	for i := range tables {
 		if err := conn.Run(ctx, "SELECT 1 FROM "+quoted(tables[i].Name)+" LIMIT 0"); err != nil {
 			return err
 		}
 	}
-	return checkUnchanged(ctx, conn, tables)
+	return s.checkUnchanged(ctx, conn, tables)
 }
 
 func copyRange(ctx context.Context, conn *mysqlconn.Conn, keys *change.Range, codecs []codec, emit func(change.Row) error) error {

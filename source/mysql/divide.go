@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/big"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/internal/mysqlconn"
+	"github.com/baton-cdc/baton/source"
 	"github.com/baton-cdc/baton/source/mysql/charset"
 	"github.com/baton-cdc/baton/task"
 )
@@ -45,7 +47,11 @@ func (s *Source) Divide(ctx context.Context, id task.ID, tables []change.Table, 
 		d := divider{conn: conn, table: &tables[i], rows: rows[name], step: max(1, splitBytes/max(rowBytes[name], typicalRowBytes))}
 		if !whole[i] {
 			if err := d.divide(ctx, deadline); err != nil {
-				return nil, fmt.Errorf("divide %s: %w", tables[i].Name, err)
+				// A bound that does not suit its column is an error of its own.
+				if changed := s.checkUnchanged(ctx, conn, tables[i:i+1]); errors.Is(changed, source.ErrChanged) {
+					err = changed
+				}
+				return nil, fmt.Errorf("divide %s: %w", tables[i].Name, orChanged(err))
 			}
 		}
 		ranges[i] = change.Ranges(tables[i], d.bounds, uint64(max(d.rows, d.step*int64(len(d.bounds)))))

@@ -126,7 +126,7 @@ func (d *dump) use(ctx context.Context, f func() error) error {
 	case fault.NeedsPerson(failure):
 		return failure
 	case mysqlconn.Code(failure) == gomysql.ER_MASTER_FATAL_ERROR_READING_BINLOG:
-		return fault.Stopf(keepLonger, "the source cannot send its binary log from the job's position, as when it has been purged: %w", failure)
+		return fault.Stopf(keepLonger, "the source cannot send its binary log from the job's position, as when it has been purged, or the server has another history: %w", failure)
 	case errors.Is(failure, binlog.ErrMalformed):
 		return &fault.Stop{Cause: failure, Remedy: "check the log with mysqlbinlog, and " + fault.Recopy}
 	default:

@@ -31,7 +31,7 @@ type session struct {
 
 	// These belong to whoever has the control connection.
 	nextComparison time.Time
-	changed        error            // a table differs from the job's description of it
+	changed        []int            // the tables that differ from the catalog
 	changedBy      offsets.Position // if that was logged, then up to here
 }
 
@@ -94,13 +94,15 @@ func (l *session) prepare(ctx context.Context, conn *mysqlconn.Conn, from offset
 	if err := l.checkServer(conn, notes); err != nil {
 		return err
 	}
-	end, err := head(ctx, conn, l.from)
+	end, err := l.checkReaches(ctx, conn, l.from)
 	if err != nil {
 		return err
 	}
-	if !end.Covers(l.from) {
-		return fault.Stopf("point `from` at a server that has all of them, or "+fault.Recopy,
-			"the job has read up to %s, but the source's log ends at %q: it is another server, or has lost transactions", l.from, end)
+	if now := l.source.origin(l.settings); now != notes.Origin {
+		notes.Origin, notes.Landmark = now, landmark{}
+		if from.Memo, err = notes.encode(); err != nil {
+			return err
+		}
 	}
 	if l.stream, err = newStream(ctx, l, conn, from, notes); err != nil {
 		return err
@@ -109,10 +111,23 @@ func (l *session) prepare(ctx context.Context, conn *mysqlconn.Conn, from offset
 	return checkRetained(ctx, conn, l.stream.start())
 }
 
+// checkReaches returns the end of the log, if that covers a position which the job has seen.
+func (l *session) checkReaches(ctx context.Context, conn *mysqlconn.Conn, seen offsets.Position) (offsets.Position, error) {
+	end, err := head(ctx, conn, seen)
+	if err != nil || end.Covers(seen) {
+		return end, err
+	}
+	return nil, fault.Stopf("point `from` at a server that has all of them, or "+fault.Recopy,
+		"the job has read up to %s, but the source's log ends at %q: it is another server, or has lost transactions", seen, end)
+}
+
 func (l *session) checkServer(conn *mysqlconn.Conn, notes memo) error {
 	_, ofMariaDB := l.from.(offsets.MariaDBPosition)
-	if ofMariaDB != conn.Version().MariaDB || notes.Server != "" && notes.Server != l.settings["server_uuid"] {
-		return fault.Stopf("point `from` at the server that the job started on, or "+fault.Recopy, "the position %s is of another server's log", l.from)
+	// MariaDB's GTIDs name a server only by its server_id, which strangers may share and replicas never do.
+	was, now := notes.Origin, l.source.origin(l.settings)
+	namesake := ofMariaDB && now.ServerID == was.ServerID && now.Address != was.Address && now.Machine != was.Machine
+	if namesake || ofMariaDB != conn.Version().MariaDB || notes.Server != "" && notes.Server != l.settings["server_uuid"] {
+		return fault.Stopf("point `from` at the server that the job was reading, or "+fault.Recopy, "the position %s is of another server's log", l.from)
 	}
 	if notes.LogsCascades != l.settings.logsCascades() {
 		needed := notes.LogsCascades || slices.ContainsFunc(l.tables, func(t change.Table) bool { return len(t.References) > 0 })
@@ -144,7 +159,17 @@ func checkRetained(ctx context.Context, conn *mysqlconn.Conn, start offsets.Posi
 }
 
 func (l *session) Read(ctx context.Context, options source.ReadOptions, to source.Receiver) error {
-	return fmt.Errorf("read the log of %s: %w", l.source.spec.From, l.stream.run(ctx, options, to))
+	var err error
+	if options.Until != nil { // it may be from before a failover
+		err = l.ask(ctx, func(ctx context.Context, conn *mysqlconn.Conn) error {
+			_, err := l.checkReaches(ctx, conn, options.Until)
+			return err
+		})
+	}
+	if err == nil {
+		err = l.stream.run(ctx, options, to)
+	}
+	return fmt.Errorf("read the log of %s: %w", l.source.spec.From, err)
 }
 
 // Confirm has nobody to tell: the server keeps its log by age.
@@ -163,6 +188,7 @@ func (l *session) Audit(ctx context.Context) (backlog source.Backlog, err error)
 		if err := l.compareTables(ctx, conn); err != nil {
 			return err
 		}
+		backlog.Reshaping = l.changedBy != nil
 		read := l.stream.progress()
 		files, err := conn.Query(ctx, "SHOW BINARY LOGS")
 		reached := false
@@ -179,26 +205,29 @@ func (l *session) Audit(ctx context.Context) (backlog source.Backlog, err error)
 	return backlog, err
 }
 
-// compareTables finds DDL that was kept out of the log. A difference counts once the stream has
-// passed the point where a logged statement would have been.
+// compareTables finds DDL that was kept out of the log, or that did not do what Baton took it to. A
+// difference counts once the stream has passed the point where a logged statement would have been.
 func (l *session) compareTables(ctx context.Context, conn *mysqlconn.Conn) (err error) {
 	if began := time.Now(); l.changedBy == nil && began.After(l.nextComparison) {
-		l.changed = checkUnchanged(ctx, conn, l.tables)
-		if !fault.NeedsPerson(l.changed) {
+		if l.changed, err = l.source.compare(ctx, conn, l.tables); len(l.changed) == 0 {
 			if took := time.Since(began); took > 20*time.Millisecond { // with many tables, keep to 1% of the server's time
 				l.nextComparison = began.Add(100 * took)
 			}
-			return l.changed
+			return err
 		}
 		if l.changedBy, err = head(ctx, conn, l.from); err != nil {
 			l.changedBy = nil
 			return err
 		}
 	}
-	if l.changedBy != nil && (*l.confirmed.Load()).Covers(l.changedBy) {
-		return l.changed
+	if l.changedBy == nil || !(*l.confirmed.Load()).Covers(l.changedBy) {
+		return nil
 	}
-	return nil
+	reshaped := new(source.Reshaped)
+	for _, table := range l.changed {
+		reshaped.Revisions = append(reshaped.Revisions, source.Revision{Table: table, Doubt: "its definition at the source is not what the log led to"})
+	}
+	return reshaped
 }
 
 func (l *session) Tables(ctx context.Context) (selected []change.Name, err error) {

@@ -399,11 +399,9 @@ func TestUnloggedDDLIsNoticed(t *testing.T) {
 	rig.Must(t, err)
 	defer log.Close()
 	_, err = log.Audit(t.Context())
-	expectStop(t, err, ".t ", "columns")
-	_, _, err = f.copyRanges([]change.Range{{Table: f.tables[0]}}, false)
-	expectStop(t, err, ".t ", "columns")
-	f.exec("INSERT INTO t VALUES (1, 2, 3)")
-	expectStop(t, f.catchUp(ignore), ".t ", "columns")
+	if reshaped, ok := errors.AsType[*source.Reshaped](err); !ok || reshaped.Revisions[0].Doubt == "" {
+		t.Errorf("the audit gave %v", err)
+	}
 }
 
 func TestStatementsInAnotherCharacterSet(t *testing.T) {

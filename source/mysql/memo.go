@@ -20,6 +20,25 @@ type memo struct {
 	// Reread lies before every XA transaction that is prepared at the checkpoint, if there is one.
 	Reread   offsets.Stored `json:"reread,omitzero"`
 	Landmark landmark       `json:"landmark,omitzero"`
+	Followed followed       `json:"followed,omitzero"`
+	Origin   origin         `json:"origin,omitzero"`
+}
+
+// followed is the DDL just after the checkpoint, if the descriptions of some tables already have it.
+type followed struct {
+	Until  offsets.Stored `json:"until"`
+	Tables []string       `json:"tables,omitempty"` // by their names after it
+}
+
+// origin is the server that was last read.
+type origin struct {
+	Address  string `json:"address"`
+	Machine  string `json:"machine"`
+	ServerID string `json:"server_id"`
+}
+
+func (s *Source) origin(settings variables) origin {
+	return origin{Address: s.spec.From.Reveal().Host, Machine: settings["hostname"] + ":" + settings["port"], ServerID: settings["server_id"]}
 }
 
 // landmark is where a recent transaction starts in the log. A server finds a GTID by reading from the

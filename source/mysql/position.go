@@ -162,19 +162,19 @@ func (s *Source) Pin(ctx context.Context, id task.ID, tables []change.Table, adm
 	if err := admit(ctx); err != nil {
 		return offsets.Checkpoint{}, err
 	}
-	start, err := pin(ctx, conn, tables)
+	start, err := s.pin(ctx, conn, tables)
 	if err != nil {
-		return start, fmt.Errorf("fix the start position on %s: %w", s.spec.From, err)
+		return start, fmt.Errorf("fix the start position on %s: %w", s.spec.From, orChanged(err))
 	}
 	return start, nil
 }
 
-func pin(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) (start offsets.Checkpoint, err error) {
+func (s *Source) pin(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) (start offsets.Checkpoint, err error) {
 	settings, err := readVariables(ctx, conn)
 	if err != nil {
 		return start, err
 	}
-	notes := memo{Format: memoFormat, LogsCascades: settings.logsCascades()}
+	notes := memo{Format: memoFormat, LogsCascades: settings.logsCascades(), Origin: s.origin(settings)}
 	if conn.Version().MariaDB {
 		if start.Position, err = mariaDBSnapshot(ctx, conn); err == nil {
 			err = conn.Run(ctx, "COMMIT")
@@ -196,7 +196,7 @@ func pin(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) (star
 		return start, err
 	}
 	// The log shows any later change to the tables, but not one since preflight.
-	if err := checkUnchanged(ctx, conn, tables); err != nil {
+	if err := s.checkUnchanged(ctx, conn, tables); err != nil {
 		return start, err
 	}
 	start.Memo, err = notes.encode()

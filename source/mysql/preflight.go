@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -129,13 +130,12 @@ func (p *preflight) describeTables(ctx context.Context) error {
 	}
 	var readable []change.Table
 	for _, table := range p.Tables {
-		definition, err := readDefinition(ctx, p.conn, table.Name)
-		if err == nil {
-			err = p.conn.Run(ctx, "SELECT * FROM "+quoted(table.Name)+" LIMIT 0")
-		}
 		table.Columns = columns[table.Name.Name]
+		definition, err := p.readTable(ctx, &table)
+		done := p.Findings.About(table.Name)
 		switch {
-		case denied(err) || err == nil && len(table.Columns) != len(definition.Columns):
+		case missing(err): // it was dropped or renamed a moment ago
+		case denied(err) || err == nil && !defines(definition, table.Columns):
 			p.Findings.Problemf(p.grant("SELECT", quoted(table.Name)), "the user may not read all of %s", table.Name)
 		case err != nil:
 			return err
@@ -143,9 +143,31 @@ func (p *preflight) describeTables(ctx context.Context) error {
 			define(&table, definition)
 			readable, p.definitions[p.variables.fold(table.Name)] = append(readable, table), definition
 		}
+		done()
 	}
 	p.Tables = readable
 	return nil
+}
+
+// readTable returns a table's definition. If DDL came after its columns were read, it reads both under a lock.
+func (p *preflight) readTable(ctx context.Context, table *change.Table) (definition statement.Definition, err error) {
+	touch := "SELECT * FROM " + quoted(table.Name) + " LIMIT 0"
+	if definition, err = readDefinition(ctx, p.conn, table.Name); err != nil {
+		return definition, err
+	}
+	if defines(definition, table.Columns) {
+		return definition, p.conn.Run(ctx, touch)
+	}
+	defer func() { err = cmp.Or(err, p.conn.Run(ctx, "COMMIT")) }()
+	if err := p.conn.Run(ctx, "BEGIN", touch); err != nil {
+		return definition, err
+	}
+	columns, err := readColumns(ctx, p.conn, []change.Table{*table})
+	if err != nil {
+		return definition, err
+	}
+	table.Columns = columns[table.Name.Name]
+	return readDefinition(ctx, p.conn, table.Name)
 }
 
 func (p *preflight) checkColumns(table *change.Table) (fit bool) {
@@ -250,20 +272,26 @@ func (p *preflight) checkGrants(ctx context.Context) error {
 			return err
 		}
 	}
-	why := ""
+	return p.checkLocking(ctx)
+}
+
+func (p *preflight) checkLocking(ctx context.Context) error {
+	if mayLock, err := p.may(ctx, "LOCK TABLES %s READ"); mayLock {
+		return err
+	}
+	const problem = "the user may not lock tables, which Baton does for a moment "
+	grant := p.grant("SELECT, LOCK TABLES", mysqlconn.Ident(p.schema)+".*")
 	if !p.mariaDB && p.variables["gtid_mode"] != "ON" {
-		why = "to fix the start position without GTIDs"
+		p.Findings.Problemf(grant, problem+"to fix the start position without GTIDs")
 	}
 	for _, table := range p.Tables {
 		if p.spec.Mode == job.Initial && (len(table.Key) == 0 || len(table.References) > 0) {
-			why = fmt.Sprintf("to copy %s, which has no key or a cascading foreign key", table.Name)
+			done := p.Findings.About(table.Name)
+			p.Findings.Problemf(grant, problem+"to copy %s, which has no key or a cascading foreign key", table.Name)
+			done()
 		}
 	}
-	mayLock, err := p.may(ctx, "LOCK TABLES %s READ")
-	if !mayLock && why != "" {
-		p.Findings.Problemf(p.grant("SELECT, LOCK TABLES", mysqlconn.Ident(p.schema)+".*"), "the user may not lock tables, which Baton does for a moment %s", why)
-	}
-	return err
+	return nil
 }
 
 func (p *preflight) checkXA(ctx context.Context) error {

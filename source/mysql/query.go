@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/fault"
@@ -63,14 +63,21 @@ func (s *stream) interpret(ctx context.Context, query binlog.Query) error {
 		}
 		return err
 	case meaning.Opaque:
-		return s.statementFormat("called a stored function, which may have written to the job's tables,")
+		return s.statementFormat("called a stored function, which may have written to the job's tables,", fault.Recopy)
 	}
 	for _, effect := range meaning.Effects {
-		if err := s.follow(ctx, effect); err != nil {
+		if err := s.changeRows(ctx, effect); err != nil {
 			return err
 		}
 	}
-	return nil
+	if !utf8.ValidString(text) { // it has binary strings, so its names and other strings are not decoded
+		for i, effect := range meaning.Effects {
+			if effect.Kind == statement.Edit {
+				meaning.Effects[i].Kind = statement.Redefine
+			}
+		}
+	}
+	return s.followDDL(ctx, &meaning, query)
 }
 
 // text returns a statement in UTF-8, or as it is if it holds binary strings.
@@ -96,63 +103,22 @@ func (s *stream) text(ctx context.Context, query binlog.Query) (string, error) {
 	return string(text), err
 }
 
-func (s *stream) statementFormat(did string) error {
-	return fault.Stopf("have every session keep binlog_format=ROW, and "+fault.Recopy, "a session %s in statement format, at %s: the log lacks the rows", did, s.txn.start)
+func (s *stream) statementFormat(did, recopy string) error {
+	return fault.Stopf("have every session keep binlog_format=ROW, and "+recopy, "a session %s in statement format, at %s: the log lacks the rows", did, s.txn.start)
 }
 
-// follow is the one place that decides what a statement's effect on a table means for the job.
-func (s *stream) follow(ctx context.Context, effect statement.Effect) error {
-	name := s.fold(effect.Table)
-	w := s.watched[name]
-	switch {
-	case effect.Kind == statement.Drop && name.Name == "" && name == s.fold(change.Name{Schema: s.session.source.schema}):
-		return fault.Stopf(fault.Recopy, "the database %s was dropped, at %s", effect.Table.Schema, s.txn.start)
+// changeRows deals with the effects that are on a table's rows alone.
+func (s *stream) changeRows(ctx context.Context, effect statement.Effect) error {
+	switch w := s.watched[s.fold(effect.Table)]; {
 	case effect.Kind == statement.Write && w != nil:
-		return s.statementFormat("wrote to " + w.name.String())
+		return s.statementFormat("wrote to "+w.name.String(), w.recopy())
 	case effect.Kind == statement.Write:
 		return s.checkIndirectWrite(ctx, effect.Table)
-	case w == nil || effect.Kind == statement.AddCascade && s.session.settings.logsCascades():
-		return nil
-	case effect.Kind == statement.Truncate && w.table != nil:
+	case effect.Kind == statement.Truncate && w != nil && w.table != nil:
 		return s.add(change.Change{Table: w.index, Op: change.Truncate})
-	}
-	if what := w.alteration(effect); what != "" {
-		return fault.Stopf(fault.Recopy, "Baton cannot follow the DDL at %s: %s %s", s.txn.start, w.name, what)
-	}
-	return nil
-}
-
-// alteration says what DDL did to the table, or nothing if the job can go on.
-func (w *watched) alteration(effect statement.Effect) string {
-	switch {
-	case effect.Kind == statement.AddCascade:
-		return "got a cascading foreign key, whose effects are not logged"
-	case effect.Kind == statement.Rename && w.table == nil:
-		return "was renamed or replaced, and its changes cascade to the job's tables"
-	case w.table == nil:
-		return ""
-	case effect.Kind == statement.Rename:
-		return "was renamed or replaced"
-	case effect.Kind == statement.Drop:
-		return "was dropped"
-	case effect.Kind == statement.ReplaceRows:
-		return "lost or gained rows that the log does not show"
-	case effect.Kind == statement.Redefine:
-		return "had its columns, key or engine changed"
-	case w.isKey(effect.Object):
-		return "lost the index that is its key"
-	case effect.Kind == statement.DropConstraint &&
-		slices.ContainsFunc(w.table.References, func(r change.Reference) bool { return strings.EqualFold(r.Name, effect.Object) }):
-		return "lost the cascading foreign key " + effect.Object
 	default:
-		return ""
+		return nil
 	}
-}
-
-func (w *watched) isKey(name string) bool {
-	return strings.EqualFold(name, "PRIMARY") || slices.ContainsFunc(w.table.Indexes, func(index change.Index) bool {
-		return strings.EqualFold(index.Name, name) && index.Unique && len(w.table.Key) > 0 && slices.Equal(index.Columns, w.table.Key)
-	})
 }
 
 // checkIndirectWrite stops at a statement-format write to a view, or to a table with a trigger, as
@@ -168,5 +134,5 @@ func (s *stream) checkIndirectWrite(ctx context.Context, target change.Name) err
 	if len(rows) == 0 {
 		return err
 	}
-	return s.statementFormat(fmt.Sprintf("may have written to the job's tables through %s %s", rows[0][0], target))
+	return s.statementFormat(fmt.Sprintf("may have written to the job's tables through %s %s", rows[0][0], target), fault.Recopy)
 }

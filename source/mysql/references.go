@@ -22,6 +22,7 @@ func (p *preflight) findCascades(ctx context.Context) error {
 	}
 	for i := range p.Tables {
 		table := &p.Tables[i]
+		done := p.Findings.About(table.Name)
 		for _, key := range p.definitions[p.variables.fold(table.Name)].ForeignKeys {
 			if !key.Cascades() {
 				continue
@@ -42,6 +43,7 @@ func (p *preflight) findCascades(ctx context.Context) error {
 			}
 			table.References = append(table.References, reference)
 		}
+		done()
 	}
 	return nil
 }

@@ -35,6 +35,15 @@ type watched struct {
 
 	description []byte // of the table map that fields are for
 	fields      []field
+	misfit      bool // they are not the columns that were described
+}
+
+// recopy is the remedy for changes to the table that the log lacks.
+func (w *watched) recopy() string {
+	if len(w.children) > 0 {
+		return fault.Recopy
+	}
+	return fault.RecopyTable(w.name)
 }
 
 // child is a foreign key to a watched table.
@@ -106,8 +115,10 @@ func (d *decoder) mapTable(reader *binlog.Reader, event binlog.Event, mariaDB bo
 		w.fields[i].Cell = cell
 	}
 	if w.table != nil {
-		return w.bindColumns(mariaDB)
+		w.misfit = !w.bindColumns(mariaDB)
+		return nil
 	}
+	w.misfit = false
 	return w.bindReferenced()
 }
 
@@ -119,8 +130,8 @@ func (f *field) bind(to *codec) bool {
 	return true
 }
 
-// bindColumns checks that the log's columns are the job's.
-func (w *watched) bindColumns(mariaDB bool) error {
+// bindColumns reports whether the log's columns are the job's.
+func (w *watched) bindColumns(mariaDB bool) bool {
 	fits := len(w.fields) >= len(w.codecs)
 	for i := range w.fields {
 		if f := &w.fields[i]; i < len(w.codecs) {
@@ -132,10 +143,7 @@ func (w *watched) bindColumns(mariaDB bool) error {
 	for i := range w.children {
 		w.children[i].columns = columnIndexes(w.table, w.children[i].reference.ParentColumns)
 	}
-	if !fits {
-		return fault.Stopf(fault.Recopy, "the log has rows of %s with other columns than the job started with", w.name)
-	}
-	return nil
+	return fits
 }
 
 // bindReferenced finds the referenced columns of a table outside the job, whatever DDL has done to
@@ -146,6 +154,9 @@ func (w *watched) bindReferenced() error {
 		c.columns = nil
 		for n, name := range c.reference.ParentColumns {
 			column := slices.IndexFunc(w.fields, func(f field) bool { return strings.EqualFold(f.Name, name) })
+			if w.misfit = column < 0 && w.fields[0].Name != ""; w.misfit {
+				return nil
+			}
 			if column < 0 {
 				return fault.Stopf("keep binlog_row_metadata=FULL, and "+fault.Recopy,
 					"the log has no column %s in %s, whose changes cascade through the foreign key %s", name, w.name, c.reference.Name)
@@ -169,12 +180,18 @@ func (s *stream) rows(event binlog.Event) error {
 	if w == nil || w.table == nil && event.Op() == change.Insert {
 		return nil
 	}
+	if w.misfit {
+		if s.txn.old { // an XA transaction that is read again, and that ended before the table changed
+			return nil
+		}
+		return s.misfit(w)
+	}
 	rows, err := event.Rows()
 	if err != nil {
 		return fmt.Errorf("%w: %w", binlog.ErrMalformed, err)
 	}
 	if !rows.Whole {
-		return fault.Stopf("have every session keep binlog_row_image=FULL and binlog_row_value_options='', and "+fault.Recopy,
+		return fault.Stopf("have every session keep binlog_row_image=FULL and binlog_row_value_options='', and "+w.recopy(),
 			"a session logged only part of a row of %s, at %s", w.name, s.txn.start)
 	}
 	for images := rows.Images; len(images) > 0; {

@@ -103,7 +103,8 @@ type variables map[string]string
 func readVariables(ctx context.Context, conn *mysqlconn.Conn) (variables, error) {
 	rows, err := conn.Query(ctx, `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'gtid_mode', 'server_uuid',
 		'binlog_format', 'binlog_row_image', 'binlog_row_metadata', 'binlog_row_value_options', 'binlog_expire_logs_seconds',
-		'log_slave_updates', 'log_replica_updates', 'lower_case_table_names', 'innodb_native_foreign_keys')`)
+		'log_slave_updates', 'log_replica_updates', 'lower_case_table_names', 'innodb_native_foreign_keys',
+		'server_id', 'hostname', 'port')`)
 	found := variables{}
 	for _, row := range rows {
 		found[row[0]] = row[1]

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
@@ -21,8 +22,10 @@ type stream struct {
 	dump    *dump
 	mariaDB bool
 	decoder
-	to   source.Receiver
-	cuts map[int]offsets.Position
+	to        source.Receiver
+	cuts      map[int]offsets.Position
+	until     offsets.Position // as in source.ReadOptions
+	reordered bool             // a transaction past until came early, and was left out
 
 	checkpoint offsets.Checkpoint // after the last transaction
 	notes      memo               // the checkpoint's Memo
@@ -100,11 +103,11 @@ func (s *stream) close() {
 
 // run returns only with an error.
 func (s *stream) run(ctx context.Context, options source.ReadOptions, to source.Receiver) (err error) {
-	s.to, s.checkpoint.ReplayUntil = to, options.ReplayUntil
+	s.to, s.checkpoint.ReplayUntil, s.until = to, options.ReplayUntil, options.Until
 	s.cuts = map[int]offsets.Position{}
 	for table, cut := range options.Cuts {
 		if s.cuts[table], err = offsets.Decode(string(cut)); err != nil {
-			return fault.Stopf(fault.Recopy, "the record of the copy of %s is damaged: %w", s.session.tables[table].Name, err)
+			return fault.Stopf(fault.RecopyTable(s.session.tables[table].Name), "the record of the copy of %s is damaged: %w", s.session.tables[table].Name, err)
 		}
 	}
 	s.dump.heard = func() { to.Heard(!s.arrived) }
@@ -193,7 +196,7 @@ func (s *stream) other(event binlog.Event) error {
 
 // checkNoGap notices transactions that the server counts as executed but never logged, as after a restore.
 func (s *stream) checkNoGap(event binlog.Event) error {
-	if _, byGTID := s.checkpoint.Position.(offsets.GTIDSet); !byGTID {
+	if _, byGTID := s.checkpoint.Position.(offsets.GTIDSet); !byGTID || s.reordered {
 		return nil
 	}
 	previous, err := event.PreviousGTIDs()
@@ -243,6 +246,6 @@ func (s *stream) idle() error {
 	if s.arrive(); s.to == nil || s.at == position {
 		return nil
 	}
-	s.checkpoint.Position = s.at
+	s.checkpoint.Position, s.checkpoint.Time = s.at, time.Time{}
 	return s.to.Commit(s.checkpoint)
 }

@@ -3,6 +3,7 @@ package mysql
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
@@ -29,7 +30,9 @@ type transaction struct {
 	gtid    offsets.GTID        // Number is 0 without one
 	mariaDB offsets.MariaDBGTID // Sequence is 0 without one
 
-	old      bool // the checkpoint covers it
+	committed time.Time
+
+	old      bool // the checkpoint covers it, or it is left for a later stream
 	explicit bool // it has an end of its own, unlike a single statement
 	xa       bool
 	flowing  bool // some of its changes have been passed on
@@ -88,7 +91,7 @@ func (s *stream) begin(event binlog.Event) (err error) {
 		return fault.Stopf(fault.Recopy, "the transaction at %s in the log has no end", s.txn.start)
 	}
 	s.dump.patient = false
-	s.txn = transaction{open: true, start: offsets.FilePosition{File: s.at.File, Offset: s.at.Offset - uint64(event.EventSize)}}
+	s.txn = transaction{open: true, committed: event.CommitTime(), start: offsets.FilePosition{File: s.at.File, Offset: s.at.Offset - uint64(event.EventSize)}}
 	clear(s.mapped)
 	switch event.EventType {
 	case replication.MARIADB_GTID_EVENT:
@@ -106,6 +109,10 @@ func (s *stream) begin(event binlog.Event) (err error) {
 	}
 	if s.txn.old = s.txn.in(s.checkpoint.Position); !s.txn.old {
 		s.arrive()
+		// A promoted replica may have logged independent transactions in another order.
+		if s.until != nil && !s.checkpoint.Position.Covers(s.until) && !s.txn.in(s.until) {
+			s.txn.old, s.reordered = true, true
+		}
 	} else if s.mariaDB && !s.txn.in(s.session.from) {
 		return fault.Stopf("SET GLOBAL gtid_strict_mode = ON, give each writing server its own gtid_domain_id, and "+fault.Recopy,
 			"the transaction %s is out of order after %s", s.txn.mariaDB, s.checkpoint.Position)
@@ -188,8 +195,8 @@ func (s *stream) decideXA(xid string, commit bool) error {
 		s.held = s.prepared[i].changes
 		s.prepared = slices.Delete(s.prepared, i, i+1)
 	} else if commit && !s.txn.old && !s.txn.in(s.notes.Settled.Position) {
-		return fault.Stopf("GRANT XA_RECOVER_ADMIN to the user, so that a new job waits for such transactions, and "+fault.Recopy,
-			"the XA transaction %s was prepared before the job began, so its rows are in neither the copy nor the stream", xid)
+		return fault.Stopf("GRANT XA_RECOVER_ADMIN to the user, so that a copy waits for such transactions, and "+fault.Recopy,
+			"the XA transaction %s was prepared before a copy began, so its rows are in neither the copy nor the stream", xid)
 	}
 	if commit {
 		return s.commit()
@@ -209,7 +216,7 @@ func (s *stream) end() error {
 		}
 		return nil
 	}
-	s.checkpoint.Position = txn.after(s.checkpoint.Position, s.at)
+	s.checkpoint.Position, s.checkpoint.Time = txn.after(s.checkpoint.Position, s.at), txn.committed
 	if err := s.updateMemo(&txn); err != nil {
 		return err
 	}
@@ -223,13 +230,16 @@ func (s *stream) updateMemo(last *transaction) (err error) {
 	}
 	changed := offsets.Encode(oldest.Position) != offsets.Encode(s.notes.Reread.Position)
 	s.notes.Reread = oldest
+	if until := s.notes.Followed.Until.Position; until != nil && s.checkpoint.Position.Covers(until) {
+		s.notes.Followed, changed = followed{}, true
+	}
 
 	_, byFile := s.checkpoint.Position.(offsets.FilePosition)
 	mark, _ := s.notes.Landmark.At.Position.(offsets.FilePosition)
 	if mark.File != last.start.File {
 		mark.Offset = 0
 	}
-	if !byFile && last.start.Offset >= mark.Offset+landmarkBytes && last.start.Offset <= math.MaxUint32 {
+	if !byFile && !s.reordered && last.start.Offset >= mark.Offset+landmarkBytes && last.start.Offset <= math.MaxUint32 {
 		s.notes.Landmark, changed = landmark{At: offsets.Stored{Position: last.start}, Transaction: offsets.Stored{Position: last.alone()}}, true
 	} else if mark.Offset == 0 && !s.notes.Landmark.IsZero() { // the start of the new file is nearer
 		s.notes.Landmark, changed = landmark{}, true

@@ -87,7 +87,7 @@ func typeOf(native string) columnType {
 	if strings.HasSuffix(native, "5.3 */") || strings.HasSuffix(native, "binary format */") || native == "year(2)" {
 		return columnType{}
 	}
-	return columnTypes[native[:strings.IndexAny(native+" ", "( ")]]
+	return columnTypes[typeName(native)]
 }
 
 // logicalType needs the length in characters that information_schema gives for an ENUM or SET.

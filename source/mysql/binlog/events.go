@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
@@ -27,6 +28,15 @@ func (e Event) GTID() (offsets.GTID, error) {
 	return offsets.GTID{Origin: origin, Number: uint64(tagged.GNO)}, nil
 }
 
+// CommitTime returns the latest moment at which the transaction that the event begins may have committed.
+func (e Event) CommitTime() time.Time {
+	const at, size = 42, 7 // of MySQL's microseconds, whose top bit is a flag
+	if (e.EventType == replication.GTID_EVENT || e.EventType == replication.ANONYMOUS_GTID_EVENT) && len(e.Body) >= at+size {
+		return time.UnixMicro(int64(littleEndian(e.Body[at:at+size]) &^ (1 << 55)))
+	}
+	return time.Unix(int64(e.Timestamp)+1, 0)
+}
+
 // PreviousGTIDs decodes the event that lists the transactions before its file.
 func (e Event) PreviousGTIDs() (offsets.GTIDSet, error) {
 	set, err := mysql.DecodeMysqlGTIDSet(e.Body)
@@ -41,7 +51,10 @@ type Query struct {
 	Schema, Text []byte
 	// ANSIQuotes and NoBackslashEscapes are those parts of its sql_mode.
 	ANSIQuotes, NoBackslashEscapes bool
-	Collation                      uint16 // of the client, and so of Text; 0 if it is not given
+	// Strict means that a value that does not fit is an error. OddMode means that some types or
+	// values are not what they usually are.
+	Strict, OddMode bool
+	Collation       uint16 // of the client, and so of Text; 0 if it is not given
 }
 
 // Query decodes a statement, compressed or not, or a LOAD DATA in statement format.
@@ -68,6 +81,9 @@ func (q *Query) readSettings(vars []byte) {
 	const (
 		flags, sqlMode, autoIncrement, charsets, catalog = 0, 1, 3, 4, 6
 		modeANSIQuotes, modeNoBackslashEscapes           = 1 << 2, 1 << 20
+		modesStrict                                      = 1<<21 | 1<<22
+		modesOdd                                         = 1<<9 | 1<<12 | 1<<31 // ORACLE, MAXDB, PAD_CHAR_TO_FULL_LENGTH
+		modeEmptyIsNull                                  = 1 << 32              // MariaDB's; to MySQL it is TIME_TRUNCATE_FRACTIONAL, which is as rare
 	)
 	for len(vars) > 0 {
 		value := vars[1:]
@@ -77,6 +93,7 @@ func (q *Query) readSettings(vars []byte) {
 		case sqlMode:
 			mode := binary.LittleEndian.Uint64(value)
 			q.ANSIQuotes, q.NoBackslashEscapes = mode&modeANSIQuotes != 0, mode&modeNoBackslashEscapes != 0
+			q.Strict, q.OddMode = mode&modesStrict != 0, mode&(modesOdd|modeEmptyIsNull) != 0
 			vars = value[8:]
 		case catalog:
 			vars = value[1+int(value[0]):]

@@ -14,8 +14,9 @@ const (
 	Write          Kind = iota + 1 // changes rows, in statement format
 	Truncate                       // removes all rows
 	ReplaceRows                    // removes or brings in some rows without logging them, as with partitions
-	Redefine                       // changes columns or the primary key, or does something unknown
-	Rename                         // gives the table another name, or its name to another table
+	Edit                           // makes the statement's changes to Columns and Encoding
+	Redefine                       // changes the primary key or the engine, or does something unknown
+	Rename                         // gives the table the name To
 	Drop                           // drops the table, or with an empty name the whole schema
 	DropIndex                      // drops or renames the index called Object
 	DropConstraint                 // drops the foreign key or other constraint called Object
@@ -27,11 +28,15 @@ type Effect struct {
 	Table  change.Name
 	Kind   Kind
 	Object string
+	To     change.Name
 }
 
 // Statement is what a logged statement means for replication.
 type Statement struct {
 	Effects []Effect
+	// Columns and Encoding are what an ALTER TABLE does to its table's columns, and to their default character set.
+	Columns  []ColumnChange
+	Encoding Encoding
 	// Opaque is set for a call of a stored function, which may have written to any table.
 	Opaque bool
 	// Savepoint and RollbackTo name the savepoint that it sets or returns to.
@@ -77,7 +82,7 @@ func Read(sql, schema string, mode Mode) Statement {
 }
 
 func (r *reader) add(table change.Name, kind Kind, object string) {
-	if effect := (Effect{table, kind, object}); !slices.Contains(r.Effects, effect) {
+	if effect := (Effect{Table: table, Kind: kind, Object: object}); !slices.Contains(r.Effects, effect) {
 		r.Effects = append(r.Effects, effect)
 	}
 }
@@ -155,9 +160,9 @@ func (r *reader) replace(ts tokens) {
 
 func (r *reader) rename(ts tokens) {
 	for _, item := range ts.list() {
-		r.add(r.table(&item), Rename, "")
+		from := r.table(&item)
 		item.past("TO")
-		r.add(r.table(&item), Rename, "")
+		r.Effects = append(r.Effects, Effect{Table: from, Kind: Rename, To: r.table(&item)})
 	}
 }
 
@@ -189,7 +194,9 @@ var (
 	listsPartitions = []string{
 		"REORGANIZE PARTITION", "REBUILD PARTITION", "ANALYZE PARTITION", "OPTIMIZE PARTITION", "CHECK PARTITION", "REPAIR PARTITION",
 	}
-	harmless = []string{
+	// aboutParts begin the clauses that are not the table's options.
+	aboutParts = []string{"ADD", "ALTER", "CHANGE", "MODIFY", "DROP", "RENAME", "PARTITION BY"}
+	harmless   = []string{
 		"ADD INDEX", "ADD KEY", "ADD UNIQUE", "ADD FULLTEXT", "ADD SPATIAL", "ADD VECTOR INDEX", "ADD VECTOR KEY", "ADD CHECK", "DROP CHECK",
 		"ALTER", // a default, or the visibility of a column or index, or the enforcement of a check
 		"ALGORITHM", "LOCK", "FORCE", "ENABLE KEYS", "DISABLE KEYS", "WITH VALIDATION", "WITHOUT VALIDATION",
@@ -202,28 +209,37 @@ var (
 
 func (r *reader) alterClause(table change.Name, ts tokens) {
 	switch {
-	case ts.has("PRIMARY KEY", "SYSTEM VERSIONING") || ts.has("ENGINE") && !ts.has("ENGINE = InnoDB", "ENGINE InnoDB") && !ts.starts("ADD", "ALTER", "DROP", "RENAME"):
+	case ts.has("PRIMARY KEY", "SYSTEM VERSIONING") || ts.has("ENGINE") && !ts.has("ENGINE = InnoDB", "ENGINE InnoDB") && !ts.starts(aboutParts...):
 		r.add(table, Redefine, "")
 	case ts.starts("ADD CONSTRAINT", "ADD FOREIGN KEY"):
 		if key := r.foreignKey(ts); key.Cascades() {
 			r.add(table, AddCascade, "")
 		}
-	case len(ts) == 0 || ts.starts(harmless...):
+	case len(ts) == 0:
+	case ts.starts(harmless...):
+		for options := ts; len(options) > 0 && !ts.starts(aboutParts...); {
+			if r.Encoding.read(&options) {
+				r.add(table, Edit, "")
+			} else {
+				options.name()
+			}
+		}
 	case ts.take("DROP INDEX", "DROP KEY", "RENAME INDEX", "RENAME KEY"):
 		ts.take("IF EXISTS")
 		r.add(table, DropIndex, ts.name())
 	case ts.take("DROP FOREIGN KEY", "DROP CONSTRAINT"):
 		ts.take("IF EXISTS")
 		r.add(table, DropConstraint, ts.name())
-	case !ts.starts("RENAME COLUMN") && ts.take("RENAME TO", "RENAME AS", "RENAME"):
-		r.add(table, Rename, "")
-		r.add(r.table(&ts), Rename, "")
+	case !ts.starts("RENAME COLUMN") && ts.take("RENAME TO", "RENAME AS", "RENAME =", "RENAME"):
+		r.Effects = append(r.Effects, Effect{Table: table, Kind: Rename, To: r.table(&ts)})
 	case ts.starts("EXCHANGE PARTITION", "CONVERT TABLE", "CONVERT PARTITION"):
 		r.add(table, ReplaceRows, "")
 		ts.past("TABLE")
 		r.add(r.table(&ts), ReplaceRows, "")
 	case ts.starts("DROP PARTITION", "TRUNCATE PARTITION", "DISCARD", "IMPORT"):
 		r.add(table, ReplaceRows, "")
+	case r.columnClause(ts):
+		r.add(table, Edit, "")
 	default:
 		r.add(table, Redefine, "")
 	}

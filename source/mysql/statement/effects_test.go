@@ -9,7 +9,7 @@ import (
 )
 
 var kindNames = map[Kind]string{
-	Write: "write", Truncate: "truncate", ReplaceRows: "rows", Redefine: "redefine", Rename: "rename",
+	Write: "write", Truncate: "truncate", ReplaceRows: "rows", Edit: "edit", Redefine: "redefine", Rename: "rename",
 	Drop: "drop", DropIndex: "index", DropConstraint: "constraint", AddCascade: "cascade",
 }
 
@@ -24,7 +24,7 @@ var effects = map[string]string{
 	"CREATE OR REPLACE UNIQUE INDEX u ON t(a)":                 "index db.t u",
 	"CREATE OR REPLACE VIEW v AS SELECT a, b FROM t":           "",
 	"CREATE TRIGGER x AFTER INSERT ON u FOR EACH ROW DELETE t": "",
-	"RENAME TABLE t TO old, x.new TO t":                        "rename db.t, rename db.old, rename x.new",
+	"RENAME TABLE t TO old, x.new TO t":                        "rename db.t db.old, rename x.new db.t",
 
 	"ALTER TABLE t ADD INDEX i(a, b), ADD UNIQUE(engine), ALTER a SET DEFAULT ', DROP b', LOCK=NONE": "",
 	"ALTER TABLE t ENGINE=InnoDB AUTO_INCREMENT=5":                                                   "",
@@ -32,15 +32,15 @@ var effects = map[string]string{
 	"ALTER TABLE t REORGANIZE PARTITION a, b INTO (PARTITION c VALUES LESS THAN (9))":                "",
 	"ALTER TABLE t ADD CONSTRAINT k FOREIGN KEY(a) REFERENCES p(id) ON DELETE RESTRICT":              "",
 	"ALTER TABLE t ADD CONSTRAINT k FOREIGN KEY(a) REFERENCES p(id) ON UPDATE CASCADE":               "cascade db.t",
-	"ALTER TABLE t ADD COLUMN c int REFERENCES p(id)":                                                "redefine db.t",
+	"ALTER TABLE t ADD COLUMN c int REFERENCES p(id)":                                                "edit db.t",
 	"ALTER TABLE t ADD CONSTRAINT k PRIMARY KEY(a)":                                                  "redefine db.t",
 	"ALTER TABLE t DROP FOREIGN KEY k, DROP KEY IF EXISTS i":                                         "constraint db.t k, index db.t i",
-	"ALTER TABLE t ADD KEY(a), ADD `index` int":                                                      "redefine db.t",
+	"ALTER TABLE t ADD KEY(a), ADD `index` int":                                                      "edit db.t",
 	"ALTER TABLE t DROP INDEX engine":                                                                "index db.t engine",
-	"ALTER TABLE t RENAME COLUMN a TO b":                                                             "redefine db.t",
+	"ALTER TABLE t RENAME COLUMN a TO b":                                                             "edit db.t",
 	"ALTER TABLE t CONVERT TO CHARACTER SET latin1":                                                  "redefine db.t",
 	"ALTER TABLE t WAIT 5 SOME FUTURE CLAUSE":                                                        "redefine db.t",
-	"ALTER TABLE x RENAME t":                                                                         "rename db.x, rename db.t",
+	"ALTER TABLE x RENAME t":                                                                         "rename db.x db.t",
 	"ALTER IGNORE TABLE t ADD UNIQUE(a)":                                                             "rows db.t",
 	"ALTER TABLE t TRUNCATE PARTITION a":                                                             "rows db.t",
 	"ALTER TABLE x EXCHANGE PARTITION a WITH TABLE t":                                                "rows db.x, rows db.t",
@@ -56,6 +56,9 @@ func TestEffects(t *testing.T) {
 	for sql, want := range effects {
 		var got []string
 		for _, effect := range Read(sql, "db", Mode{}).Effects {
+			if effect.Kind == Rename {
+				effect.Object = effect.To.String()
+			}
 			got = append(got, strings.TrimSpace(fmt.Sprintln(kindNames[effect.Kind], effect.Table, effect.Object)))
 		}
 		if strings.Join(got, ", ") != want {
@@ -72,14 +75,14 @@ func TestBackslashesFollowTheMode(t *testing.T) {
 }
 
 func TestNoStatementIsUnreadable(t *testing.T) {
-	pieces := strings.Fields(`ALTER TABLE DROP UPDATE DELETE FROM JOIN RENAME ADD CONSTRAINT KEY DEFAULT /*! /* */ ( ) , . ' " \ -- # t ` + "` `t`")
+	pieces := strings.Fields(`ALTER TABLE DROP UPDATE DELETE FROM JOIN RENAME ADD CONSTRAINT KEY DEFAULT MODIFY CHANGE COLUMN b COLLATE /*! /* */ ( ) , . ' " \ -- # t ` + "` `t`")
 	rapid.Check(t, func(t *rapid.T) {
 		sql := strings.Join(rapid.SliceOf(rapid.SampledFrom(pieces)).Draw(t, "pieces"), " ")
 		ReadCreate(sql, "db")
 		if found := Read("CREATE PROCEDURE "+sql, "db", Mode{}); len(found.Effects) > 0 {
 			t.Fatalf("a procedure's body has the effects %v", found.Effects)
 		}
-		for _, verb := range []string{"", "ALTER TABLE ", "UPDATE ", "DROP TABLE "} {
+		for _, verb := range []string{"", "ALTER TABLE ", "ALTER TABLE t ADD c int ", "UPDATE ", "DROP TABLE "} {
 			Read(verb+sql, "db", Mode{})
 		}
 	})

@@ -104,6 +104,8 @@ func scanQuoted(text string, class class, backslashes bool) token {
 			b = text[i]
 			if known := strings.IndexByte(escapes, b); known >= 0 {
 				b = escaped[known]
+			} else if b == '%' || b == '_' { // these keep their backslash, for LIKE
+				content = append(content, '\\')
 			}
 		}
 		content = append(content, b)
