@@ -1,1 +1,0 @@
-ALTER TABLE t ADD c int DEFAULT 5;
