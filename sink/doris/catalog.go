@@ -24,7 +24,7 @@ type catalog struct {
 	// Set by survey.
 	cloud     bool
 	foldsCase bool
-	tables    map[string]bool // by canonical name
+	tables    map[string]string // as Doris spells them, by canonical name
 }
 
 // classify makes up for Doris giving most errors one code.
@@ -58,9 +58,9 @@ func (db *catalog) survey(ctx context.Context) error {
 	}
 	db.cloud, db.foldsCase = strings.Contains(settings[0], "Cloud Mode"), settings[1] != "0"
 	tables, err := db.query(ctx, "SHOW TABLES")
-	db.tables = map[string]bool{}
+	db.tables = map[string]string{}
 	for _, table := range tables {
-		db.tables[db.canonical(table[0])] = true
+		db.tables[db.canonical(table[0])] = table[0]
 	}
 	return err
 }
@@ -73,12 +73,13 @@ func (db *catalog) canonical(name string) string {
 	return name
 }
 
-func (db *catalog) has(table string) bool { return db.tables[db.canonical(table)] }
+func (db *catalog) has(table string) bool { return db.tables[db.canonical(table)] != "" }
 
 // column is a column of a table in Doris.
 type column struct {
 	name, spelledType      string
 	key, notNull, defaults bool
+	fallback               string // its DEFAULT
 }
 
 func (db *catalog) columns(ctx context.Context, table string) (columns []column, err error) {
@@ -88,6 +89,7 @@ func (db *catalog) columns(ctx context.Context, table string) (columns []column,
 			notNull:  strings.EqualFold(string(values[2].Data), "no"),
 			key:      strings.EqualFold(string(values[3].Data), "true"),
 			defaults: values[4].State == change.Present || strings.Contains(string(values[5].Data), "AUTO_INCREMENT"),
+			fallback: string(values[4].Data),
 		})
 		return nil
 	})
@@ -104,11 +106,16 @@ var (
 )
 
 func (db *catalog) model(ctx context.Context, table string) (model, error) {
+	text, err := db.definition(ctx, table)
+	return model{uniqueClause.MatchString(text), mergeOnWriteProperty.MatchString(text), sequenceProperty.MatchString(text)}, err
+}
+
+func (db *catalog) definition(ctx context.Context, table string) (string, error) {
 	row, err := db.conn.QueryRow(ctx, "SHOW CREATE TABLE "+mysqlconn.Ident(table))
 	if err != nil {
-		return model{}, db.classify(err)
+		return "", db.classify(err)
 	}
-	return model{uniqueClause.MatchString(row[1]), mergeOnWriteProperty.MatchString(row[1]), sequenceProperty.MatchString(row[1])}, nil
+	return row[1], nil
 }
 
 const (
@@ -143,13 +150,18 @@ func replication(properties map[string]string) map[string]string {
 
 var passingTrouble = regexp.MustCompile(`(?i)time ?out|timed out|backend|master|not ready|not normal`)
 
+// refusal reports whether Doris turned a statement down for what it says.
+func refusal(err error) bool {
+	return mysqlconn.Code(err) != 0 && !fault.NeedsPerson(err) && !passingTrouble.MatchString(err.Error())
+}
+
 // define runs a statement that makes a table. A refusal needs a person, unless the cluster is unwell.
 func (db *catalog) define(ctx context.Context, table, statement string) error {
 	err := db.exec(ctx, statement)
 	switch {
 	case err == nil:
 		return nil
-	case mysqlconn.Code(err) == 0 || fault.NeedsPerson(err) || passingTrouble.MatchString(err.Error()):
+	case !refusal(err):
 		return fmt.Errorf("create %s in Doris: %w", table, err)
 	}
 	return fault.Stopf("correct table_properties, or the setting of Doris that the message names, or exclude the table; then run `baton resume`",
@@ -157,16 +169,9 @@ func (db *catalog) define(ctx context.Context, table, statement string) error {
 }
 
 func createStatement(table *change.Table, properties map[string]string) string {
-	var columns, key, settings []string
-	for _, i := range table.Key {
-		c := table.Columns[i]
-		key = append(key, mysqlconn.Ident(c.Name))
-		columns = append(columns, mysqlconn.Ident(c.Name)+" "+columnType(c.Type, true)+" NOT NULL")
-	}
-	for i, c := range table.Columns {
-		if !c.Absent && !slices.Contains(table.Key, i) {
-			columns = append(columns, mysqlconn.Ident(c.Name)+" "+columnType(c.Type, false)+" NULL")
-		}
+	var columns, settings []string
+	for _, i := range storedOrder(table) {
+		columns = append(columns, columnDefinition(table, i))
 	}
 	all := map[string]string{mergeOnWrite: "true", "light_schema_change": "true"}
 	maps.Copy(all, properties)
@@ -174,5 +179,32 @@ func createStatement(table *change.Table, properties map[string]string) string {
 		settings = append(settings, literal(name)+" = "+literal(all[name]))
 	}
 	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) UNIQUE KEY(%s) DISTRIBUTED BY HASH(%[3]s) BUCKETS AUTO PROPERTIES (%s)",
-		mysqlconn.Ident(table.Name.Name), strings.Join(columns, ", "), strings.Join(key, ", "), strings.Join(settings, ", "))
+		mysqlconn.Ident(table.Name.Name), strings.Join(columns, ", "), keyList(table), strings.Join(settings, ", "))
+}
+
+// storedOrder lists the columns that Doris gets, those of the key first.
+func storedOrder(table *change.Table) []int {
+	order := slices.Clone(table.Key)
+	for i, c := range table.Columns {
+		if !c.Absent && !slices.Contains(table.Key, i) {
+			order = append(order, i)
+		}
+	}
+	return order
+}
+
+func columnDefinition(table *change.Table, i int) string {
+	c := table.Columns[i]
+	if slices.Contains(table.Key, i) {
+		return mysqlconn.Ident(c.Name) + " " + columnType(c.Type, true) + " NOT NULL"
+	}
+	return mysqlconn.Ident(c.Name) + " " + columnType(c.Type, false) + " NULL"
+}
+
+func keyList(table *change.Table) string {
+	names := make([]string, len(table.Key))
+	for part, i := range table.Key {
+		names[part] = mysqlconn.Ident(table.Columns[i].Name)
+	}
+	return strings.Join(names, ", ")
 }

@@ -38,10 +38,13 @@ type head struct {
 	Generation task.Generation `json:"generation"`
 	// Begun is set before the unit does anything in Doris.
 	Begun bool `json:"begun,omitempty"`
-	// Plan is the generation whose Create made the entry. Splits count only if they share the stream's.
-	Plan      task.Generation `json:"plan,omitempty"`
-	LastSplit task.Unit       `json:"last_split,omitempty"`
-	Entry     storedEntry     `json:"entry"`
+	// Plan is the generation of the job's first Create. Splits count only if they share the stream's.
+	Plan task.Generation `json:"plan,omitempty"`
+	// The job's splits are those after Removed, up to LastSplit. Up to Swept, nothing is left of any.
+	Swept     task.Unit   `json:"swept,omitempty"`
+	Removed   task.Unit   `json:"removed,omitempty"`
+	LastSplit task.Unit   `json:"last_split,omitempty"`
+	Entry     storedEntry `json:"entry"`
 	// Loads is how many labels Generation had used when it wrote the head. Later ones are not recorded.
 	Loads int `json:"loads,omitempty"`
 	// Round is the loads that may have been committed since Entry was stored.
@@ -102,7 +105,7 @@ func damaged(number task.Unit, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fault.Stopf(fault.Recopy, "the journal's record of unit %d cannot be read: %w", number, err)
+	return fault.Stopf(fault.StartOver, "the journal's record of unit %d cannot be read: %w", number, err)
 }
 
 func (l ledger) lookUp(ctx context.Context, number task.Unit, prefix string) (unit, error) {
@@ -122,10 +125,17 @@ func (l ledger) head(ctx context.Context, number task.Unit) (head, error) {
 	return u.head, err
 }
 
-// splits reads the splits of the stream's plan, a page at a time.
-func (l ledger) splits(ctx context.Context, stream head) (splits []unit, err error) {
+// lists reports whether a split is among those of the stream's last Create.
+func (h head) lists(split task.Unit) bool { return split > h.Removed && split <= h.LastSplit }
+
+func (l ledger) splits(ctx context.Context, stream head) ([]unit, error) {
+	return l.units(ctx, stream, stream.Removed+1, stream.LastSplit)
+}
+
+// units reads a range of the splits of the stream's plan, a page at a time.
+func (l ledger) units(ctx context.Context, stream head, first, last task.Unit) (splits []unit, err error) {
 	var page map[string][]byte
-	for number := task.Unit(1); number <= stream.LastSplit; number++ {
+	for number := first; number <= last; number++ {
 		if page == nil || number%unitsPerPage == 0 {
 			prefix := unitPrefix(number)
 			if page, err = l.read(ctx, prefix[:len(prefix)-len("00/")]); err != nil {
@@ -197,6 +207,11 @@ func (l ledger) replace(ctx context.Context, id task.ID, old, next head, first [
 			records = append(records, task.Record{Key: partKey(id.Unit, old.Entry.Slot, part)})
 		}
 	}
+	return l.write(ctx, id, records)
+}
+
+// write stores records in order, in as many steps as it takes.
+func (l ledger) write(ctx context.Context, id task.ID, records []task.Record) error {
 	for len(records) > 0 {
 		count, size := 1, len(records[0].Value)
 		for ; count < min(len(records), maxWriteRecords) && size+len(records[count].Value) <= maxWriteBytes; count++ {

@@ -3,12 +3,16 @@ package doris
 import (
 	"context"
 	"fmt"
+	"maps"
+	"math"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/task"
 )
 
 // ownersTable says which job writes which table. It is kept in Doris because a job cannot see
@@ -25,25 +29,36 @@ var ownersDefinition = change.Table{
 	Key: []int{0, 1},
 }
 
-// checkOwners reports the tables that belong to another job.
-func (db *catalog) checkOwners(ctx context.Context, job uuid.UUID, tables []change.Table, findings *fault.Findings) error {
+// owners is who has which table, by canonical name.
+type owners struct {
+	ours   map[string]string // as the job spells them
+	rivals map[string]string // their ids
+}
+
+func (db *catalog) owners(ctx context.Context, job uuid.UUID) (owners, error) {
+	o := owners{ours: map[string]string{}, rivals: map[string]string{}}
 	if !db.has(ownersTable) {
-		return nil
+		return o, nil
 	}
 	rows, err := db.query(ctx, "SELECT table_name, job_id FROM "+ownersTable)
-	rivals := map[string]string{}
 	for _, row := range rows {
-		if row[1] != job.String() {
-			rivals[row[0]] = row[1]
+		if row[1] == job.String() {
+			o.ours[db.canonical(row[0])] = row[0]
+		} else {
+			o.rivals[db.canonical(row[0])] = row[1]
 		}
 	}
-	for _, table := range tables {
-		if rival, taken := rivals[db.canonical(table.Name.Name)]; taken {
-			findings.Problemf(fmt.Sprintf("drop that job with `baton drop` or, if it is gone for good, run %s", disownStatement(rival)),
-				"table %s in Doris belongs to the job with id %s", table.Name.Name, rival)
-		}
+	return o, err
+}
+
+// checkRival reports whether a table belongs to another job.
+func (db *catalog) checkRival(o owners, table string, findings *fault.Findings) bool {
+	rival, taken := o.rivals[db.canonical(table)]
+	if taken {
+		findings.Problemf(fmt.Sprintf("drop that job with `baton drop` or, if it is gone for good, run %s", disownStatement(rival)),
+			"table %s in Doris belongs to the job with id %s", table, rival)
 	}
-	return err
+	return taken
 }
 
 func (db *catalog) own(ctx context.Context, job uuid.UUID, tables []change.Table, properties map[string]string) error {
@@ -53,27 +68,52 @@ func (db *catalog) own(ctx context.Context, job uuid.UUID, tables []change.Table
 	if err := db.createTable(ctx, &ownersDefinition, replication(properties)); err != nil {
 		return err
 	}
-	db.tables[ownersTable] = true
+	db.tables[ownersTable] = ownersTable
 	rows := make([]string, len(tables))
 	for i, table := range tables {
-		rows[i] = fmt.Sprintf("(%s, '%s')", literal(db.canonical(table.Name.Name)), job)
+		rows[i] = fmt.Sprintf("(%s, '%s')", literal(table.Name.Name), job)
 	}
 	if err := db.exec(ctx, "INSERT INTO "+ownersTable+" VALUES "+strings.Join(rows, ", ")); err != nil {
 		return err
 	}
-	var findings fault.Findings
-	if err := db.checkOwners(ctx, job, tables, &findings); err != nil || len(findings) == 0 {
+	o, err := db.owners(ctx, job)
+	if err != nil {
 		return err
 	}
-	if err := db.disown(ctx, job); err != nil {
-		return err
+	var findings fault.Findings
+	for _, table := range tables {
+		if db.checkRival(o, table.Name.Name, &findings) {
+			if err := db.disown(ctx, job, table.Name.Name); err != nil {
+				return err
+			}
+		}
 	}
 	return findings.Err()
 }
 
-func (db *catalog) disown(ctx context.Context, job uuid.UUID) error {
+func (db *catalog) disown(ctx context.Context, job uuid.UUID, table string) error {
+	return db.exec(ctx, disownStatement(job.String())+" AND table_name = "+literal(table))
+}
+
+// leave gives up the tables of a job that is dropped, and removes its unfinished copies.
+func (db *catalog) leave(ctx context.Context, job uuid.UUID) error {
 	if err := db.survey(ctx); err != nil || !db.has(ownersTable) {
 		return err
+	}
+	o, err := db.owners(ctx, job)
+	if err != nil {
+		return err
+	}
+	last := task.ID{Job: job, Generation: math.MaxUint64}
+	if err := db.restoreTables(ctx, last, slices.Collect(maps.Values(o.ours))); err != nil {
+		return err
+	}
+	for _, table := range db.tables {
+		if _, _, aside := setAsideBy(last, table); aside || copyShadows(job).Has(table) {
+			if err := db.drop(ctx, table); err != nil {
+				return err
+			}
+		}
 	}
 	return db.exec(ctx, disownStatement(job.String()))
 }

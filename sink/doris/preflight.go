@@ -1,9 +1,11 @@
 package doris
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"strings"
 
@@ -29,12 +31,14 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 		return sink.Inspection{}, err
 	}
 	defer c.loads.Close()
-	first := c.frontends[0]
-	inspection := sink.Inspection{Instance: fmt.Sprintf("doris %s %q", first.Address, first.Database), Whole: make([]bool, len(tables))}
+	var inspection sink.Inspection
 	err = c.withCatalog(ctx, func(db *catalog) (err error) {
-		inspection.Findings, err = db.inspect(ctx, id.Job, tables, s.spec.TableProperties)
+		if err = db.survey(ctx); err == nil {
+			inspection, err = db.inspect(ctx, id.Job, tables, s.spec.TableProperties, false)
+		}
 		return err
 	})
+	inspection.Instance = fmt.Sprintf("doris %s %q", c.frontends[0].Address, c.frontends[0].Database)
 	if err != nil {
 		return inspection, err
 	}
@@ -48,37 +52,42 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 	return inspection, nil
 }
 
-// inspect checks the tables of a job that has written no rows yet.
-func (db *catalog) inspect(ctx context.Context, job uuid.UUID, tables []change.Table, properties map[string]string) (findings fault.Findings, err error) {
-	if err := db.survey(ctx); err != nil {
-		return nil, err
-	}
+// inspect checks tables that are to be copied. If direct, rows will go straight into them, even
+// into those that the job holds.
+func (db *catalog) inspect(ctx context.Context, job uuid.UUID, tables []change.Table, properties map[string]string, direct bool) (sink.Inspection, error) {
+	in := sink.Inspection{Whole: make([]bool, len(tables)), Held: make([]bool, len(tables))}
+	o, err := db.owners(ctx, job)
+	spellings := maps.Clone(o.ours)
+	maps.DeleteFunc(spellings, func(_, name string) bool { return !db.has(name) })
 	makes := false
-	taken := map[string]string{ownersTable: "Baton's own table"}
-	for i := range tables {
-		table := &tables[i]
-		if other, clash := taken[db.canonical(table.Name.Name)]; clash {
-			findings.Problemf("exclude one, and give it a job with another Doris database", "%s and %s would share one table in Doris", table.Name, other)
-			continue
-		}
-		taken[db.canonical(table.Name.Name)] = table.Name.String()
+	for i := 0; i < len(tables) && err == nil; i++ {
+		table, name := &tables[i], tables[i].Name.Name
+		done := in.Findings.About(table.Name)
+		canonical := db.canonical(name)
+		spellings[canonical] = cmp.Or(spellings[canonical], name)
 		switch {
-		case !checkSource(table, &findings):
-		case db.has(table.Name.Name):
-			if err := db.checkExisting(ctx, table, &findings); err != nil {
-				return nil, err
-			}
-		default:
+		case canonical == ownersTable:
+			in.Findings.Problemf(renameRemedy, "%s and Baton's own table would share one table in Doris", table.Name)
+		case spellings[canonical] != name:
+			in.Findings.Problemf(renameRemedy, "%s and %s would share one table in Doris, which ignores the case of names", table.Name, spellings[canonical])
+		case db.checkRival(o, name, &in.Findings), !checkSource(table, &in.Findings):
+		case !db.has(name):
 			makes = true
-			checkNames(table, &findings)
+			checkNames(table, &in.Findings)
+		case !direct && o.ours[canonical] != "":
+			in.Held[i] = true
+		default:
+			err = db.checkExisting(ctx, table, &in.Findings)
 		}
+		done()
 	}
 	if makes {
-		db.checkProperties(properties, &findings)
+		db.checkProperties(properties, &in.Findings)
 	}
-	err = db.checkOwners(ctx, job, tables, &findings)
-	return findings, err
+	return in, err
 }
+
+const renameRemedy = "give it another name with the job's `rename`, or exclude it"
 
 // checkSource reports whether any table in Doris could take this one's rows.
 func checkSource(table *change.Table, findings *fault.Findings) bool {

@@ -56,7 +56,7 @@ func TestSourceThatCannotBeKeptIsRefused(t *testing.T) {
 	tables := pairs("keyless", "twice", "twice", "cased", ownersTable)
 	tables[0].Key, tables[2].Name.Schema, tables[3].Columns[1].Name = nil, "other", "ID"
 	f := newFixture(t, fakedoris.Options{}, tables...)
-	wantMention(t, f.inspect(), "shop.keyless has no usable key", "other.twice and shop.twice", "columns id and ID", "Baton's own")
+	wantMention(t, f.inspect(), "shop.keyless has no usable key", "columns id and ID", "Baton's own")
 }
 
 func TestServerWithoutTwoPhaseCommitIsRefused(t *testing.T) {

@@ -34,8 +34,8 @@ func (s *shadow) swapIn(ctx context.Context, db *catalog) error {
 }
 
 // drop needs FORCE for a table whose loads are still being published.
-func (s *shadow) drop(ctx context.Context, db *catalog) error {
-	return db.exec(ctx, "DROP TABLE IF EXISTS "+mysqlconn.Ident(s.name)+" FORCE")
+func (db *catalog) drop(ctx context.Context, table string) error {
+	return db.exec(ctx, "DROP TABLE IF EXISTS "+mysqlconn.Ident(table)+" FORCE")
 }
 
 // dropShadows drops those of id's unit, up to and including its generation.
@@ -52,7 +52,7 @@ func (c *cluster) dropShadows(ctx context.Context, id task.ID) error {
 				continue
 			}
 			if generation, _ := strconv.ParseUint(parts[1], 10, 64); task.Generation(generation) <= id.Generation {
-				if err := (&shadow{name: table[0]}).drop(ctx, db); err != nil {
+				if err := db.drop(ctx, table[0]); err != nil {
 					return err
 				}
 			}

@@ -39,7 +39,7 @@ func New(spec *job.Spec, journal task.Journal) *Sink {
 
 // Traits implements sink.Sink. Each load adds a version to a table, which Doris must later compact.
 func (*Sink) Traits() sink.Traits {
-	return sink.Traits{AlwaysReplay: true, CommitInterval: time.Second}
+	return sink.Traits{AlwaysReplay: true, CommitInterval: time.Second, OneSchema: true}
 }
 
 // Claim implements sink.Sink. The coordinator made id the unit's owner before it started the task,
@@ -80,7 +80,7 @@ func (s *Sink) Drop(ctx context.Context, job uuid.UUID) error {
 	if err != nil || !stream.Begun {
 		return err
 	}
-	splits, err := s.ledger.splits(ctx, stream)
+	splits, err := s.ledger.units(ctx, stream, stream.Swept+1, stream.LastSplit)
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (s *Sink) Drop(ctx context.Context, job uuid.UUID) error {
 				return fmt.Errorf("end the loads of unit %d: %w", u.number, err)
 			}
 		}
-		return c.withCatalog(ctx, func(db *catalog) error { return db.disown(ctx, job) })
+		return c.withCatalog(ctx, func(db *catalog) error { return db.leave(ctx, job) })
 	})
 }
 

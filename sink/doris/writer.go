@@ -44,6 +44,7 @@ type writer struct {
 	roundStart time.Time
 	// labels and shadows count the names that the task has used.
 	labels, shadows int
+	rolledBack      int // the labels up to which nothing is open
 }
 
 // lane is what the open round does to one table: commit the loads, then swap in the shadow, if any.
@@ -66,10 +67,10 @@ func (w *writer) claim(ctx context.Context) (sink.Entry, error) {
 		if err != nil {
 			return sink.Entry{}, err
 		}
-		if w.id.Unit > stream.LastSplit || u.head.Plan != stream.Plan {
+		if !stream.lists(w.id.Unit) || u.head.Plan != stream.Plan {
 			return sink.Entry{}, task.ErrFenced
 		}
-		onlySplit = stream.LastSplit == 1
+		onlySplit = stream.LastSplit == stream.Removed+1
 	}
 	w.head = u.head
 	next, err := w.succeed(ctx)
@@ -103,6 +104,13 @@ func (w *writer) succeed(ctx context.Context) (head, error) {
 }
 
 func (w *writer) store(ctx context.Context, next head, first []task.Record) error {
+	if w.id.Unit != task.Stream {
+		if stream, err := w.ledger.head(ctx, task.Stream); err != nil {
+			return err
+		} else if !stream.lists(w.id.Unit) {
+			return task.ErrFenced
+		}
+	}
 	if err := w.ledger.replace(ctx, w.id, w.head, next, first); err != nil {
 		return err
 	}
@@ -110,11 +118,14 @@ func (w *writer) store(ctx context.Context, next head, first []task.Record) erro
 	return nil
 }
 
+// fence fails unless the task still owns its unit.
+func (w *writer) fence(ctx context.Context) error { return w.store(ctx, w.head, nil) }
+
 // explain tells a task that has been replaced so, since what its successor did to its loads and
 // shadows can look like a fault that needs a person.
 func (w *writer) explain(ctx context.Context, err error) error {
 	if err = needsPerson(err); fault.NeedsPerson(err) || errors.Is(err, streamload.ErrAborted) {
-		if owner := w.store(ctx, w.head, nil); errors.Is(owner, task.ErrFenced) {
+		if owner := w.fence(ctx); errors.Is(owner, task.ErrFenced) {
 			return owner
 		}
 	}
@@ -219,7 +230,7 @@ func (w *writer) truncate(ctx context.Context, t *target) error {
 	}
 	return w.cluster.withCatalog(ctx, func(db *catalog) error {
 		if l.shadow != nil {
-			if err := l.shadow.drop(ctx, db); err != nil {
+			if err := db.drop(ctx, l.shadow.name); err != nil {
 				return err
 			}
 		}
@@ -285,6 +296,21 @@ func (w *writer) commitRound(ctx context.Context, entry *storedEntry, state []ta
 	})
 }
 
+// Rollback implements sink.Writer. Rounds that are committed stay, and will be replayed.
+func (w *writer) Rollback(ctx context.Context) error {
+	var unrecorded []string
+	for n := max(w.head.Loads, w.rolledBack) + 1; n <= w.labels; n++ {
+		unrecorded = append(unrecorded, label(w.id, n))
+	}
+	err := w.cluster.abort(ctx, unrecorded)
+	if w.shadows > 0 && w.roundSize > 0 {
+		err = errors.Join(err, w.cluster.dropShadows(ctx, w.id))
+	}
+	clear(w.lanes)
+	w.queue, w.roundSize, w.rolledBack = queue{}, 0, w.labels
+	return err
+}
+
 // Working implements sink.Writer. Waiting out back-pressure counts as getting on.
 func (w *writer) Working(context.Context) bool {
 	return w.cluster.loads.Advancing() || time.Since(time.Unix(0, w.cluster.answered.Load())) < recently
@@ -295,14 +321,6 @@ func (w *writer) Working(context.Context) bool {
 func (w *writer) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	var unrecorded []string
-	for ; w.labels > w.head.Loads; w.labels-- {
-		unrecorded = append(unrecorded, label(w.id, w.labels))
-	}
-	_ = w.cluster.abort(ctx, unrecorded)
-	if w.shadows > 0 && w.roundSize > 0 {
-		_ = w.cluster.dropShadows(ctx, w.id)
-	}
-	w.queue, w.roundSize = queue{}, 0
+	_ = w.Rollback(ctx)
 	w.cluster.loads.Close()
 }

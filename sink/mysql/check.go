@@ -13,6 +13,13 @@ import (
 
 // check reports whatever would keep the table from holding the source's rows exactly.
 func (t *sinkTable) check(findings *fault.Findings, source *change.Table) {
+	if t.checkWritable(findings); t.engine != "" {
+		t.checkColumns(findings, source)
+	}
+}
+
+// checkWritable reports what is wrong with the table whatever its columns.
+func (t *sinkTable) checkWritable(findings *fault.Findings) {
 	quoted := mysqlconn.Ident(t.name)
 	if t.engine == "" {
 		findings.Problemf("DROP VIEW "+quoted, "%s is a view in the sink", t.name)
@@ -24,6 +31,9 @@ func (t *sinkTable) check(findings *fault.Findings, source *change.Table) {
 	for _, trigger := range t.triggers {
 		findings.Problemf("DROP TRIGGER "+mysqlconn.Ident(trigger), "sink table %s has the trigger %s, which would fire on replicated rows", t.name, trigger)
 	}
+}
+
+func (t *sinkTable) checkColumns(findings *fault.Findings, source *change.Table) {
 	for i := range source.Columns {
 		t.checkColumn(findings, source, i)
 	}
@@ -34,7 +44,7 @@ func (t *sinkTable) check(findings *fault.Findings, source *change.Table) {
 		}
 	}
 	if len(source.Key) > 0 && t.keyIndex(source) == nil {
-		findings.Problemf(fmt.Sprintf("ALTER TABLE %s ADD UNIQUE (%s)", quoted, columnList(source, source.Key)),
+		findings.Problemf(fmt.Sprintf("ALTER TABLE %s ADD UNIQUE (%s)", mysqlconn.Ident(t.name), columnList(source, source.Key)),
 			"sink table %s has no unique index on the whole of the source's key", t.name)
 	}
 }

@@ -53,20 +53,46 @@ func (p tablePlan) body() string {
 	return "(" + strings.Join(append(parts, p.keys...), ", ") + ") ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4"
 }
 
-// define returns what follows the name in CREATE TABLE, after trying it on a temporary table.
-func (s *session) define(ctx context.Context, findings *fault.Findings, table *change.Table) (string, error) {
+// define plans a table, and tries the plan on a temporary one. A shadow may have an original that
+// the user made, whose text columns it copies so that it spells their values alike.
+func (s *session) define(ctx context.Context, findings *fault.Findings, table *change.Table, original *sinkTable) (tablePlan, error) {
 	plan, err := s.plan(ctx, findings, table)
 	if err != nil {
-		return "", err
+		return plan, err
+	}
+	if original != nil {
+		plan.adoptText(table, original)
 	}
 	if err = s.try(ctx, plan); fault.NeedsPerson(err) {
 		err = s.dropRefusedClauses(ctx, findings, table, plan)
 	}
 	if fault.NeedsPerson(err) {
 		findings.Problemf("make the table in the sink yourself, or exclude it", "the sink cannot make table %s: %v", table.Name, mysqlconn.Cause(err))
-		return "", nil
+		return plan, nil
 	}
-	return plan.body(), err
+	return plan, err
+}
+
+func (p tablePlan) adoptText(table *change.Table, original *sinkTable) {
+	for i := range p.columns {
+		planned := &p.columns[i]
+		chosen := original.column(planned.source.Name)
+		if chosen == nil || planned.collation != "" || chosen.logical(change.Text).Kind != change.Text || !chosen.holds(planned.source, false) {
+			continue
+		}
+		planned.sqlType, planned.collation, planned.clause, planned.counter = "longtext", chosen.collation, "", false
+		if slices.Contains(table.Key, table.ColumnIndex(planned.source.Name)) {
+			planned.sqlType = chosen.fullType
+		}
+	}
+}
+
+// column returns nil for one that is left out.
+func (p tablePlan) column(name string) *columnPlan {
+	if at := slices.IndexFunc(p.columns, func(c columnPlan) bool { return c.source.Name == name }); at >= 0 {
+		return &p.columns[at]
+	}
+	return nil
 }
 
 func (s *session) try(ctx context.Context, plan tablePlan) error {

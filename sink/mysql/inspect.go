@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	protocol "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -24,7 +23,7 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 		return inspection, err
 	}
 	defer session.Close()
-	inspection.Whole = make([]bool, len(tables))
+	inspection.Whole, inspection.Held = make([]bool, len(tables)), make([]bool, len(tables))
 	if inspection.Instance, err = session.Instance(ctx); err != nil {
 		return inspection, err
 	}
@@ -35,9 +34,9 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 	if granted, err := session.checkPrivileges(ctx, &inspection.Findings); !granted {
 		return inspection, err
 	}
-	surveys, err := session.survey(ctx, &inspection.Findings, tables)
+	surveys, err := session.survey(ctx, &inspection.Findings, tables, false)
 	for i, survey := range surveys {
-		inspection.Whole[i] = survey.constrained
+		inspection.Whole[i], inspection.Held[i] = survey.constrained, survey.held
 	}
 	return inspection, err
 }
@@ -75,6 +74,7 @@ func (s *session) checkPrivileges(ctx context.Context, findings *fault.Findings)
 		{"DELETE", "DELETE FROM %s"},
 		{"CREATE", "CREATE TABLE %s (a int, a int)"},
 		{"ALTER", "ALTER TABLE %s ADD a int"},
+		{"DROP", "DROP TABLE %s"},
 		{"CREATE TEMPORARY TABLES", "CREATE TEMPORARY TABLE %s (a int, a int)"},
 	} {
 		switch err := s.Run(ctx, fmt.Sprintf(probe[1], absent)); mysqlconn.Code(err) {
@@ -126,68 +126,4 @@ func (s *session) seesTriggers(ctx context.Context) (sees bool, err error) {
 		}
 	}
 	return sees, err
-}
-
-// survey is what a new job finds of one of its tables.
-type survey struct {
-	definition  string // of a table that has to be made
-	constrained bool
-}
-
-// survey reports whatever keeps a new job from taking the tables.
-func (s *session) survey(ctx context.Context, findings *fault.Findings, tables []change.Table) ([]survey, error) {
-	folding, err := s.QueryRow(ctx, "SELECT @@lower_case_table_names")
-	if err != nil {
-		return nil, err
-	}
-	surveys := make([]survey, len(tables))
-	seen := map[string]change.Name{}
-	for i := range tables {
-		source := tables[i].Name
-		name := source.Name
-		if folding[0] != "0" {
-			name = strings.ToLower(name)
-		}
-		switch earlier, taken := seen[name]; {
-		case taken:
-			findings.Problemf("exclude one, and give it a job and a sink database of its own", "tables %s and %s would both be %s in the sink", earlier, source, name)
-		case !validName(name):
-			findings.Problemf("rename the table, or exclude it",
-				"table %s cannot have its name in the sink, where none may start with %s, end in a space, pass 64 characters or hold one above U+FFFF", source, reservedPrefix)
-		default:
-			seen[name] = source
-			if surveys[i], err = s.surveyTable(ctx, findings, &tables[i]); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return surveys, nil
-}
-
-func validName(name string) bool {
-	return !strings.HasPrefix(name, reservedPrefix) && !strings.HasSuffix(name, " ") && utf8.RuneCountInString(name) <= 64 &&
-		!strings.ContainsFunc(name, func(r rune) bool { return r > 0xFFFF })
-}
-
-func (s *session) surveyTable(ctx context.Context, findings *fault.Findings, table *change.Table) (survey, error) {
-	name := table.Name.Name
-	owner, err := s.owner(ctx, name)
-	if err != nil {
-		return survey{}, err
-	}
-	s.checkOwner(findings, name, owner)
-	found, err := s.describe(ctx, name)
-	if err != nil {
-		return survey{}, err
-	}
-	if found == nil {
-		definition, err := s.define(ctx, findings, table)
-		return survey{definition: definition}, err
-	}
-	found.check(findings, table)
-	rows, err := s.Query(ctx, "SELECT 1 FROM "+mysqlconn.Ident(name)+" LIMIT 1")
-	if len(rows) > 0 {
-		findings.Problemf("empty it with TRUNCATE TABLE "+mysqlconn.Ident(name)+", or exclude it", "sink table %s already holds rows", name)
-	}
-	return survey{constrained: found.constrained(table)}, err
 }

@@ -27,7 +27,7 @@ const (
 // from the position because the server logs a whole row each time that a part of it changes.
 var ledgerTables = []string{
 	`CREATE TABLE IF NOT EXISTS _baton_tables (
-		name varbinary(256) NOT NULL PRIMARY KEY, job char(36) NOT NULL, made boolean NOT NULL
+		name varbinary(256) NOT NULL PRIMARY KEY, spelling varbinary(256) NOT NULL, job char(36) NOT NULL, made boolean NOT NULL
 	) ENGINE = InnoDB CHARACTER SET ascii`,
 	`CREATE TABLE IF NOT EXISTS _baton_state (
 		job char(36) NOT NULL, unit int unsigned NOT NULL, state longblob NOT NULL, PRIMARY KEY (job, unit)
@@ -155,8 +155,14 @@ func (s *session) retire(ctx context.Context) error {
 	if err := s.openLedger(ctx); err != nil {
 		return err
 	}
-	return s.Run(ctx, "BEGIN", s.addUnit(task.Stream),
-		fmt.Sprintf("UPDATE _baton_ledger SET generation = %d WHERE %s", droppedGeneration, s.unitRow()),
+	err := s.Run(ctx, s.addUnit(task.Stream), fmt.Sprintf("UPDATE _baton_ledger SET generation = %d WHERE %s", droppedGeneration, s.unitRow()))
+	if err != nil {
+		return err
+	}
+	if err := s.discardAll(ctx); err != nil {
+		return err
+	}
+	return s.Run(ctx, "BEGIN",
 		"DELETE FROM _baton_ledger WHERE unit > 0 AND "+s.jobRows(),
 		"DELETE FROM _baton_state WHERE "+s.jobRows(),
 		"DELETE FROM _baton_tables WHERE "+s.jobRows(),
@@ -167,6 +173,8 @@ func (s *session) retire(ctx context.Context) error {
 type ownership struct {
 	job  string // empty if no job has the table
 	made bool   // by the job, and not by the user
+	// spelling is the job's name for the table, whose case the server may not keep.
+	spelling string
 }
 
 // ownedName spells a table's name as the server compares it.
@@ -175,19 +183,20 @@ func ownedName(table string) string {
 }
 
 func (s *session) owner(ctx context.Context, table string) (ownership, error) {
-	rows, err := s.Query(ctx, "SELECT job, made FROM _baton_tables WHERE name = "+ownedName(table))
+	rows, err := s.Query(ctx, "SELECT job, made, spelling FROM _baton_tables WHERE name = "+ownedName(table))
 	if mysqlconn.Code(err) == protocol.ER_NO_SUCH_TABLE {
 		return ownership{}, nil
 	} else if len(rows) == 0 {
 		return ownership{}, err
 	}
-	return ownership{job: rows[0][0], made: rows[0][1] == "1"}, nil
+	return ownership{job: rows[0][0], made: rows[0][1] == "1", spelling: rows[0][2]}, nil
 }
 
 // take records the table as the job's, unless another job was quicker.
 func (s *session) take(ctx context.Context, table string, made bool) error {
-	err := s.Run(ctx, fmt.Sprintf("INSERT INTO _baton_tables (name, job, made) VALUES (%s, '%s', %t) ON DUPLICATE KEY UPDATE made = made OR (%[3]t AND job = '%[2]s')",
-		ownedName(table), s.id.Job, made))
+	err := s.Run(ctx, fmt.Sprintf(`INSERT INTO _baton_tables (name, job, made, spelling) VALUES (%s, '%s', %t, %s)
+		ON DUPLICATE KEY UPDATE made = IF(job = '%[2]s', %[3]t, made), spelling = IF(job = '%[2]s', %[4]s, spelling)`,
+		ownedName(table), s.id.Job, made, appendBinary(nil, []byte(table))))
 	if err != nil {
 		return err
 	}
@@ -200,8 +209,14 @@ func (s *session) take(ctx context.Context, table string, made bool) error {
 	return findings.Err()
 }
 
+func (s *session) owns(owner ownership) bool { return owner.job == s.id.Job.String() }
+
+func (s *session) disown(ctx context.Context, table string) error {
+	return s.Run(ctx, "DELETE FROM _baton_tables WHERE "+s.jobRows()+" AND name = "+ownedName(table))
+}
+
 func (s *session) checkOwner(findings *fault.Findings, table string, owner ownership) {
-	if owner.job != "" && owner.job != s.id.Job.String() {
+	if owner.job != "" && !s.owns(owner) {
 		findings.Problemf("drop that job with `baton drop`, or use another database. If the job is gone: DELETE FROM _baton_tables WHERE job = '"+owner.job+"'",
 			"sink table %s belongs to another job (%s)", table, owner.job)
 	}

@@ -20,7 +20,7 @@ import (
 
 func (w *writer) Create(ctx context.Context, tables []change.Table, entries []sink.Entry) error {
 	var findings fault.Findings
-	surveys, err := w.survey(ctx, &findings, tables)
+	surveys, err := w.survey(ctx, &findings, tables, true)
 	if err != nil {
 		return err
 	}
@@ -30,7 +30,7 @@ func (w *writer) Create(ctx context.Context, tables []change.Table, entries []si
 	// Ownership comes first, so that after a crash a table made here is not taken for the user's.
 	err = w.fenced(ctx, func() error {
 		for i, table := range tables {
-			if err := w.take(ctx, table.Name.Name, surveys[i].definition != ""); err != nil {
+			if err := w.take(ctx, table.Name.Name, surveys[i].made); err != nil {
 				return err
 			}
 		}
@@ -64,7 +64,9 @@ func (w *writer) fenced(ctx context.Context, body func() error) error {
 }
 
 func (w *writer) storeEntries(ctx context.Context, entries []sink.Entry) (err error) {
+	units := []string{"0"}
 	for _, entry := range entries {
+		units = append(units, fmt.Sprint(entry.Unit))
 		if entry.Unit == task.Stream {
 			err = w.storePosition(ctx, entry.Position)
 		} else {
@@ -77,7 +79,8 @@ func (w *writer) storeEntries(ctx context.Context, entries []sink.Entry) (err er
 			return err
 		}
 	}
-	return nil
+	others := " WHERE " + w.jobRows() + " AND unit NOT IN (" + strings.Join(units, ", ") + ")"
+	return w.Run(ctx, "DELETE FROM _baton_ledger"+others, "DELETE FROM _baton_state"+others)
 }
 
 // BuildKeys finds them built: Create does that.

@@ -25,7 +25,7 @@ type Sink struct {
 func New(url job.URL) *Sink { return &Sink{url: url} }
 
 // Traits implements sink.Sink.
-func (*Sink) Traits() sink.Traits { return sink.Traits{Cascades: true} }
+func (*Sink) Traits() sink.Traits { return sink.Traits{OneSchema: true, Cascades: true} }
 
 func (s *Sink) config() (*mysqlconn.Config, error) {
 	if s.url.Database() == "" {

@@ -113,9 +113,9 @@ func TestPreflightNamesEveryProblem(t *testing.T) {
 		twin, cased := foreign("t", integer), foreign("cased", integer, integer)
 		twin.Name.Schema, cased.Columns[1].Name = "other", "C0"
 		wantStop(t, db.inspect(t, foreign("t", integer), twin, cased, foreign("_baton_ledger", integer), foreign("😀", integer), foreign("shown", integer)).Err(),
-			"public.t and other.t", "Duplicate column", "public._baton_ledger cannot", "public.😀 cannot", "is a view")
+			"Duplicate column", "public._baton_ledger cannot", "public.😀 cannot", "is a view")
 
-		for _, privilege := range []string{"SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "ALTER", "CREATE TEMPORARY TABLES", "TRIGGER"} {
+		for _, privilege := range []string{"SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "ALTER", "DROP", "CREATE TEMPORARY TABLES", "TRIGGER"} {
 			db.Exec(t, fmt.Sprintf("REVOKE %s ON %s.* FROM %s", privilege, db.Name, db.Role()))
 			findings := db.inspect(t, foreign("t", integer))
 			wantStop(t, findings.Err(), "lacks", privilege)

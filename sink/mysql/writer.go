@@ -103,6 +103,15 @@ func (w *writer) commit(ctx context.Context) error {
 	return w.Run(ctx, "COMMIT")
 }
 
+func (w *writer) Rollback(ctx context.Context) error {
+	if !w.inTransaction {
+		return nil
+	}
+	w.inTransaction = false
+	// An Apply that failed leaves its stage, which no rollback removes.
+	return w.Run(ctx, "ROLLBACK", "DROP TEMPORARY TABLE IF EXISTS "+stageTable)
+}
+
 func (w *writer) Working(ctx context.Context) bool {
 	conn, err := w.config.Connect(ctx, w.id)
 	if err != nil {

@@ -43,7 +43,7 @@ func (db MySQL) JobURL(addr string) string { return db.URLFor(db.Role(), Passwor
 // Grant implements Database.
 func (db MySQL) Grant(t T, side Side) {
 	t.Helper()
-	grants := "GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, CREATE TEMPORARY TABLES, TRIGGER ON %[1]s.* TO %[2]s"
+	grants := "GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, CREATE TEMPORARY TABLES, TRIGGER ON %[1]s.* TO %[2]s"
 	if side == SourceSide {
 		grants = "GRANT SELECT, LOCK TABLES ON %[1]s.* TO %[2]s; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %[2]s"
 		if db.Server.Engine == servers.MySQL {
