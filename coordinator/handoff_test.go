@@ -135,7 +135,7 @@ func TestDeadReaderIsReapedAtOnceEvenIfEvictionFails(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := newCluster(t, func(config *coordinator.Config) { config.Metrics = metrics })
+	c := newCluster(t, func(config *coordinator.Config) { config.Web = metrics })
 	c.pair.with(func() { c.pair.err = errors.New("the sink is down") })
 	dying := c.impostor()
 	c.apply(spec("shop"))

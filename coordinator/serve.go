@@ -8,13 +8,10 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"sync"
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/coordinator/store"
@@ -56,15 +53,15 @@ type Config struct {
 	Lease     time.Duration // zero means DefaultLease
 	Log       *slog.Logger  // nil means slog.Default
 	Databases Databases     // nil means real ones
-	Metrics   net.Listener  // if set, /metrics is served there
+	Web       net.Listener  // if set, metrics, health and the dashboard are served there
 }
 
 // Serve runs a coordinator until ctx ends or its store fails, and closes its listeners.
 // Tasks go on without it, and the next coordinator on the same data adopts them.
 func Serve(ctx context.Context, listener net.Listener, config Config) (err error) {
 	defer listener.Close()
-	if config.Metrics != nil {
-		defer config.Metrics.Close()
+	if config.Web != nil {
+		defer config.Web.Close()
 	}
 	config.Lease, config.Log = cmp.Or(config.Lease, DefaultLease), cmp.Or(config.Log, slog.Default())
 	if config.Lease < minLease {
@@ -86,8 +83,8 @@ func Serve(ctx context.Context, listener net.Listener, config Config) (err error
 	var background sync.WaitGroup
 	background.Go(c.tick)
 	background.Go(c.prune)
-	if config.Metrics != nil {
-		background.Go(func() { c.serveMetrics(config.Metrics) })
+	if config.Web != nil {
+		background.Go(func() { c.serveWeb(config.Web) })
 	}
 	server := rpc.NewServer()
 	batonv1.RegisterCoordinatorServiceServer(server, &operatorAPI{coordinator: c})
@@ -110,17 +107,5 @@ func (c *coordinator) prune() {
 		case <-c.life.Done():
 			return
 		}
-	}
-}
-
-func (c *coordinator) serveMetrics(listener net.Listener) {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(c.evictFailures, c.tasksEnded)
-	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
-	context.AfterFunc(c.life, func() { _ = server.Close() })
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		c.log.Error("metrics are no longer served", "error", err)
 	}
 }

@@ -29,6 +29,7 @@ type Config struct {
 	Coordinators []string
 	Advertise    string       // where the coordinator reaches the reader; empty means the listener's address
 	Log          *slog.Logger // nil means slog.Default
+	Web          net.Listener // if set, metrics and health are served there
 	// Prepare returns what runs a task, without I/O. Nil means the pipeline from source to sink.
 	Prepare func(Assignment) Runner
 }
@@ -78,6 +79,9 @@ type reader struct {
 // It fails if another live reader has the name.
 func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	defer listener.Close()
+	if config.Web != nil {
+		defer config.Web.Close()
+	}
 	if config.Name == "" {
 		return errors.New("the reader has no name: set --name")
 	}
@@ -109,6 +113,9 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 		defer quit()
 		serveErr = rpc.Serve(linked, server, listener)
 	})
+	if r.Web != nil {
+		serving.Go(func() { r.serveWeb(linked) })
+	}
 	heartbeats := make(chan error, 1)
 	go func() {
 		defer quit()

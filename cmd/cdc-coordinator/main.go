@@ -13,14 +13,17 @@ import (
 
 	"github.com/baton-cdc/baton/coordinator"
 	"github.com/baton-cdc/baton/internal/rpc"
+	"github.com/baton-cdc/baton/internal/version"
+	"github.com/baton-cdc/baton/internal/web"
 )
 
 func main() {
 	var config coordinator.Config
-	var listen, metricsListen string
+	var listen, webAddr string
 	command := &cobra.Command{
 		Use:          "cdc-coordinator --data-dir DIR",
 		Short:        "Store Baton's jobs and assign their tasks to readers",
+		Version:      version.String(),
 		Args:         cobra.NoArgs,
 		SilenceUsage: true,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -28,10 +31,10 @@ func main() {
 			if err != nil {
 				return err
 			}
-			if metricsListen != "" {
-				if config.Metrics, err = net.Listen("tcp", metricsListen); err != nil {
-					return err
-				}
+			if config.Web, err = web.Listen(webAddr); err != nil {
+				return err
+			} else if config.Web != nil {
+				slog.Info("dashboard, metrics and health", "url", web.URL(config.Web))
 			}
 			slog.Info("coordinator listening", "address", listener.Addr().String())
 			return coordinator.Serve(command.Context(), listener, config)
@@ -41,7 +44,7 @@ func main() {
 	flags.StringVar(&listen, "listen", rpc.DefaultCoordinatorAddr, "address for operators and readers")
 	flags.StringVar(&config.DataDir, "data-dir", "", "directory for the coordinator's state (required)")
 	flags.DurationVar(&config.Lease, "lease", coordinator.DefaultLease, "how long a silent reader keeps its tasks")
-	flags.StringVar(&metricsListen, "metrics-listen", "", "address for Prometheus metrics at /metrics")
+	flags.StringVar(&webAddr, "web", web.Off, "address for the dashboard, /metrics, /healthz and /readyz")
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/baton-cdc/baton/internal/rpc"
+	"github.com/baton-cdc/baton/internal/version"
 	"github.com/baton-cdc/baton/job"
 )
 
@@ -49,11 +49,9 @@ func (a *app) rootCommand() *cobra.Command {
 		Use:           "baton",
 		Short:         "Baton keeps a sink equal to a PostgreSQL or MySQL database",
 		Example:       "  baton run --from postgres://cdc@db1/shop --to postgres://cdc@db2/replica",
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-	}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		root.Version = build.Main.Version
 	}
 	root.SetFlagErrorFunc(usageError)
 	root.PersistentFlags().StringVar(&a.addr, "addr", "",
@@ -71,6 +69,7 @@ func (a *app) rootCommand() *cobra.Command {
 	group("Watch it:", a.statusCommand(), a.waitCommand(), a.verifyCommand(), a.tasksCommand(), a.readersCommand())
 	group("Stop it:", a.pauseCommand(), a.resumeCommand(), a.dropCommand())
 	group("Move it between readers:", a.rescheduleCommand(), a.releaseCommand(), a.drainCommand())
+	a.addCompletions(root)
 	return root
 }
 

@@ -14,9 +14,11 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/baton-cdc/baton/internal/rpc"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
+	"github.com/baton-cdc/baton/task"
 	"github.com/baton-cdc/baton/test/servers"
 )
 
@@ -90,7 +92,11 @@ func (*scripted) GetJob(_ context.Context, request *batonv1.GetJobRequest) (*bat
 		return nil, status.Errorf(codes.NotFound, "no job is named %q", request.GetJob())
 	}
 	return &batonv1.GetJobResponse{Job: &batonv1.JobStatus{
-		Name: "shop", State: batonv1.JobState_JOB_STATE_CATCHING_UP, Generation: 7, Detail: hostileName,
+		Name: "shop", State: batonv1.JobState_JOB_STATE_CATCHING_UP, Generation: 7, Detail: hostileName, Tables: notes(task.TableProblem),
+		Lag: durationpb.New(90 * time.Second), LagBytes: 2048, RowsPerSecond: 1500,
+		Copy: &batonv1.CopyProgress{Splits: 4, SplitsDone: 1, Tables: []*batonv1.TableCopy{
+			{Table: "s.waits", Splits: 1}, {Table: "s.done", Splits: 1, SplitsDone: 1}, {Table: "s.begun", Splits: 2, Rows: 50, EstimatedRows: 200},
+		}},
 	}}, nil
 }
 
@@ -117,7 +123,7 @@ func (s *scripted) Wait(ctx context.Context, request *batonv1.WaitRequest) (*bat
 	case s.waits.Add(1) == 1:
 		return nil, status.Error(codes.Unavailable, "no leader")
 	}
-	return &batonv1.WaitResponse{Position: "0/10"}, nil
+	return &batonv1.WaitResponse{Position: "0/10", Tables: notes(task.TableLeft, task.TableProblem)}, nil
 }
 
 func scriptedShell(t *testing.T) shell {

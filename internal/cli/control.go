@@ -108,6 +108,7 @@ func (a *app) rescheduleCommand() *cobra.Command {
 		return nil
 	})
 	cmd.Flags().StringVar(&to, "to", "", "the `READER` to take it (default: the least loaded)")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("to", a.complete(readerNames)))
 	return cmd
 }
 

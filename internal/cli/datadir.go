@@ -18,6 +18,7 @@ import (
 
 	"github.com/baton-cdc/baton/coordinator"
 	"github.com/baton-cdc/baton/coordinator/store"
+	"github.com/baton-cdc/baton/internal/web"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 
@@ -87,12 +88,12 @@ func (d dataDir) liveAddress() (addr string, live bool) {
 }
 
 // open starts a coordinator on the directory, unless a runningError says that it has one.
-func (d dataDir) open(ctx context.Context, listen string, log *slog.Logger) (*session, error) {
+func (d dataDir) open(ctx context.Context, listen, webAddr string, log *slog.Logger) (*session, error) {
 	for deadline := time.Now().Add(dataDirPatience); ; {
 		if addr, live := d.liveAddress(); live {
 			return nil, runningError{dir: d, addr: addr}
 		}
-		s, err := d.startCoordinator(ctx, listen, log)
+		s, err := d.startCoordinator(ctx, listen, webAddr, log)
 		if !errors.Is(err, coordinator.ErrDataDirInUse) {
 			return s, err
 		}
@@ -108,18 +109,27 @@ func (d dataDir) open(ctx context.Context, listen string, log *slog.Logger) (*se
 	}
 }
 
-func (d dataDir) startCoordinator(ctx context.Context, listen string, log *slog.Logger) (*session, error) {
+func (d dataDir) startCoordinator(ctx context.Context, listen, webAddr string, log *slog.Logger) (*session, error) {
+	webPort, err := web.Listen(webAddr)
+	if err != nil {
+		return nil, err
+	}
 	own, err := startService(listen, func(ctx context.Context, listener net.Listener) error {
-		return coordinator.Serve(ctx, listener, coordinator.Config{DataDir: string(d), Log: log})
+		return coordinator.Serve(ctx, listener, coordinator.Config{DataDir: string(d), Log: log, Web: webPort})
 	})
 	if err != nil {
+		if webPort != nil {
+			webPort.Close()
+		}
 		return nil, err
 	}
 	s, err := dial(own.addr)
 	if err != nil {
 		return nil, errors.Join(err, own.stop())
 	}
-	s.own = own
+	if s.own = own; webPort != nil {
+		s.dashboard = web.URL(webPort)
+	}
 	ctx, cancel := own.bind(ctx)
 	defer cancel()
 	if _, err := s.ListJobs(ctx, &batonv1.ListJobsRequest{}, grpc.WaitForReady(true)); err != nil {

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 
@@ -73,7 +71,7 @@ func (n *narrator) line(job *batonv1.JobStatus, now time.Time) liveLine {
 		}
 	case batonv1.JobState_JOB_STATE_CATCHING_UP, batonv1.JobState_JOB_STATE_STREAMING:
 		facts = append(facts,
-			count(job.GetChanges(), "change"), commas(n.changes.rate(job.GetChanges(), now))+"/s", "lag "+humanize.IBytes(job.GetLagBytes()))
+			count(job.GetChanges(), "change"), commas(n.changes.rate(job.GetChanges(), now))+"/s", "lag "+lagText(job.GetLag().AsDuration().Seconds(), job.GetLagBytes()))
 	}
 	if note := cmp.Or(job.GetError(), job.GetDetail()); note != "" {
 		facts = append(facts, note)

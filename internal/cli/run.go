@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/web"
 	"github.com/baton-cdc/baton/job"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/reader"
@@ -29,7 +30,7 @@ const (
 // run is one invocation of `baton run`.
 type run struct {
 	*app
-	listen        string
+	listen, web   string
 	untilCaughtUp bool
 
 	spec    *job.Spec
@@ -47,6 +48,7 @@ func (a *app) runCommand() *cobra.Command {
 		Short: "Run a job in this process; run it again to carry on where it stopped",
 	}, r.execute)
 	cmd.Flags().StringVar(&r.listen, "listen", anyLoopbackPort, "the `ADDR` of the coordinator's API; port 0 takes a free one")
+	cmd.Flags().StringVar(&r.web, "web", anyLoopbackPort, "the `ADDR` of the dashboard, metrics and health, or "+web.Off)
 	cmd.Flags().BoolVar(&r.untilCaughtUp, "until-caught-up", false, "exit once the sink holds all that the source has now")
 	return cmd
 }
@@ -82,7 +84,7 @@ func (r *run) coordinate(signalled context.Context) error {
 		}
 		return err
 	}
-	s, err := dir.open(signalled, r.listen, r.log)
+	s, err := dir.open(signalled, r.listen, r.web, r.log)
 	if err != nil {
 		return outcome(err)
 	}
@@ -133,6 +135,9 @@ func (r *run) introduce(ctx context.Context, applied *batonv1.ApplyResponse) err
 		r.screen.logf("%s: this job was paused, and stays so until you run `%s`", name, r.hint("resume"))
 	default:
 		r.screen.logf("%s: carrying on, %s -> %s", name, r.spec.From, r.spec.To)
+	}
+	if url := r.session.dashboard; url != "" {
+		r.screen.logf("dashboard: %s", url)
 	}
 	all, err := r.session.ListJobs(ctx, &batonv1.ListJobsRequest{})
 	for _, other := range all.GetJobs() {

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/baton-cdc/baton/internal/rpc"
+	"github.com/baton-cdc/baton/internal/web"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 
@@ -31,8 +32,9 @@ type session struct {
 	conn *grpc.ClientConn
 	addr string
 	// own is the coordinator if it runs in this process. It is idle if it has no reader beside it.
-	own  *service
-	idle bool
+	own       *service
+	idle      bool
+	dashboard string // its URL, if own serves one
 }
 
 func dial(addr string) (*session, error) {
@@ -83,7 +85,7 @@ func (a *app) connect(ctx context.Context) (*session, error) {
 
 // visit calls the `baton run` that holds dir, or else opens dir in this process.
 func visit(ctx context.Context, dir dataDir) (*session, error) {
-	s, err := dir.open(ctx, anyLoopbackPort, slog.New(slog.DiscardHandler))
+	s, err := dir.open(ctx, anyLoopbackPort, web.Off, slog.New(slog.DiscardHandler))
 	if running := new(runningError); errors.As(err, running) {
 		return reach(ctx, running.addr)
 	}

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -23,6 +25,8 @@ type jobView struct {
 	Generation          uint64      `json:"generation"`
 	Position            string      `json:"position"`
 	Error               string      `json:"error"`
+	LastError           string      `json:"last_error"`
+	LastErrorAt         *time.Time  `json:"last_error_at"`
 	Detail              string      `json:"detail"`
 	From                string      `json:"from"`
 	To                  string      `json:"to"`
@@ -32,19 +36,14 @@ type jobView struct {
 	Changes             uint64      `json:"changes"`
 	MappedValues        uint64      `json:"mapped_values"`
 	LagBytes            uint64      `json:"lag_bytes"`
+	LagSeconds          float64     `json:"lag_seconds"`
+	RowsPerSecond       float64     `json:"rows_per_second"`
 	RetainedBytes       uint64      `json:"retained_bytes"`
 	SetupTimeouts       uint32      `json:"setup_timeouts"`
 	SetupTimeoutSeconds float64     `json:"setup_timeout_seconds"`
 
-	// running is unset if Reader is only the last owner, and nobody measures the lag.
+	// running is unset if Reader is only the last owner.
 	running bool
-}
-
-type copyView struct {
-	Rows          uint64 `json:"rows"`
-	EstimatedRows uint64 `json:"estimated_rows"`
-	SplitsDone    uint32 `json:"splits_done"`
-	Splits        uint32 `json:"splits"`
 }
 
 func stateWord(state batonv1.JobState) string { return word(state, "JOB_STATE_") }
@@ -58,14 +57,12 @@ func needsReader(state batonv1.JobState) bool {
 }
 
 func (s *session) viewJob(job *batonv1.JobStatus) jobView {
-	copied := job.GetCopy()
 	view := jobView{
 		Name: job.GetName(), ID: job.GetId(), State: stateWord(job.GetState()),
 		Reader: job.GetReader(), Generation: job.GetGeneration(), Position: job.GetPosition(),
 		Error: job.GetError(), Detail: job.GetDetail(), From: job.GetFrom(), To: job.GetTo(),
-		Copy: copyView{
-			Rows: copied.GetRows(), EstimatedRows: copied.GetEstimatedRows(), SplitsDone: copied.GetSplitsDone(), Splits: copied.GetSplits(),
-		},
+		LastError: job.GetLastError(), LastErrorAt: optionalTime(job.GetLastErrorAt()), Copy: viewCopy(job.GetCopy()),
+		LagSeconds: job.GetLag().AsDuration().Seconds(), RowsPerSecond: job.GetRowsPerSecond(),
 		Tables: viewTables(job.GetTables()), TablesOmitted: job.GetTables().GetOmitted(),
 		Changes: job.GetChanges(), MappedValues: job.GetMappedValues(), LagBytes: job.GetLagBytes(), RetainedBytes: job.GetRetainedBytes(),
 		SetupTimeouts: job.GetSetupTimeouts(), SetupTimeoutSeconds: job.GetSetupTimeout().AsDuration().Seconds(),
@@ -82,63 +79,102 @@ func (s *session) viewJob(job *batonv1.JobStatus) jobView {
 func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "status [JOB]", Short: "Show one job in full, or all jobs in brief", Args: arguments(0, 1)}
 	asJSON := jsonFlag(cmd)
+	watch := cmd.Flags().BoolP("watch", "w", false, "show it again every second, until interrupted")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.call(cmd.Context(), func(ctx context.Context, s *session) error {
+		show := func(ctx context.Context, s *session, out printer) error {
 			if len(args) == 0 {
-				return a.showJobs(ctx, s, *asJSON)
+				return s.showJobs(ctx, out, *asJSON)
 			}
-			reply, err := s.GetJob(ctx, &batonv1.GetJobRequest{Job: args[0]})
-			if err != nil {
-				return err
-			}
-			view := s.viewJob(reply.GetJob())
-			if *asJSON {
-				return a.out.json(view)
-			}
-			return errors.Join(a.out.table(view.facts()), a.out.section(view.tableRows()))
-		})
+			return s.showJob(ctx, out, args[0], *asJSON)
+		}
+		if *watch {
+			return a.watch(cmd.Context(), *asJSON, show)
+		}
+		return a.call(cmd.Context(), func(ctx context.Context, s *session) error { return show(ctx, s, a.out) })
 	}
 	return cmd
 }
 
+// getJob has the source measured first if the coordinator has only just been started for this command.
+func (s *session) getJob(ctx context.Context, name string) (*batonv1.JobStatus, error) {
+	reply, err := s.GetJob(ctx, &batonv1.GetJobRequest{Job: name, Measure: s.idle})
+	return reply.GetJob(), err
+}
+
+func (s *session) showJob(ctx context.Context, out printer, name string, asJSON bool) error {
+	job, err := s.getJob(ctx, name)
+	if err != nil {
+		return err
+	}
+	view := s.viewJob(job)
+	if asJSON {
+		return out.json(view)
+	}
+	return errors.Join(out.table(view.facts()), out.section(view.Copy.unfinishedRows()), out.section(view.tableRows()))
+}
+
 func jsonFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }
 
-func (a *app) showJobs(ctx context.Context, s *session, asJSON bool) error {
+func (s *session) showJobs(ctx context.Context, out printer, asJSON bool) error {
 	reply, err := s.ListJobs(ctx, &batonv1.ListJobsRequest{})
 	if err != nil {
 		return err
 	}
 	views := []jobView{}
-	rows := [][]string{{"JOB", "STATE", "READER", "GENERATION", "POSITION", "LAG", "NOTE"}}
+	rows := [][]string{{"JOB", "STATE", "READER", "GENERATION", "POSITION", "LAG", "ROWS/S", "LOG KEPT", "NOTE"}}
 	for _, job := range reply.GetJobs() {
+		if s.idle {
+			if job, err = s.getJob(ctx, job.GetName()); err != nil {
+				return err
+			}
+		}
 		v := s.viewJob(job)
 		views = append(views, v)
 		rows = append(rows, []string{
-			v.Name, v.State, dash(v.Reader), strconv.FormatUint(v.Generation, 10), dash(v.Position), dash(v.lag()), cmp.Or(v.Error, v.Detail, v.tableSummary()),
+			v.Name, v.State, dash(v.Reader), strconv.FormatUint(v.Generation, 10), dash(v.Position),
+			dash(v.lag()), dash(v.rate()), dash(v.retained()), cmp.Or(v.Error, v.Detail, v.tableSummary(), v.Copy.underWay()),
 		})
 	}
-	return a.list(asJSON, views, rows, "No jobs.")
+	return out.list(asJSON, views, rows, "No jobs.")
 }
 
 // list prints views as JSON, or else rows, the first of which is the heading.
-func (a *app) list(asJSON bool, views any, rows [][]string, ifNone string) error {
+func (p printer) list(asJSON bool, views any, rows [][]string, ifNone string) error {
 	switch {
 	case asJSON:
-		return a.out.json(views)
+		return p.json(views)
 	case len(rows) == 1:
-		a.out.printf("%s\n", ifNone)
+		p.printf("%s\n", ifNone)
 		return nil
 	}
-	return a.out.table(rows)
+	return p.table(rows)
 }
 
 func dash(text string) string { return cmp.Or(text, "-") }
 
 func (v *jobView) lag() string {
-	if !v.running || v.Position == "" {
+	if v.LagBytes == 0 && v.LagSeconds == 0 && (!v.running || v.Position == "") {
 		return ""
 	}
-	return humanize.IBytes(v.LagBytes)
+	return lagText(v.LagSeconds, v.LagBytes)
+}
+
+func lagText(seconds float64, bytes uint64) string {
+	return roughly(time.Duration(seconds*float64(time.Second))) + " (" + humanize.IBytes(bytes) + ")"
+}
+
+func (v *jobView) rate() string {
+	if !v.running {
+		return ""
+	}
+	return commas(uint64(math.Ceil(v.RowsPerSecond)))
+}
+
+func (v *jobView) retained() string {
+	if v.RetainedBytes == 0 {
+		return ""
+	}
+	return humanize.IBytes(v.RetainedBytes)
 }
 
 func (v *jobView) facts() (rows [][]string) {
@@ -151,16 +187,18 @@ func (v *jobView) facts() (rows [][]string) {
 	add(true, "State", "%s", v.State)
 	add(v.Detail != "", "Detail", "%s", v.Detail)
 	add(v.Error != "", "Error", "%s", v.Error)
+	add(v.Error == "" && v.LastError != "", "Last error", "%s: %s", localTime(v.LastErrorAt), v.LastError)
 	add(true, "From", "%s", v.From)
 	add(true, "To", "%s", v.To)
 	add(v.running, "Reader", "%s, generation %d", v.Reader, v.Generation)
 	add(!v.running && v.Reader != "", "Last reader", "%s, generation %d", v.Reader, v.Generation)
 	add(v.Copy.Splits > 0, "Copy", "%s, %d of %d splits", count(v.Copy.Rows, "row"), v.Copy.SplitsDone, v.Copy.Splits)
 	add(v.Position != "", "Position", "%s", v.Position)
-	add(v.lag() != "", "Changes", "%s in this generation", commas(v.Changes))
+	add(v.running && v.Position != "", "Changes", "%s in this generation", commas(v.Changes))
 	add(v.MappedValues > 0, "Mapped", "%s that the sink cannot hold", count(v.MappedValues, "value"))
+	add(v.running, "Rate", "%s rows/s", v.rate())
 	add(v.lag() != "", "Lag", "%s", v.lag())
-	add(v.RetainedBytes > 0, "Log kept", "%s", humanize.IBytes(v.RetainedBytes))
+	add(v.RetainedBytes > 0, "Log kept", "%s", v.retained())
 	add(v.SetupTimeouts > 0, "Setup timeouts", "%d in a row; the limit is now %gs", v.SetupTimeouts, v.SetupTimeoutSeconds)
 	return rows
 }

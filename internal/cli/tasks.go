@@ -45,7 +45,7 @@ func (a *app) tasksCommand() *cobra.Command {
 			return err
 		}
 		a.noteIfIdle(s)
-		return a.list(*asJSON, tasks, chains(tasks), "No tasks yet.")
+		return a.out.list(*asJSON, tasks, chains(tasks), "No tasks yet.")
 	})
 	asJSON = jsonFlag(cmd)
 	return cmd
@@ -124,7 +124,10 @@ func elapsed(start, end *time.Time) string {
 	if start == nil {
 		return "-"
 	}
-	span := cmp.Or(end, new(time.Now())).Sub(*start)
+	return roughly(cmp.Or(end, new(time.Now())).Sub(*start))
+}
+
+func roughly(span time.Duration) string {
 	if span < time.Second {
 		return max(span, 0).Round(time.Millisecond).String()
 	}
@@ -155,7 +158,7 @@ func (a *app) readersCommand() *cobra.Command {
 				views = append(views, v)
 				rows = append(rows, []string{v.Name, v.Address, state, commas(uint64(v.Tasks)), localTime(v.LastSeen)})
 			}
-			return a.list(*asJSON, views, rows, "No readers.")
+			return a.out.list(*asJSON, views, rows, "No readers.")
 		})
 	}
 	return cmd
