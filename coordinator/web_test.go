@@ -180,7 +180,8 @@ func TestDashboard(t *testing.T) {
 	} {
 		page.AwaitText(want[0], want[1])
 	}
-	page.Await(`document.querySelectorAll('.lane').length == 2 && document.querySelector('#chart-lag polyline').getBBox().height > 0`)
+	page.Await(`document.querySelectorAll('.lane').length == 2`)
+	page.Await(`document.querySelector('#chart-lag polyline').getAttribute('points').endsWith('100.00,16.00')`) // 42 of 50 seconds
 	for _, width := range []int{1440, 900, 360} {
 		page.Resize(width, 800)
 		if got := page.Eval(`document.documentElement.scrollWidth <= innerWidth && !document.getElementById('injected')`); got != "true" {

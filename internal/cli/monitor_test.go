@@ -31,7 +31,7 @@ func TestRunLogsEachChangeToATableOnce(t *testing.T) {
 	var out bytes.Buffer
 	story := narrator{screen: newScreen(&out)}
 	for _, tables := range []*batonv1.TableNotes{notes(task.TableCopying), notes(task.TableCopying, task.TableProblem), notes(task.TableProblem)} {
-		story.tell(&batonv1.JobStatus{Name: "shop", Tables: tables}, time.Now())
+		story.tell(&batonv1.JobStatus{Name: "shop", State: batonv1.JobState_JOB_STATE_STARTING, Tables: tables}, time.Now())
 	}
 	var got string
 	for line := range strings.Lines(out.String()) {
