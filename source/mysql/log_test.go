@@ -416,3 +416,22 @@ func TestStatementsInAnotherCharacterSet(t *testing.T) {
 		}
 	})
 }
+
+func TestEvictEndsACopyThatWaitsForALock(t *testing.T) {
+	onBothEngines(t, func(t *testing.T, config servers.Config) {
+		f := newFixture(t, config, idTable).start()
+		rig.Connect(t, f).Exec("LOCK TABLES t WRITE")
+		copied := make(chan error, 1)
+		go func() {
+			_, _, err := f.copyRanges([]change.Range{{Table: f.tables[0]}}, false)
+			copied <- err
+		}()
+		const waiting = "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND STATE = 'Waiting for table metadata lock'"
+		rig.Await(t, f, waiting, "1")
+		rig.Must(t, f.source().Evict(t.Context(), f.id))
+		rig.Expect(t, f, waiting, "0")
+		if err := <-copied; err == nil || fault.NeedsPerson(err) {
+			t.Errorf("the copy gave %v", err)
+		}
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -68,7 +69,7 @@ var ownSamples = map[servers.Engine][]sample{
 
 func TestEveryTypeIsTheSameByCopyAndByLog(t *testing.T) {
 	onBothEngines(t, func(t *testing.T, config servers.Config) {
-		samples := append(commonSamples[:len(commonSamples):len(commonSamples)], ownSamples[config.Engine]...)
+		samples := slices.Concat(commonSamples, ownSamples[config.Engine])
 		f := newFixture(t, config, "DO 0")
 		if strings.HasPrefix(f.exec("SELECT VERSION()")[0][0], "9.") {
 			samples = append(samples, sample{"vector(2)", "TO_VECTOR('[1, 2]')", "\x00\x00\x80\x3f\x00\x00\x00\x40"}, sample{"text charset latin1", "'é'", "é"})
