@@ -2,6 +2,7 @@ package change
 
 import (
 	"iter"
+	"maps"
 	"slices"
 )
 
@@ -82,38 +83,53 @@ func CascadeGroups(tables []Table) []int {
 }
 
 // Folds yields the changes as runs that can each be folded, with the cascades to carry out after
-// it. A run ends where a change needs an earlier cascade done. The groups are those of CascadeGroups.
+// it. The groups are those of CascadeGroups. A cascade ends the fold of its own group only: the
+// changes to all tables that none reaches come first, as one run.
 func (b *Buffer) Folds(groups []int) iter.Seq2[iter.Seq[Change], []Cause] {
 	return func(yield func(iter.Seq[Change], []Cause) bool) {
-		if !slices.ContainsFunc(groups, func(group int) bool { return group != 0 }) {
+		reached := map[int][]Change{} // by group
+		if slices.ContainsFunc(groups, func(group int) bool { return group != 0 }) {
+			for c := range b.All() {
+				if c.Op == Cascade {
+					reached[groups[c.Table]] = nil
+				}
+			}
+		}
+		if len(reached) == 0 {
 			yield(b.All(), nil)
 			return
 		}
-		var causes []Cause
-		pending := map[int]bool{}
-		start, end := 0, 0
+		var others []Change
 		for c := range b.All() {
-			if c.Op == Cascade {
-				causes, pending[groups[c.Table]] = append(causes, c.cause()), true
-			} else if pending[groups[c.Table]] {
-				if !yield(withoutCascades(b.data[start:end]), causes) {
+			if changes, found := reached[groups[c.Table]]; found {
+				reached[groups[c.Table]] = append(changes, c)
+			} else {
+				others = append(others, c)
+			}
+		}
+		if !yield(slices.Values(others), nil) {
+			return
+		}
+		for _, group := range slices.Sorted(maps.Keys(reached)) {
+			for rest := reached[group]; len(rest) > 0; {
+				var run []Change
+				var causes []Cause
+				if run, causes, rest = nextRun(rest); !yield(slices.Values(run), causes) {
 					return
 				}
-				clear(pending)
-				start, causes = end, causes[:0]
 			}
-			end += headerBytes + len(c.Old) + len(c.New)
 		}
-		yield(withoutCascades(b.data[start:]), causes)
 	}
 }
 
-func withoutCascades(data []byte) iter.Seq[Change] {
-	return func(yield func(Change) bool) {
-		for c := range (&Buffer{data: data}).All() {
-			if c.Op != Cascade && !yield(c) {
-				return
-			}
-		}
+// nextRun takes the changes before the first cascade, and the cascades that directly follow them.
+func nextRun(changes []Change) (run []Change, causes []Cause, rest []Change) {
+	first := slices.IndexFunc(changes, func(c Change) bool { return c.Op == Cascade })
+	if first < 0 {
+		return changes, nil, nil
 	}
+	for rest = changes[first:]; len(rest) > 0 && rest[0].Op == Cascade; rest = rest[1:] {
+		causes = append(causes, rest[0].cause())
+	}
+	return changes[:first], causes, rest
 }

@@ -36,7 +36,7 @@ func TestAFoldEndsOnlyWhereACascadeCanReach(t *testing.T) {
 		}
 		got += "| "
 	}
-	if want := "2 1 3 2/300=k 2/300=k | 0 2 | "; got != want {
+	if want := "1 3 | 2 2/300=k 2/300=k | 0 2 | "; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

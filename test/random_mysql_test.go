@@ -33,15 +33,7 @@ func mysqlTransaction(r *rand.Rand) string {
 	if r.IntN(60) == 0 {
 		return "TRUNCATE scratch"
 	}
-	statements := []string{"BEGIN"}
-	for range 1 + r.IntN(6) {
-		statement := mysqlStatement(r)
-		if r.IntN(15) == 0 {
-			statement = "SAVEPOINT s; " + statement + "; ROLLBACK TO s"
-		}
-		statements = append(statements, statement)
-	}
-	return strings.Join(append(statements, "COMMIT"), "; ")
+	return randomTransaction(r, mysqlStatement)
 }
 
 func mysqlStatement(r *rand.Rand) string {

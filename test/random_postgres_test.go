@@ -3,7 +3,6 @@ package test
 import (
 	"fmt"
 	"math/rand/v2"
-	"strings"
 )
 
 func init() {
@@ -28,15 +27,7 @@ var postgresWorkload = workload{
 }
 
 func postgresTransaction(r *rand.Rand) string {
-	statements := []string{"BEGIN"}
-	for range 1 + r.IntN(6) {
-		statement := postgresStatement(r)
-		if r.IntN(15) == 0 {
-			statement = "SAVEPOINT s; " + statement + "; ROLLBACK TO s"
-		}
-		statements = append(statements, statement)
-	}
-	return strings.Join(append(statements, "COMMIT"), "; ")
+	return randomTransaction(r, postgresStatement)
 }
 
 func postgresStatement(r *rand.Rand) string {

@@ -3,6 +3,7 @@ package test
 import (
 	"flag"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -28,6 +29,19 @@ func workloadKey(r *rand.Rand) int {
 		return 5 + 100*r.IntN(20)
 	}
 	return r.IntN(2100)
+}
+
+// randomTransaction has a few statements, of which some are rolled back to a savepoint.
+func randomTransaction(r *rand.Rand, next func(*rand.Rand) string) string {
+	statements := []string{"BEGIN"}
+	for range 1 + r.IntN(6) {
+		statement := next(r)
+		if r.IntN(15) == 0 {
+			statement = "SAVEPOINT s; " + statement + "; ROLLBACK TO s"
+		}
+		statements = append(statements, statement)
+	}
+	return strings.Join(append(statements, "COMMIT"), "; ")
 }
 
 // pair is a source engine, a sink engine and a workload that the one can send and the other hold.

@@ -6,7 +6,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
+
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/fault"
@@ -23,8 +26,31 @@ func within(tables []change.Table) string {
 	return "TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN (" + strings.Join(names, ", ") + ")"
 }
 
-// readColumns returns the columns by table name, without what only SHOW CREATE TABLE tells.
+// readColumns returns the columns by table name, without what only SHOW CREATE TABLE tells. A table
+// that is gone, or hidden from the user, has none.
 func readColumns(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) (map[string][]change.Column, error) {
+	columns, err := queryColumns(ctx, conn, tables)
+	for i := 0; i < len(tables) && err == nil; {
+		name := tables[i].Name
+		if columns[name.Name] != nil {
+			i++
+			continue
+		}
+		// MariaDB's information_schema leaves out a table while DDL has it, even a TRUNCATE. This waits.
+		if _, err = readDefinition(ctx, conn, name); denied(err) || mysqlconn.Code(err) == gomysql.ER_NO_SUCH_TABLE {
+			i, err = i+1, nil
+		} else if err == nil {
+			var again map[string][]change.Column
+			if again, err = queryColumns(ctx, conn, tables[i:i+1]); err == nil && again[name.Name] == nil {
+				err = pause(ctx, 50*time.Millisecond)
+			}
+			columns[name.Name] = again[name.Name]
+		}
+	}
+	return columns, err
+}
+
+func queryColumns(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) (map[string][]change.Column, error) {
 	if len(tables) == 0 {
 		return nil, nil
 	}

@@ -91,16 +91,15 @@ func (p *preflight) may(ctx context.Context, statement string) (bool, error) {
 }
 
 func (p *preflight) findTables(ctx context.Context) error {
-	rows, err := p.conn.Query(ctx, `SELECT TABLE_NAME, TABLE_TYPE, ENGINE FROM information_schema.TABLES
-		WHERE TABLE_SCHEMA = DATABASE() AND TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY TABLE_NAME`)
+	rows, err := p.conn.Query(ctx, "SHOW FULL TABLES WHERE Table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')")
 	if err != nil {
 		return err
 	}
 	var all []change.Name
-	about := map[string][]string{}
 	for _, row := range rows {
-		all, about[row[0]] = append(all, change.Name{Schema: p.schema, Name: row[0]}), row
+		all = append(all, change.Name{Schema: p.schema, Name: row[0]})
 	}
+	slices.SortFunc(all, func(a, b change.Name) int { return strings.Compare(a.Name, b.Name) })
 	selected, unmatched := p.spec.Select(all)
 	grant := p.grant("SELECT", mysqlconn.Ident(p.schema)+".*")
 	for _, pattern := range unmatched {
@@ -110,14 +109,7 @@ func (p *preflight) findTables(ctx context.Context) error {
 		p.Findings.Problemf("check the URL's database and the job's patterns, or "+grant, "the job selects no table in %s", p.schema)
 	}
 	for _, name := range selected {
-		switch kind, engine := about[name.Name][1], about[name.Name][2]; {
-		case kind == "SYSTEM VERSIONED":
-			p.Findings.Problemf("exclude the table", "%s is system-versioned, so its log mixes history with current rows", name)
-		case engine != "InnoDB":
-			p.Findings.Problemf("ALTER TABLE "+quoted(name)+" ENGINE=InnoDB, or exclude the table", "%s uses the engine %s, which gives no consistent snapshot", name, engine)
-		default:
-			p.Tables = append(p.Tables, change.Table{Name: name, Engine: change.MySQL})
-		}
+		p.Tables = append(p.Tables, change.Table{Name: name, Engine: change.MySQL})
 	}
 	seesAll, err := p.may(ctx, "SELECT 1 FROM %s")
 	if !seesAll && len(p.spec.Tables) == 0 {
@@ -143,6 +135,11 @@ func (p *preflight) describeTables(ctx context.Context) error {
 			p.Findings.Problemf(p.grant("SELECT", quoted(table.Name)), "the user may not read all of %s", table.Name)
 		case err != nil:
 			return err
+		case definition.Versioned:
+			p.Findings.Problemf("exclude the table", "%s is system-versioned, so its log mixes history with current rows", table.Name)
+		case definition.Engine != "InnoDB":
+			p.Findings.Problemf("ALTER TABLE "+quoted(table.Name)+" ENGINE=InnoDB, or exclude the table",
+				"%s uses the engine %s, which gives no consistent snapshot", table.Name, definition.Engine)
 		case p.checkColumns(&table):
 			define(&table, definition)
 			readable, p.definitions[p.variables.fold(table.Name)] = append(readable, table), definition

@@ -71,3 +71,21 @@ func TestTablesAreDescribed(t *testing.T) {
 		}
 	})
 }
+
+func TestTableIsFoundWhileItIsTruncated(t *testing.T) {
+	f := newFixture(t, mariaDB, idTable)
+	load := rig.StartLoad(t, f, 0, func() string { return "TRUNCATE t" })
+	for range 20 {
+		if rig.Must(t, f.inspect().Err()); len(f.tables) != 1 {
+			t.Fatalf("the tables are %v", f.tables)
+		}
+	}
+	load.Stop()
+}
+
+func TestSystemVersionedTableIsRefused(t *testing.T) {
+	f := newFixture(t, mariaDB, idTable+" WITH SYSTEM VERSIONING; CREATE SEQUENCE s; CREATE VIEW v AS SELECT 1")
+	if findings := f.inspect(); len(findings) != 1 || !strings.Contains(findings[0].Message, ".t is system-versioned") {
+		t.Errorf("%+v", findings)
+	}
+}

@@ -7,6 +7,8 @@ type Definition struct {
 	Columns     map[string]Clauses
 	Indexes     []Index
 	ForeignKeys []ForeignKey
+	Engine      string
+	Versioned   bool // by MariaDB's system versioning
 }
 
 // Clauses are parts of a column's definition, as the server spells them.
@@ -51,6 +53,9 @@ func ReadCreate(sql, schema string) Definition {
 			definition.Indexes = append(definition.Indexes, readIndex(sql, item))
 		}
 	}
+	definition.Versioned = ts.has("WITH SYSTEM VERSIONING")
+	ts.past("ENGINE =")
+	definition.Engine = ts.name()
 	return definition
 }
 
