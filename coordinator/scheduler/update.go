@@ -89,12 +89,13 @@ func (s *Scheduler) Resync(name string, table change.Name) (task.Generation, err
 		return 0, err
 	}
 	whole := table == change.Name{}
-	others := slices.DeleteFunc(slices.Clone(j.Resyncs), func(earlier task.Resync) bool { return whole || earlier.Table == table })
-	if len(others) >= maxResyncs {
+	resyncs := slices.DeleteFunc(slices.Clone(j.Resyncs), func(earlier task.Resync) bool { return whole || earlier.Table == table })
+	if len(resyncs) >= maxResyncs {
 		return 0, refusef("job %q has had the limit of %d tables resynced one by one: run `baton resync %[1]s` for all of them", name, maxResyncs)
 	}
 	s.issue(s.issued + 1)
-	j.Resyncs = append(others, task.Resync{Serial: uint64(s.issued), Table: table})
+	resyncs = append(resyncs, task.Resync{Serial: uint64(s.issued), Table: table})
+	j.Resyncs = resyncs
 	reason := "an operator asked to resync " + table.String()
 	if whole {
 		reason = "an operator asked to resync the job"
