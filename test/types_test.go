@@ -47,6 +47,7 @@ func TestBoundaryValues(t *testing.T) {
 					query := definitions + schema + " ORDER BY 1, 2"
 					rig.Expect(t, job.Sink, query, rig.Format(job.Source.Exec(t, query)))
 				}
+				requireVerifyFindsEveryKey(t, job, tables)
 				job.Drop()
 			})
 		}

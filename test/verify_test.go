@@ -32,6 +32,36 @@ func runToEnd(t *testing.T, job *rig.Job) {
 	}
 }
 
+func inSink(job *rig.Job, table string) string {
+	if _, ok := job.Sink.(rig.Postgres); ok {
+		return sourceSchema(job) + "." + table
+	}
+	return table
+}
+
+// requireVerifyFindsEveryKey changes each row that has a boundary value as its key, and no other.
+func requireVerifyFindsEveryKey(t *testing.T, job *rig.Job, tables []boundaryTable) {
+	t.Helper()
+	var updates []string
+	for _, table := range tables {
+		if table.key == "c0" {
+			updates = append(updates, "UPDATE "+inSink(job, table.name)+" SET id = -1")
+		}
+	}
+	job.Sink.Exec(t, strings.Join(updates, "; "))
+	var report verify.Report
+	rig.Must(t, json.Unmarshal([]byte(requireVerdict(t, job, "--json", 1).Stdout), &report))
+	for _, table := range report.Tables {
+		var want uint64
+		if strings.Contains(table.Name, ".edge_key") && !strings.HasSuffix(table.Name, "keyless") {
+			want = table.SourceRows
+		}
+		if table.Changed != want || table.Differing() != want || table.Undecided > 0 {
+			t.Errorf("baton verify should find %d changed rows and nothing else: %+v", want, table)
+		}
+	}
+}
+
 // Source and sink share a server, so that tampering moves the source's log too.
 func TestVerifyStoppedJob(t *testing.T) {
 	t.Parallel()
@@ -119,11 +149,7 @@ func TestVerifyAcrossEngines(t *testing.T) {
 			load.Advance(5)
 			requireVerdict(t, job, "", 0, "Equal: 2 rows")
 
-			table := "t"
-			if source, ok := job.Source.(rig.MySQL); ok && c.to == "postgresql" {
-				table = source.Name + ".t"
-			}
-			job.Sink.Exec(t, "DELETE FROM "+table+" WHERE id = 2")
+			job.Sink.Exec(t, "DELETE FROM "+inSink(job, "t")+" WHERE id = 2")
 			requireVerdict(t, job, "", 1, `missing (id=2, at="2024-02-29 12:05:09.25", code="ab`, "1 of 1 table, 1 row")
 			load.Stop()
 		})

@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -12,6 +13,7 @@ import (
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/source"
+	"github.com/baton-cdc/baton/source/mysql/charset"
 	"github.com/baton-cdc/baton/task"
 )
 
@@ -100,7 +102,7 @@ func (s *seeker) Find(ctx context.Context, table *change.Table, keys []change.Ro
 		conditions := make([]string, len(table.Key))
 		for place, value := range key.Values(nil) {
 			column := &table.Columns[table.Key[place]]
-			literal, err := keyLiteral(column.Type.Kind, value.Data)
+			literal, err := keyLiteral(column, value.Data)
 			if err != nil {
 				return err
 			}
@@ -124,8 +126,12 @@ func (s *seeker) Find(ctx context.Context, table *change.Table, keys []change.Ro
 }
 
 // keyLiteral spells a value that may come from another database, and need not be of its kind.
-func keyLiteral(kind change.Kind, value []byte) (string, error) {
-	switch kind {
+func keyLiteral(column *change.Column, value []byte) (string, error) {
+	// In other character sets, several codes can stand for one character.
+	if !slices.Contains([]string{"", "utf8mb4", "utf8mb3", "utf8", "latin1", "ascii"}, charset.Of(column.Native.Collation)) {
+		return "", source.ErrCannotSeek
+	}
+	switch column.Type.Kind {
 	case change.Int, change.Decimal:
 		return mysqlconn.NumberLiteral(value), nil
 	case change.Bytes:
