@@ -229,3 +229,17 @@ func TestVerifyCountsMoreDifferencesThanFitInMemory(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestVerifyDorisAsksTheDataDirectory(t *testing.T) {
+	t.Parallel()
+	job := rig.NewJob(t, rig.Source(t, "postgresql"), rig.Sink(t, "doris"))
+	job.Source.Exec(t, oneRow)
+	dataDir, unused := "--data-dir="+t.TempDir(), "--data-dir="+t.TempDir()
+	if result := rig.Baton(t, nil, "run", job.File(), dataDir, "--until-caught-up"); result.Code != 0 {
+		t.Fatal(result)
+	}
+	requireVerdict(t, job, unused, 0)
+	job.Sink.Exec(t, "DELETE FROM t WHERE id = 1")
+	requireVerdict(t, job, unused, 2, "1 undecided", "how far the job has come is unknown")
+	requireVerdict(t, job, dataDir, 1, "missing (id=1)")
+}
