@@ -6,7 +6,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
+
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/internal/mysqlconn"
@@ -25,26 +28,54 @@ func within(tables []change.Table) string {
 	return "TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN (" + strings.Join(names, ", ") + ")"
 }
 
-// storage is what the catalog says of a table as a whole.
-type storage struct {
-	engine, collation string
-	versioned         bool
-}
-
 // listTables returns the tables of the job's database that the user can see.
-func (s *Source) listTables(ctx context.Context, conn *mysqlconn.Conn) (all []change.Name, storages map[change.Name]storage, err error) {
-	rows, err := conn.Query(ctx, `SELECT TABLE_NAME, TABLE_TYPE, ENGINE, TABLE_COLLATION FROM information_schema.TABLES
-		WHERE TABLE_SCHEMA = DATABASE() AND TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY TABLE_NAME`)
-	storages = map[change.Name]storage{}
+func (s *Source) listTables(ctx context.Context, conn *mysqlconn.Conn) (all []change.Name, err error) {
+	rows, err := conn.Query(ctx, "SHOW FULL TABLES WHERE Table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')")
 	for _, row := range rows {
-		name := change.Name{Schema: s.schema, Name: row[0]}
-		all, storages[name] = append(all, name), storage{engine: row[2], collation: row[3], versioned: row[1] == "SYSTEM VERSIONED"}
+		all = append(all, change.Name{Schema: s.schema, Name: row[0]})
 	}
-	return all, storages, err
+	slices.SortFunc(all, func(a, b change.Name) int { return strings.Compare(a.Name, b.Name) })
+	return all, err
 }
 
-// readColumns returns the columns by table name, without what only SHOW CREATE TABLE tells.
+// readCollations returns the default collations of the InnoDB tables among these, by table name.
+func readCollations(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) (map[string]string, error) {
+	if len(tables) == 0 {
+		return nil, nil
+	}
+	rows, err := conn.Query(ctx, "SELECT TABLE_NAME, TABLE_COLLATION FROM information_schema.TABLES WHERE ENGINE = 'InnoDB' AND "+within(tables))
+	collations := map[string]string{}
+	for _, row := range rows {
+		collations[row[0]] = row[1]
+	}
+	return collations, err
+}
+
+// readColumns returns the columns by table name, without what only SHOW CREATE TABLE tells. A table
+// that is gone, or hidden from the user, has none.
 func readColumns(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) (map[string][]change.Column, error) {
+	columns, err := queryColumns(ctx, conn, tables)
+	for i := 0; i < len(tables) && err == nil; {
+		name := tables[i].Name
+		if columns[name.Name] != nil {
+			i++
+			continue
+		}
+		// MariaDB's information_schema leaves out a table while DDL has it, even a TRUNCATE. This waits.
+		if _, err = readDefinition(ctx, conn, name); denied(err) || mysqlconn.Code(err) == gomysql.ER_NO_SUCH_TABLE {
+			i, err = i+1, nil
+		} else if err == nil {
+			var again map[string][]change.Column
+			if again, err = queryColumns(ctx, conn, tables[i:i+1]); err == nil && again[name.Name] == nil {
+				err = pause(ctx, 50*time.Millisecond)
+			}
+			columns[name.Name] = again[name.Name]
+		}
+	}
+	return columns, err
+}
+
+func queryColumns(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) (map[string][]change.Column, error) {
 	if len(tables) == 0 {
 		return nil, nil
 	}

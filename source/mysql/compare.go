@@ -40,13 +40,9 @@ func (s *Source) compare(ctx context.Context, conn *mysqlconn.Conn, tables []cha
 	if err != nil {
 		return nil, err
 	}
-	rows, err := conn.Query(ctx, "SELECT TABLE_NAME, TABLE_COLLATION FROM information_schema.TABLES WHERE ENGINE = 'InnoDB' AND "+within(tables))
+	collations, err := readCollations(ctx, conn, tables)
 	if err != nil {
 		return nil, err
-	}
-	collations := map[string]string{}
-	for _, row := range rows {
-		collations[row[0]] = row[1]
 	}
 	var settings variables
 	for i := range tables {

@@ -232,7 +232,7 @@ func (l *session) compareTables(ctx context.Context, conn *mysqlconn.Conn) (err 
 
 func (l *session) Tables(ctx context.Context) (selected []change.Name, err error) {
 	err = l.ask(ctx, func(ctx context.Context, conn *mysqlconn.Conn) error {
-		all, _, err := l.source.listTables(ctx, conn)
+		all, err := l.source.listTables(ctx, conn)
 		selected, _ = l.source.spec.Select(all)
 		return err
 	})

@@ -92,7 +92,7 @@ func (p *preflight) may(ctx context.Context, statement string) (bool, error) {
 }
 
 func (p *preflight) findTables(ctx context.Context) error {
-	all, storages, err := p.listTables(ctx, p.conn)
+	all, err := p.listTables(ctx, p.conn)
 	if err != nil {
 		return err
 	}
@@ -105,16 +105,7 @@ func (p *preflight) findTables(ctx context.Context) error {
 		p.Findings.Problemf("check the URL's database and the job's patterns, or "+grant, "the job selects no table in %s", p.schema)
 	}
 	for _, name := range selected {
-		done := p.Findings.About(name)
-		switch engine := storages[name].engine; {
-		case storages[name].versioned:
-			p.Findings.Problemf("exclude the table", "%s is system-versioned, so its log mixes history with current rows", name)
-		case engine != "InnoDB":
-			p.Findings.Problemf("ALTER TABLE "+quoted(name)+" ENGINE=InnoDB, or exclude the table", "%s uses the engine %s, which gives no consistent snapshot", name, engine)
-		default:
-			p.Tables = append(p.Tables, change.Table{Name: name, Engine: change.MySQL, Collation: storages[name].collation})
-		}
-		done()
+		p.Tables = append(p.Tables, change.Table{Name: name, Engine: change.MySQL})
 	}
 	seesAll, err := p.may(ctx, "SELECT 1 FROM %s")
 	if !seesAll && len(p.spec.Tables) == 0 {
@@ -128,9 +119,13 @@ func (p *preflight) describeTables(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	collations, err := readCollations(ctx, p.conn, p.Tables)
+	if err != nil {
+		return err
+	}
 	var readable []change.Table
 	for _, table := range p.Tables {
-		table.Columns = columns[table.Name.Name]
+		table.Columns, table.Collation = columns[table.Name.Name], collations[table.Name.Name]
 		definition, err := p.readTable(ctx, &table)
 		done := p.Findings.About(table.Name)
 		switch {
@@ -139,6 +134,11 @@ func (p *preflight) describeTables(ctx context.Context) error {
 			p.Findings.Problemf(p.grant("SELECT", quoted(table.Name)), "the user may not read all of %s", table.Name)
 		case err != nil:
 			return err
+		case definition.Versioned:
+			p.Findings.Problemf("exclude the table", "%s is system-versioned, so its log mixes history with current rows", table.Name)
+		case definition.Engine != "InnoDB":
+			p.Findings.Problemf("ALTER TABLE "+quoted(table.Name)+" ENGINE=InnoDB, or exclude the table",
+				"%s uses the engine %s, which gives no consistent snapshot", table.Name, definition.Engine)
 		case p.checkColumns(&table):
 			define(&table, definition)
 			readable, p.definitions[p.variables.fold(table.Name)] = append(readable, table), definition
