@@ -28,6 +28,9 @@ const (
 
 // perform makes one of the scheduler's calls and gives it the answer.
 func (c *coordinator) perform(call scheduler.Call) {
+	if !c.leads() {
+		return
+	}
 	switch call := call.(type) {
 	case scheduler.StartCall:
 		c.startTask(call)
@@ -128,6 +131,9 @@ func (c *coordinator) onDatabases(tokens limiter, timeout time.Duration, id uuid
 		defer func() { <-tokens }()
 	case <-c.life.Done():
 		return c.life.Err()
+	}
+	if !c.leads() {
+		return errStopping
 	}
 	ctx, cancel := context.WithTimeout(c.life, timeout)
 	defer cancel()

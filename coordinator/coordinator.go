@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -26,7 +25,7 @@ const (
 	databaseCalls = 16
 )
 
-var errStopping = status.Error(codes.Unavailable, "the coordinator is shutting down")
+var errStopping = status.Error(codes.Unavailable, "the coordinator is shutting down, or no longer leads")
 
 // coordinator feeds events to the scheduler one at a time, and carries out their effects.
 type coordinator struct {
@@ -40,8 +39,7 @@ type coordinator struct {
 
 	evictions, guards, drops limiter
 
-	evictFailures prometheus.Counter
-	tasksEnded    *prometheus.CounterVec
+	counters
 
 	// mu is held from an event until its changes are stored, and never across a call.
 	mu        sync.Mutex
@@ -50,25 +48,29 @@ type coordinator struct {
 	failure   error
 }
 
-func start(ctx context.Context, records *store.Store, config Config) (*coordinator, error) {
-	stored, err := records.Load(context.WithoutCancel(ctx))
+// start installs a coordinator that resumes from the store, and lives as long as ctx.
+func (n *node) start(ctx, loading context.Context, records *store.Store) (*coordinator, error) {
+	stored, err := records.Load(loading)
 	if err != nil {
 		return nil, err
 	}
 	c := &coordinator{
-		log: config.Log, store: records, databases: config.Databases,
+		log: n.Log, store: records, databases: n.Databases, counters: n.counters,
 		evictions: make(limiter, databaseCalls), guards: make(limiter, databaseCalls), drops: make(limiter, databaseCalls),
-		evictFailures: prometheus.NewCounter(prometheus.CounterOpts{
-			Name: "baton_reaper_evict_failures_total", Help: "Failed attempts to end the server sessions of a task that is over.",
-		}),
-		tasksEnded: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "baton_tasks_ended_total", Help: "Tasks that have ended, by outcome.",
-		}, []string{"outcome"}),
-		scheduler: scheduler.Restore(stored, config.Lease, time.Now()),
+		scheduler: scheduler.Restore(stored, n.Lease, time.Now()),
 		changed:   map[string]chan struct{}{},
 	}
 	c.life, c.stop = context.WithCancel(ctx)
+	n.install(c)
 	return c, nil
+}
+
+// leads is asked before every decision and every call, since the process may have been frozen since the last.
+func (c *coordinator) leads() bool {
+	if c.store.Held() != nil {
+		c.stop()
+	}
+	return c.life.Err() == nil
 }
 
 // close waits for the calls in flight, and returns the error that stopped the coordinator, if one did.
@@ -98,14 +100,14 @@ func (c *coordinator) tick() {
 func (c *coordinator) step(event func(*scheduler.Scheduler) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.life.Err() != nil {
+	if !c.leads() {
 		return errStopping
 	}
 	c.scheduler.SetTime(time.Now())
 	err := event(c.scheduler)
 	effects := c.scheduler.Flush()
 	if c.failure = c.save(effects.Changes); c.failure != nil {
-		// Memory is now ahead of the store, and only a restart brings them together again.
+		// Memory is now ahead of the store, and only a new coordinator brings them together again.
 		c.stop()
 		return errStopping
 	}
@@ -133,8 +135,12 @@ func (c *coordinator) save(changes scheduler.Records) error {
 		return nil
 	}
 	ctx := context.WithoutCancel(c.life)
-	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, c.store.Save(ctx, changes) },
-		backoff.WithMaxTries(saveAttempts), backoff.WithMaxElapsedTime(0))
+	_, err := backoff.Retry(ctx, func() (none struct{}, err error) {
+		if err = c.store.Save(ctx, changes); err != nil && c.store.Held() != nil {
+			err = backoff.Permanent(err)
+		}
+		return none, err
+	}, backoff.WithMaxTries(saveAttempts), backoff.WithMaxElapsedTime(0))
 	if err != nil {
 		return fmt.Errorf("store the coordinator's state: %w", err)
 	}

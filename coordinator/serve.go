@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"sync"
 	"time"
 
@@ -29,7 +30,11 @@ import (
 // DefaultLease is how long a silent reader keeps its tasks.
 const DefaultLease = 3 * time.Second
 
+// DefaultElectionLease is how long a silent leader stays the leader.
+const DefaultElectionLease = 3 * time.Second
+
 const (
+	minElectionLease = time.Second
 	minLease         = 100 * time.Millisecond
 	historyRetention = 7 * 24 * time.Hour
 	pruneInterval    = time.Hour
@@ -50,13 +55,15 @@ type Pair interface {
 // Databases returns a job's Pair, without I/O.
 type Databases func(*job.Spec, task.Journal) Pair
 
-// Config needs only its DataDir.
+// Config needs only its DataDir, or the endpoints of its Etcd.
 type Config struct {
-	DataDir   string
-	Lease     time.Duration // zero means DefaultLease
-	Log       *slog.Logger  // nil means slog.Default
-	Databases Databases     // nil means real ones
-	Metrics   net.Listener  // if set, /metrics is served there
+	DataDir       string
+	Etcd          store.Etcd
+	ElectionLease time.Duration // zero means DefaultElectionLease
+	Lease         time.Duration // zero means DefaultLease
+	Log           *slog.Logger  // nil means slog.Default
+	Databases     Databases     // nil means real ones
+	Metrics       net.Listener  // if set, /metrics is served there
 }
 
 // Serve runs a coordinator until ctx ends or its store fails, and closes its listeners.
@@ -66,36 +73,60 @@ func Serve(ctx context.Context, listener net.Listener, config Config) (err error
 	if config.Metrics != nil {
 		defer config.Metrics.Close()
 	}
-	config.Lease, config.Log = cmp.Or(config.Lease, DefaultLease), cmp.Or(config.Log, slog.Default())
-	if config.Lease < minLease {
-		return fmt.Errorf("a lease of %s is too short: give at least %s", config.Lease, minLease)
-	}
-	if config.Databases == nil {
-		config.Databases = openEngines
-	}
-	etcd, err := store.Embed(config.DataDir)
-	if err != nil {
+	if err := config.complete(); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, etcd.Close()) }()
-
-	c, err := start(ctx, store.New(etcd.Client), config)
-	if err != nil {
-		return err
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	n := newNode(config)
+	host, _ := os.Hostname() // it only labels the election's key
+	work := func() error { return n.campaign(ctx, host+" "+listener.Addr().String()) }
+	if len(config.Etcd.Endpoints) == 0 {
+		var etcd *store.Embedded
+		if etcd, err = store.Embed(config.DataDir); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, etcd.Close()) }()
+		c, err := n.start(ctx, context.WithoutCancel(ctx), store.New(etcd.Client))
+		if err != nil {
+			return err
+		}
+		work = func() error { return n.lead(c) }
 	}
+	var failure error
 	var background sync.WaitGroup
-	background.Go(c.tick)
-	background.Go(c.prune)
+	background.Go(func() {
+		defer stop()
+		failure = work()
+	})
 	if config.Metrics != nil {
-		background.Go(func() { c.serveMetrics(config.Metrics) })
+		background.Go(func() { n.serveMetrics(ctx, config.Metrics) })
 	}
 	server := rpc.NewServer()
-	batonv1.RegisterCoordinatorServiceServer(server, &operatorAPI{coordinator: c})
-	batonv1.RegisterClusterServiceServer(server, &clusterAPI{coordinator: c})
-	err = rpc.Serve(c.life, server, listener)
-	err = errors.Join(err, c.close())
+	n.route(server, batonv1.CoordinatorService_ServiceDesc, func(c *coordinator) any { return &operatorAPI{coordinator: c} })
+	n.route(server, batonv1.ClusterService_ServiceDesc, func(c *coordinator) any { return &clusterAPI{coordinator: c} })
+	err = rpc.ServeWithHealth(ctx, server, listener, n.health)
+	stop()
 	background.Wait()
-	return err
+	return errors.Join(err, failure)
+}
+
+// complete fills in the defaults, and checks the rest.
+func (c *Config) complete() error {
+	c.Lease, c.Log = cmp.Or(c.Lease, DefaultLease), cmp.Or(c.Log, slog.Default())
+	c.ElectionLease = cmp.Or(c.ElectionLease, DefaultElectionLease)
+	if c.Databases == nil {
+		c.Databases = openEngines
+	}
+	switch {
+	case c.Lease < minLease:
+		return fmt.Errorf("a lease of %s is too short: give at least %s", c.Lease, minLease)
+	case c.ElectionLease < minElectionLease:
+		return fmt.Errorf("an election lease of %s is too short: give at least %s", c.ElectionLease, minElectionLease)
+	case (c.DataDir == "") == (len(c.Etcd.Endpoints) == 0):
+		return errors.New("set either --data-dir, for a single coordinator, or --etcd, for several")
+	}
+	return nil
 }
 
 func (c *coordinator) prune() {
@@ -113,14 +144,14 @@ func (c *coordinator) prune() {
 	}
 }
 
-func (c *coordinator) serveMetrics(listener net.Listener) {
+func (n *node) serveMetrics(ctx context.Context, listener net.Listener) {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(c.evictFailures, c.tasksEnded)
+	registry.MustRegister(n.evictFailures, n.tasksEnded)
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
-	context.AfterFunc(c.life, func() { _ = server.Close() })
+	context.AfterFunc(ctx, func() { _ = server.Close() })
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		c.log.Error("metrics are no longer served", "error", err)
+		n.Log.Error("metrics are no longer served", "error", err)
 	}
 }

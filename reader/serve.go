@@ -81,7 +81,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	if config.Name == "" {
 		return errors.New("the reader has no name: set --name")
 	}
-	conn, err := rpc.Dial(config.Coordinators)
+	conn, err := rpc.DialLeader(config.Coordinators, rpc.Dial)
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ func main() {
 	var config coordinator.Config
 	var listen, metricsListen string
 	command := &cobra.Command{
-		Use:          "cdc-coordinator --data-dir DIR",
+		Use:          "cdc-coordinator (--data-dir DIR | --etcd URL,...)",
 		Short:        "Store Baton's jobs and assign their tasks to readers",
 		Args:         cobra.NoArgs,
 		SilenceUsage: true,
@@ -39,7 +39,8 @@ func main() {
 	}
 	flags := command.Flags()
 	flags.StringVar(&listen, "listen", rpc.DefaultCoordinatorAddr, "address for operators and readers")
-	flags.StringVar(&config.DataDir, "data-dir", "", "directory for the coordinator's state (required)")
+	flags.StringVar(&config.DataDir, "data-dir", "", "directory for the state of a single coordinator")
+	addEtcdFlags(command, &config)
 	flags.DurationVar(&config.Lease, "lease", coordinator.DefaultLease, "how long a silent reader keeps its tasks")
 	flags.StringVar(&metricsListen, "metrics-listen", "", "address for Prometheus metrics at /metrics")
 

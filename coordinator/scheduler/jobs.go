@@ -49,7 +49,7 @@ func (s *Scheduler) addJob(record Job) *jobState {
 		Job: record, savedAt: s.now, copies: map[string]task.TableCopy{},
 		splits: map[task.Unit]*unitState{}, admitted: map[task.Unit]*unitState{}, orphans: map[task.Generation]*orphan{},
 	}
-	j.stream = &unitState{job: j, Split: Split{Job: j.ID, Path: []string{j.Spec.Name, "stream"}, Root: j.Root}}
+	j.stream = &unitState{job: j, next: j.Next, Split: Split{Job: j.ID, Path: []string{j.Spec.Name, "stream"}, Root: j.Root}}
 	s.jobs[j.ID], s.names[j.Spec.Name] = j, j
 	if j.Spec.Mode != job.Snapshot {
 		s.guardLater(j)
@@ -115,17 +115,18 @@ func (s *Scheduler) Reschedule(name, to string) error {
 		return j.Halted()
 	}
 	switch r := s.readerNamed(to); {
-	case to == "" && !slices.ContainsFunc(s.readers, (*readerState).takesTasks):
+	case to == "" && !slices.ContainsFunc(s.readers, (*readerState).takesHandoffs):
 		return refusef("no reader can take job %q: start one with cdc-reader", name)
 	case to != "" && r == nil:
 		return unknownReader(to)
-	case to != "" && !r.takesTasks():
+	case to != "" && !r.takesHandoffs():
 		return refusef("reader %q is drained or out of reach: restart it, or choose another", to)
 	}
 	handoff := Handoff{Reason: "the job was rescheduled", To: to, Avoid: j.Owner.Reader}
 	switch t := j.stream.task; {
 	case t == nil:
 		j.stream.next, j.stream.retryAt = handoff, time.Time{}
+		s.saveJob(j)
 		s.schedule(j.stream)
 	case t.releasing():
 		t.Handoff.To, t.Handoff.Avoid = handoff.To, handoff.Avoid

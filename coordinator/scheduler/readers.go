@@ -16,9 +16,22 @@ type readerState struct {
 	expires   time.Time
 	tasks     map[task.Generation]*taskState
 	splits    int
+	held      []*unitState // handoffs that wait for it to find this coordinator
 }
 
 func (r *readerState) takesTasks() bool { return r.connected && !r.Draining }
+
+// takesHandoffs also holds for a reader that an earlier coordinator knew, until it is heard from or given up.
+func (r *readerState) takesHandoffs() bool {
+	return (r.connected || r.lastSeen.IsZero()) && !r.Draining
+}
+
+func (s *Scheduler) scheduleHeld(r *readerState) {
+	for _, u := range r.held {
+		s.schedule(u)
+	}
+	r.held = nil
+}
 
 // Heartbeat is a reader's report on itself and its tasks.
 type Heartbeat struct {
@@ -49,6 +62,7 @@ func (s *Scheduler) Heartbeat(beat Heartbeat) (Renewal, error) {
 		s.saveReader(r)
 	}
 	r.connected, r.lastSeen, r.expires = true, s.now, s.now.Add(s.lease)
+	s.scheduleHeld(r)
 	if beat.Draining && !r.Draining {
 		s.drain(r, "the reader is shutting down")
 	}
@@ -135,6 +149,7 @@ func (s *Scheduler) removeReader(r *readerState, outcome task.Outcome, reason st
 	s.saveReader(r)
 	at, _ := s.findReader(r.Name)
 	s.readers = slices.Delete(s.readers, at, at+1)
+	s.scheduleHeld(r)
 	for _, t := range sorted(r.tasks) {
 		s.end(t, outcome, reason, outcome == task.Reaped)
 	}

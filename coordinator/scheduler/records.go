@@ -34,8 +34,9 @@ type Job struct {
 	Error         string          `json:"error,omitempty"`
 	ErrorUnit     task.Unit       `json:"error_unit,omitempty"`
 	Position      Position        `json:"position"`
-	Root          task.Generation `json:"root"`  // of the stream's family
-	Owner         Owner           `json:"owner"` // the stream's current or last task
+	Root          task.Generation `json:"root"`          // of the stream's family
+	Owner         Owner           `json:"owner"`         // the stream's current or last task
+	Next          Handoff         `json:"next,omitzero"` // where the stream should go, while it has no owner
 	SetupTimeouts uint32          `json:"setup_timeouts,omitempty"`
 	Order         OrderID         `json:"order"` // the copy order being carried out
 	Copy          Copy            `json:"copy"`

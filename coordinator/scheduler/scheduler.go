@@ -122,7 +122,7 @@ func (s *Scheduler) call(call Call) { s.effects.Calls = append(s.effects.Calls, 
 func (s *Scheduler) touch(j *jobState) { s.effects.Touched = append(s.effects.Touched, j.Spec.Name) }
 
 func (s *Scheduler) saveJob(j *jobState) {
-	j.savedAt = s.now
+	j.savedAt, j.Next = s.now, j.stream.next
 	s.effects.Changes.Jobs = append(s.effects.Changes.Jobs, j.Job)
 	s.touch(j)
 }

@@ -55,7 +55,11 @@ func (s *Scheduler) place(queue []*unitState) []*unitState {
 			if r == nil {
 				break
 			}
-			s.assign(u, r)
+			if r.connected {
+				s.assign(u, r)
+			} else {
+				r.held = append(r.held, u)
+			}
 		}
 		u.waiting, queue[0] = false, nil
 	}
@@ -64,9 +68,13 @@ func (s *Scheduler) place(queue []*unitState) []*unitState {
 
 // choose returns the reader that was asked for, or else the least loaded, or nil if none has room.
 func (s *Scheduler) choose(u *unitState) (best *readerState) {
+	usable := (*readerState).takesTasks
+	if u.next.To != "" || u.next.Avoid != "" {
+		usable = (*readerState).takesHandoffs
+	}
 	for _, r := range s.readers {
 		switch {
-		case !r.takesTasks(), u.Unit != task.Stream && r.splits >= splitsPerReader:
+		case !usable(r), u.Unit != task.Stream && r.splits >= splitsPerReader:
 		case r.Name == u.next.To:
 			return r
 		case best == nil, best.Name == u.next.Avoid, r.Name != u.next.Avoid && len(r.tasks) < len(best.tasks):
@@ -83,6 +91,7 @@ func (s *Scheduler) issue(generation task.Generation) {
 func (s *Scheduler) assign(u *unitState, r *readerState) {
 	s.issue(s.issued + 1)
 	j := u.job
+	u.next = Handoff{}
 	if u.Root == 0 {
 		u.Root = s.issued
 	}
@@ -92,7 +101,6 @@ func (s *Scheduler) assign(u *unitState, r *readerState) {
 	} else {
 		s.saveSplit(u)
 	}
-	u.next = Handoff{}
 	t := s.attach(u, r, Task{
 		ID:     task.ID{Job: j.ID, Unit: u.Unit, Generation: s.issued},
 		Reader: r.Process, Root: u.Root, Path: u.Path, StartedAt: s.now,

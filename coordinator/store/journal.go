@@ -22,13 +22,14 @@ const (
 var ErrTooLarge = fmt.Errorf("one journal write can hold at most %d records and %d bytes", maxJournalRecords, maxTxnBytes)
 
 // Journal returns the journal of one job.
-func (s *Store) Journal(job uuid.UUID) task.Journal { return journal{kv: s.kv, job: job} }
+func (s *Store) Journal(job uuid.UUID) task.Journal { return journal{Store: s, job: job} }
 
 type journal struct {
-	kv  clientv3.KV
+	*Store
 	job uuid.UUID
 }
 
+// Read is linearizable, as etcd's reads are by default: a successor must see all that was recorded.
 func (j journal) Read(ctx context.Context, prefix string) ([]task.Record, error) {
 	base := under(journalPrefix, j.job)
 	response, err := j.kv.Get(ctx, base+prefix, clientv3.WithPrefix())
@@ -69,9 +70,5 @@ func (j journal) Write(ctx context.Context, writer task.ID, records ...task.Reco
 		groups = append(groups, clientv3.OpTxn(nil, group, nil))
 	}
 	owns := clientv3.Compare(clientv3.Version(taskKey(ownersPrefix, writer)), ">", 0)
-	response, err := j.kv.Txn(ctx).If(owns).Then(groups...).Commit()
-	if err == nil && !response.Succeeded {
-		return task.ErrFenced
-	}
-	return err
+	return j.commit(ctx, under(stampsPrefix, j.job), groups, owns)
 }

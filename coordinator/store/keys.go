@@ -23,9 +23,14 @@ const (
 	pathsPrefix    = "/baton/paths/"    // job, path, generation: every task
 	familiesPrefix = "/baton/families/" // job, root, generation: every task again
 	journalPrefix  = "/baton/journal/"  // job, key
+
+	// These are used only in an external etcd.
+	electionPrefix = "/baton/leader"
+	stampKey       = "/baton/stamp"
+	stampsPrefix   = "/baton/stamps/" // job: the stamp of its journal
 )
 
-var jobPrefixes = []string{jobsPrefix, splitsPrefix, copiesPrefix, ownersPrefix, orphansPrefix, pathsPrefix, familiesPrefix, journalPrefix}
+var jobPrefixes = []string{jobsPrefix, splitsPrefix, copiesPrefix, ownersPrefix, orphansPrefix, pathsPrefix, familiesPrefix, journalPrefix, stampsPrefix}
 
 func under(prefix string, job uuid.UUID) string { return prefix + job.String() + "/" }
 

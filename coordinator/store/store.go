@@ -15,16 +15,19 @@ import (
 	"github.com/baton-cdc/baton/task"
 )
 
-// etcd's default limits on one transaction, the second with room to spare.
+// etcd's default limits on one transaction, with room to spare for the fence.
 const (
-	maxTxnOps   = 128
+	maxTxnOps   = 126
 	maxTxnBytes = 1 << 20
 )
 
 // Store is safe for concurrent use, but calls of Save must not overlap.
-type Store struct{ kv clientv3.KV }
+type Store struct {
+	kv   clientv3.KV
+	term *Term // nil if no other coordinator can reach the etcd
+}
 
-// New returns a store on any etcd.
+// New returns a store on an etcd that this coordinator has to itself.
 func New(kv clientv3.KV) *Store { return &Store{kv: kv} }
 
 // Load reads what a scheduler needs to resume. That leaves out the history.
@@ -66,7 +69,7 @@ func loadAll[Record any](ctx context.Context, kv clientv3.KV, prefix string, opt
 
 // Save stores changes in their order, in as few transactions as etcd's limits allow. It can be repeated.
 func (s *Store) Save(ctx context.Context, changes scheduler.Records) error {
-	w := writer{kv: s.kv}
+	w := writer{store: s}
 	if changes.Issued != 0 {
 		w.add(ctx, w.put(issuedKey, changes.Issued))
 	}
@@ -101,7 +104,7 @@ func (s *Store) Save(ctx context.Context, changes scheduler.Records) error {
 
 // writer packs operations into transactions. After an error it writes nothing more.
 type writer struct {
-	kv    clientv3.KV
+	store *Store
 	txn   txn
 	bytes int
 	err   error
@@ -139,7 +142,7 @@ func (w *writer) add(ctx context.Context, ops ...clientv3.Op) {
 
 func (w *writer) commit(ctx context.Context) {
 	if w.err == nil && len(w.txn.ops) > 0 {
-		_, w.err = w.kv.Txn(ctx).Then(w.txn.ops...).Commit()
+		w.err = w.store.commit(ctx, stampKey, w.txn.ops)
 	}
 	w.txn, w.bytes = txn{}, 0
 }

@@ -9,9 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
 	"github.com/baton-cdc/baton/internal/rpc"
@@ -28,7 +26,7 @@ var (
 // session is a connection to a coordinator.
 type session struct {
 	batonv1.CoordinatorServiceClient
-	conn *grpc.ClientConn
+	conn *rpc.Leader
 	addr string
 	// own is the coordinator if it runs in this process. It is idle if it has no reader beside it.
 	own  *service
@@ -37,7 +35,7 @@ type session struct {
 
 func dial(addr string) (*session, error) {
 	addrs := strings.FieldsFunc(addr, func(r rune) bool { return r == ',' || r == ' ' })
-	conn, err := rpc.Dial(addrs)
+	conn, err := rpc.DialLeader(addrs, rpc.Dial)
 	if err != nil {
 		return nil, err
 	}
@@ -102,12 +100,9 @@ func reach(ctx context.Context, addr string) (*session, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	s.conn.Connect()
-	for state := s.conn.GetState(); state != connectivity.Ready; state = s.conn.GetState() {
-		if state == connectivity.TransientFailure || !s.conn.WaitForStateChange(ctx, state) {
-			return nil, errors.Join(fmt.Errorf("no coordinator answers at %s. To fix: start cdc-coordinator or `baton run`, "+
-				"or say where it is with --addr, BATON_ADDR or --data-dir", addr), s.close())
-		}
+	if !s.conn.Reaches(ctx) {
+		return nil, errors.Join(fmt.Errorf("no coordinator answers at %s. To fix: start cdc-coordinator or `baton run`, "+
+			"or say where it is with --addr, BATON_ADDR or --data-dir", addr), s.close())
 	}
 	return s, nil
 }

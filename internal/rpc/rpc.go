@@ -49,6 +49,11 @@ func Serve(ctx context.Context, server *grpc.Server, listener net.Listener) erro
 	for service := range server.GetServiceInfo() {
 		checks.SetServingStatus(service, grpc_health_v1.HealthCheckResponse_SERVING)
 	}
+	return ServeWithHealth(ctx, server, listener, checks)
+}
+
+// ServeWithHealth is Serve for a process that reports the health of its services itself.
+func ServeWithHealth(ctx context.Context, server *grpc.Server, listener net.Listener, checks *health.Server) error {
 	grpc_health_v1.RegisterHealthServer(server, checks)
 	reflection.Register(server)
 

@@ -1,16 +1,12 @@
 package rig
 
 import (
-	"fmt"
+	"errors"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/baton-cdc/baton/test/servers"
 )
@@ -25,34 +21,12 @@ var built struct {
 func Binary(t T, name string) string {
 	t.Helper()
 	root := servers.Root(t)
-	built.Do(func() { built.dir, built.err = build(root) })
+	built.Do(func() {
+		built.dir, built.err = servers.Build(root, "rig", "./cmd/...")
+		built.err = errors.Join(built.err, touchSources(root))
+	})
 	Must(t, built.err)
 	return filepath.Join(built.dir, name)
-}
-
-// build writes to a fixed folder, so that the go command links only what has changed.
-func build(root string) (string, error) {
-	dir, args := filepath.Join(root, "bin", "rig"), []string{"build", "-buildvcs=false", "-ldflags=-s -w"}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		dir, args = dir+"-race", append(args, "-race")
-	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return "", err
-	}
-	lock, err := os.Open(dir)
-	if err != nil {
-		return "", err
-	}
-	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return "", err
-	}
-	cmd := exec.Command("go", append(args, "-o", dir, "./cmd/...")...)
-	cmd.Dir = root
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%v: %w\n%s", cmd, err, out)
-	}
-	return dir, touchSources(root)
 }
 
 // touchSources looks at every Go file, which makes `go test` forget a cached result when one changes.

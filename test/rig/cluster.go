@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,9 +15,12 @@ import (
 
 // Options describes a cluster.
 type Options struct {
-	Readers    int           // 1 by default
-	Lease      time.Duration // by default so long that a busy machine does not look like a frozen reader
-	SplitBytes int           // the size of a split, to get many from a small table
+	// Coordinators, if set, share an etcd cluster of three members. Otherwise there is one, with a data directory.
+	Coordinators  int
+	ElectionLease time.Duration // by default so long that a busy machine does not depose a leader
+	Readers       int           // 1 by default
+	Lease         time.Duration // by default so long that a busy machine does not look like a frozen reader
+	SplitBytes    int           // the size of a split, to get many from a small table
 }
 
 func (o Options) env() []string {
@@ -28,22 +30,24 @@ func (o Options) env() []string {
 	return []string{fmt.Sprint("BATON_SPLIT_BYTES=", o.SplitBytes)}
 }
 
-// Cluster is a coordinator and its readers, each a process.
+// Cluster is coordinators and readers, each a process.
 type Cluster struct {
-	Coordinator *Node
-	Readers     []*Node
+	Coordinator  *Node // the first of Coordinators
+	Coordinators []*Node
+	Readers      []*Node
+	Etcd         *servers.Etcd // nil unless Options.Coordinators is set
+	DataDir      string        // empty if it is
 
-	t T
+	t     T
+	conns map[*Node]*grpc.ClientConn // to the coordinators
 }
 
 // NewCluster returns when every reader has joined.
 func NewCluster(t T, options Options) *Cluster {
 	t.Helper()
-	addr := servers.FreeAddr(t)
-	c := &Cluster{t: t, Coordinator: Launch(t, "coordinator", "cdc-coordinator", nil,
-		"--listen", addr, "--data-dir", servers.TempDir(t), "--lease", cmp.Or(options.Lease, 15*time.Second).String())}
-	c.Coordinator.Addr = addr
-	Must(t, c.Coordinator.AwaitListening(addr))
+	c := &Cluster{t: t}
+	c.launchCoordinators(options)
+	addr := c.Addr()
 	for i := range max(options.Readers, 1) {
 		name, listen := fmt.Sprintf("reader-%c", 'a'+i), servers.FreeAddr(t)
 		reader := Launch(t, name, "cdc-reader", options.env(), "--name", name, "--listen", listen, "--coordinator", addr)
@@ -70,8 +74,8 @@ func (c *Cluster) AwaitReader(reader *Node) {
 	c.t.Helper()
 	since := time.Now()
 	Must(c.t, reader.AwaitListening(reader.Addr))
-	api := batonv1.NewCoordinatorServiceClient(c.Coordinator.Dial(c.t))
 	Eventually(c.t, func() error {
+		api := batonv1.NewCoordinatorServiceClient(c.conns[c.Leader()])
 		ctx, cancel := context.WithTimeout(c.t.Context(), Patience)
 		defer cancel()
 		list, err := api.ListReaders(ctx, &batonv1.ListReadersRequest{})

@@ -72,7 +72,7 @@ func (j *Job) Run(options Options, flags ...string) *Node {
 // Apply gives the job to a cluster and returns what `baton apply` said.
 func (j *Job) Apply(cluster *Cluster) Result {
 	j.t.Helper()
-	j.cluster, j.addr = cluster, cluster.Coordinator.Addr
+	j.cluster, j.addr = cluster, cluster.Addr()
 	return j.Try("apply", j.File())
 }
 
