@@ -3,8 +3,7 @@ package coordinator
 import (
 	"context"
 	"errors"
-	"net"
-	"sync"
+	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -13,19 +12,42 @@ import (
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 
-func (c *coordinator) serveWeb(listener net.Listener) {
-	board := dashboard.New(&operatorAPI{coordinator: c})
-	var recording sync.WaitGroup
-	defer recording.Wait()
-	recording.Go(func() { board.Record(c.life) })
+// serveWeb serves the leader's figures and dashboard, and on a standby says where to look instead.
+func (n *node) serveWeb(ctx context.Context) {
+	collect := func(metrics chan<- prometheus.Metric) {
+		if c := n.leader(); c != nil {
+			c.collect(metrics)
+		}
+	}
 	site := web.Site{
-		Metrics: []prometheus.Collector{c.evictFailures, c.tasksEnded, unchecked(c.collect)},
-		Ready:   c.ready,
-		Pages:   board.Handler(),
+		Metrics: []prometheus.Collector{n.evictFailures, n.tasksEnded, unchecked(collect)},
+		Ready: func() error {
+			if c := n.leader(); c != nil {
+				return c.ready()
+			}
+			return errNotLeading
+		},
+		Pages: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if pages := n.pages.Load(); pages != nil {
+				(*pages).ServeHTTP(w, r)
+			} else {
+				http.Error(w, errNotLeading.Error(), http.StatusServiceUnavailable)
+			}
+		}),
 	}
-	if err := web.Serve(c.life, listener, site.Handler()); err != nil {
-		c.log.Error("the web port is closed", "error", err)
+	if err := web.Serve(ctx, n.Web, site.Handler()); err != nil {
+		n.Log.Error("the web port is closed", "error", err)
 	}
+}
+
+var errNotLeading = errors.New("this coordinator is a standby: the leader has the dashboard and the jobs' metrics")
+
+// showDashboard gives the web port a dashboard for one term.
+func (n *node) showDashboard(c *coordinator) {
+	board := dashboard.New(&operatorAPI{coordinator: c})
+	n.pages.Store(new(board.Handler()))
+	defer n.pages.Store(nil)
+	board.Record(c.life)
 }
 
 // ready waits its turn with the scheduler, so a store that hangs makes it hang too.

@@ -21,7 +21,7 @@ func main() {
 	var config coordinator.Config
 	var listen, webAddr string
 	command := &cobra.Command{
-		Use:          "cdc-coordinator --data-dir DIR",
+		Use:          "cdc-coordinator (--data-dir DIR | --etcd URL,...)",
 		Short:        "Store Baton's jobs and assign their tasks to readers",
 		Version:      version.String(),
 		Args:         cobra.NoArgs,
@@ -42,7 +42,8 @@ func main() {
 	}
 	flags := command.Flags()
 	flags.StringVar(&listen, "listen", rpc.DefaultCoordinatorAddr, "address for operators and readers")
-	flags.StringVar(&config.DataDir, "data-dir", "", "directory for the coordinator's state (required)")
+	flags.StringVar(&config.DataDir, "data-dir", "", "directory for the state of a single coordinator")
+	addEtcdFlags(command, &config)
 	flags.DurationVar(&config.Lease, "lease", coordinator.DefaultLease, "how long a silent reader keeps its tasks")
 	flags.StringVar(&webAddr, "web", web.Off, "address for the dashboard, /metrics, /healthz and /readyz")
 

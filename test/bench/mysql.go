@@ -23,12 +23,17 @@ func mysqlServer(r *round, settings map[string]string) *servers.Server {
 	return servers.New(r, servers.Config{Engine: servers.MySQL, Durable: true, Settings: settings})
 }
 
-// mysqlJob returns a job between two new servers, with so many rows in sysbench's table. The source
-// only makes the load, so it need not sync.
-func mysqlJob(r *round, rows int) (*rig.Job, rig.MySQL) {
+// mysqlSource returns a new server's database with so many rows in sysbench's table. It only makes
+// the load, so it need not sync.
+func mysqlSource(r *round, rows int) rig.MySQL {
 	source := rig.NewMySQL(r, mysqlServer(r, unsynced))
 	finishSysbench(r, sysbench(r, source.Database, rows, "prepare"))
-	source.Exec(r, "CREATE TABLE done(id int PRIMARY KEY)")
+	source.Exec(r, doneTable)
+	return source
+}
+
+func mysqlJob(r *round, rows int) (*rig.Job, rig.MySQL) {
+	source := mysqlSource(r, rows)
 	return rig.NewJob(r, source, rig.NewMySQL(r, mysqlServer(r, nil))), source
 }
 
@@ -48,16 +53,20 @@ func finishSysbench(r *round, p *servers.Process) {
 }
 
 func mysqlInsert(r *round) {
-	const perTransaction = 2700 // about what `sysbench prepare` sends at a time
-	rows := r.scaled(500_000)
 	job, source := mysqlJob(r, 0)
+	drainBinlog(r, job, source, nil, insertSysbenchRows(r, source, r.scaled(500_000)))
+}
+
+// insertSysbenchRows makes rows in another database, and returns the function that inserts them.
+func insertSysbenchRows(r *round, source rig.MySQL, rows int) func() {
+	const perTransaction = 2700 // about what `sysbench prepare` sends at a time
 	seed := source.Server.Database(r)
 	finishSysbench(r, sysbench(r, seed, rows, "prepare"))
-	drainBinlog(r, job, source, nil, func() {
+	return func() {
 		for first := 1; first <= rows; first += perTransaction {
 			source.Exec(r, fmt.Sprintf("INSERT INTO sbtest1 SELECT * FROM %s.sbtest1 WHERE id >= %d ORDER BY id LIMIT %d", seed.Name, first, perTransaction))
 		}
-	})
+	}
 }
 
 func mysqlOLTP(r *round, replicaSettings map[string]string) {
@@ -88,16 +97,9 @@ func drainBinlog(r *round, job *rig.Job, source rig.MySQL, replicaSettings map[s
 
 	write()
 	source.Exec(r, "INSERT INTO done VALUES (1)")
-	drain := func(sink rig.Database, resume func()) func() {
-		watcher := rig.Connect(r, sink)
-		return func() {
-			resume()
-			r.poll(watcher, "SELECT 1 FROM done")
-		}
-	}
 	r.race(cluster.Readers[0],
-		drain(job.Sink, func() { job.Do("resume") }),
-		drain(replica, func() { server.Exec(r, "START REPLICA") }))
+		drain(r, job.Sink, func() { job.Do("resume") }),
+		drain(r, replica, func() { server.Exec(r, "START REPLICA") }))
 	job.RequireEqual()
 	rig.Must(r, rig.Compare(r, source, replica))
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/baton-cdc/baton/test/rig"
 	"github.com/baton-cdc/baton/test/servers"
@@ -20,8 +19,9 @@ func postgresJob(r *round, sourceSettings map[string]string) *rig.Job {
 
 // Rows of t have about 200 bytes. A row in done marks the end of a backlog.
 const (
-	tables  = "CREATE TABLE t(id bigint PRIMARY KEY, k int, c text, pad text); CREATE TABLE done(id int PRIMARY KEY)"
-	rowForG = "g, g, left(repeat(md5(g::text), 4), 120), left(repeat(md5((-g)::text), 2), 60)"
+	doneTable = "CREATE TABLE done(id int PRIMARY KEY)"
+	tables    = "CREATE TABLE t(id bigint PRIMARY KEY, k int, c text, pad text); " + doneTable
+	rowForG   = "g, g, left(repeat(md5(g::text), 4), 120), left(repeat(md5((-g)::text), 2), 60)"
 )
 
 func insertRows(n int) string {
@@ -35,10 +35,10 @@ type subscription struct {
 	job *rig.Job
 }
 
-func newSubscription(r *round, job *rig.Job) subscription {
+func newSubscription(r *round, job *rig.Job, schema string) subscription {
 	s := subscription{rig.NewPostgres(r, job.Sink.(rig.Postgres).Server), r, job}
-	s.Exec(r, tables)
-	job.Source.Exec(r, "CREATE PUBLICATION native FOR TABLE t, done")
+	s.Exec(r, schema)
+	job.Source.Exec(r, "CREATE PUBLICATION native FOR ALL TABLES")
 	return s
 }
 
@@ -59,38 +59,4 @@ func (s subscription) pause() {
 func (s subscription) requireBothEqual() {
 	s.job.RequireEqual()
 	rig.Must(s.r, rig.Compare(s.r, s.job.Source, s))
-}
-
-// drainBacklog has Baton and a subscription each drain the same backlog: so many transactions, numbered i, on so many rows.
-func drainBacklog(r *round, rows, transactions int, statements ...string) {
-	job := postgresJob(r, nil)
-	job.Source.Exec(r, tables+"; "+insertRows(rows))
-	cluster := rig.NewCluster(r, rig.Options{})
-	job.Start(cluster)
-	job.Do("pause")
-	native := newSubscription(r, job)
-	native.start()
-	native.pause()
-
-	writer := rig.Connect(r, job.Source)
-	writer.Exec("SET synchronous_commit = off; SELECT setseed(0)")
-	writer.Exec(fmt.Sprintf("DO $$ DECLARE key bigint; BEGIN FOR i IN 1..%d LOOP %s; COMMIT; END LOOP; END $$", transactions, strings.Join(statements, "; ")))
-	job.Source.Exec(r, "INSERT INTO done VALUES (1)")
-	job.Source.Exec(r, "VACUUM ANALYZE")
-	job.Source.Exec(r, "CHECKPOINT")
-	job.Sink.Exec(r, "CHECKPOINT")
-
-	// Reading the log once beforehand keeps the page cache from favoring whoever goes second.
-	job.Source.Exec(r, "SELECT count(*) FROM pg_logical_slot_peek_binary_changes('native', NULL, NULL, 'proto_version', '1', 'publication_names', 'native')")
-	drain := func(sink rig.Database, resume func()) func() {
-		watcher := rig.Connect(r, sink)
-		return func() {
-			resume()
-			r.poll(watcher, "SELECT 1 FROM done")
-		}
-	}
-	r.race(cluster.Readers[0],
-		drain(job.Sink, func() { job.Do("resume") }),
-		drain(native, func() { native.Exec(r, "ALTER SUBSCRIPTION native ENABLE") }))
-	native.requireBothEqual()
 }

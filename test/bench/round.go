@@ -87,14 +87,16 @@ func (r *round) cpuSeconds(node *rig.Node) float64 {
 	return (r.parse(fields[userTime]) + r.parse(fields[systemTime])) / ticksPerSecond
 }
 
-// recordMemory records the peak RSS so far, and fails if it is past what the documentation promises.
-func (r *round) recordMemory(node *rig.Node) {
+func (r *round) recordMemory(node *rig.Node) { r.record("reader peak RSS, MiB", r.peakMebibytes(node)) }
+
+// peakMebibytes returns the peak RSS so far, and fails if it is past what the documentation promises.
+func (r *round) peakMebibytes(node *rig.Node) float64 {
 	_, rest, _ := strings.Cut(r.proc(node, "status"), "VmHWM:")
 	mebibytes := r.parse(strings.Fields(rest)[0]) / 1024
-	r.record("reader peak RSS, MiB", mebibytes)
 	if mebibytes >= 256 {
 		r.Fatalf("%s used %.0f MiB; the limit is 256", node.Name, mebibytes)
 	}
+	return mebibytes
 }
 
 type figure struct {
