@@ -22,9 +22,29 @@ func TestMySQLTableChangesDuringItsCopy(t *testing.T) {
 			job.Source.Exec(t, "ALTER TABLE t ADD c int DEFAULT 5 FIRST, DROP a; UPDATE t SET c = 6 WHERE id IN (1, 900); INSERT INTO other VALUES (1)")
 			job.Options = ""
 			job.Submit(cluster)
-			if job.RequireEqual(); copyRuns(job) != 2 {
+			if job.RequireEqual(); job.CopyRuns() != 2 {
 				t.Errorf("want the table copied once more: %+v", job.Tasks())
 			}
 		})
 	}
+}
+
+func TestMySQLTablesThatComeAndGo(t *testing.T) {
+	t.Parallel()
+	job := rig.NewJob(t, rig.Source(t, "mariadb"), rig.Sink(t, "postgresql"))
+	job.Source.Exec(t, "CREATE TABLE t(id int PRIMARY KEY); CREATE TABLE doomed(id int)")
+	schema := job.Source.Tables(t)[0].Schema
+	job.Start(rig.NewCluster(t, rig.Options{}))
+
+	job.Source.Exec(t, "CREATE TABLE fresh(id int) ENGINE=MyISAM SELECT 1 AS id; DROP TABLE doomed; INSERT INTO t VALUES (1)")
+	job.Wait()
+	job.AwaitNote(schema+".fresh", "problem", "engine MyISAM")
+	job.AwaitNote(schema+".doomed", "left", "dropped")
+	job.Source.Exec(t, "ALTER TABLE fresh ENGINE=InnoDB")
+	job.RequireEqual()
+
+	job.Source.Exec(t, "SET binlog_format = STATEMENT; INSERT INTO t VALUES (2)")
+	job.RequireStop("statement format", "`baton resync JOB "+schema+".t`")
+	job.Do("resync", schema+".t")
+	job.RequireEqual()
 }

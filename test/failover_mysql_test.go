@@ -3,7 +3,6 @@ package test
 import (
 	"fmt"
 	"net"
-	"slices"
 	"strings"
 	"testing"
 
@@ -20,15 +19,6 @@ func replicate(t *testing.T, primary, replica *servers.Server) {
 		point = "CHANGE MASTER TO MASTER_HOST = '%s', MASTER_PORT = %s, MASTER_USER = 'root', MASTER_USE_GTID = slave_pos"
 	}
 	replica.Exec(t, fmt.Sprintf(point, host, port)+"; START REPLICA")
-}
-
-func copyRuns(job *rig.Job) int {
-	var runs []string
-	for _, task := range job.Tasks() {
-		runs = append(runs, slices.DeleteFunc(task.Path, func(part string) bool { return !strings.HasPrefix(part, "copy-") })...)
-	}
-	slices.Sort(runs)
-	return len(slices.Compact(runs))
 }
 
 func TestMySQLFailover(t *testing.T) {
@@ -74,7 +64,7 @@ func TestMySQLFailover(t *testing.T) {
 			write(promoted, 2)
 			pointAt(promoted)
 			job.Do("resume")
-			if job.RequireEqual(); copyRuns(job) != 1 {
+			if job.RequireEqual(); job.CopyRuns() != 1 {
 				t.Errorf("the promotion cost a copy: %+v", job.Tasks())
 			}
 

@@ -3,7 +3,10 @@ package test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
+
+	"github.com/baton-cdc/baton/test/rig"
 )
 
 func init() {
@@ -27,11 +30,12 @@ func init() {
 		writers: []func(*rand.Rand) string{mysqlTransaction, mysqlJournalEntry},
 	}
 	pairs = append(pairs, pair{"mysql", "mysql", w}, pair{"mariadb", "postgresql", w})
+	reshapers["mariadb"] = newMySQLReshaper
 }
 
 func mysqlTransaction(r *rand.Rand) string {
 	if r.IntN(60) == 0 {
-		return "TRUNCATE scratch"
+		return alone("TRUNCATE scratch")
 	}
 	statements := []string{"BEGIN"}
 	for range 1 + r.IntN(6) {
@@ -41,7 +45,50 @@ func mysqlTransaction(r *rand.Rand) string {
 		}
 		statements = append(statements, statement)
 	}
-	return strings.Join(append(statements, "COMMIT"), "; ")
+	return alone(strings.Join(append(statements, "COMMIT"), "; "))
+}
+
+// alone keeps transactions and DDL apart, since the server ends a deadlock between them by failing one.
+func alone(sql string) string {
+	return "DO GET_LOCK(DATABASE(), 600); " + sql + "; DO RELEASE_LOCK(DATABASE())"
+}
+
+// newMySQLReshaper changes invisible columns, which the workload's inserts pass over.
+func newMySQLReshaper(*rig.Job) reshaper {
+	extras, made := map[string][]string{}, 0
+	next := func(r *rand.Rand) string {
+		table := []string{"items", "users", "orders", "bag", "scratch"}[r.IntN(5)]
+		made++
+		fresh, alter := fmt.Sprint("x", made), "ALTER TABLE "+table
+		if len(extras[table]) == 0 || r.IntN(4) == 0 {
+			extras[table] = append(extras[table], fresh)
+			return alter + " ADD " + fresh + " int INVISIBLE " + []string{"", "DEFAULT 5 FIRST", "NOT NULL DEFAULT 6", "DEFAULT (3 + 4)"}[r.IntN(4)]
+		}
+		at := r.IntN(len(extras[table]))
+		column := extras[table][at]
+		switch r.IntN(8) {
+		case 0:
+			extras[table] = slices.Delete(extras[table], at, at+1)
+			return alter + " DROP " + column
+		case 1:
+			extras[table][at] = fresh
+			return alter + " RENAME COLUMN " + column + " TO " + fresh
+		case 2:
+			return alter + " DROP " + column + "; " + alter + " ADD " + column + " int INVISIBLE DEFAULT 8"
+		case 3:
+			return alter + " MODIFY " + column + " bigint INVISIBLE FIRST"
+		case 4:
+			return alter + " MODIFY " + column + " smallint INVISIBLE"
+		case 5:
+			return "CREATE TABLE " + fresh + "(id int PRIMARY KEY) SELECT id, n FROM items"
+		case 6:
+			return "CREATE TABLE ghost LIKE scratch; INSERT INTO ghost SELECT id, n + 1 FROM scratch; " +
+				"RENAME TABLE scratch TO retired, ghost TO scratch; DROP TABLE retired"
+		default:
+			return fmt.Sprintf("UPDATE %s SET %s = %d", table, column, made)
+		}
+	}
+	return func(r *rand.Rand) string { return alone(next(r)) }
 }
 
 func mysqlStatement(r *rand.Rand) string {

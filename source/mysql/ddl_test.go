@@ -105,8 +105,8 @@ var inPlace = []string{
 }
 
 func TestDDLIsFollowedInPlace(t *testing.T) {
-	onEveryKindOfLog(t, func(t *testing.T, config servers.Config) {
-		for _, backlog := range []bool{false, true} {
+	for backlog, configs := range map[bool][]servers.Config{false: {withFiles, mariaDB}, true: {withGTIDs, mariaDB}} {
+		onEach(t, configs, func(t *testing.T, config servers.Config) {
 			f := newFollower(t, config, shapedTable)
 			for i, clauses := range inPlace {
 				f.exec(fmt.Sprintf("INSERT IGNORE INTO t(id, a, d) VALUES (%d, %[1]d, 0); ALTER TABLE t %s", i+2, clauses))
@@ -118,8 +118,8 @@ func TestDDLIsFollowedInPlace(t *testing.T) {
 			if f.requireLevel(); f.tables[0].Name.Name != "t4" || len(f.tables[0].Indexes) != 1 || strings.Contains(string(f.checkpoint.Memo), "followed") {
 				t.Errorf("the table is %s with the indexes %v, and the memo %s", f.tables[0].Name, f.tables[0].Indexes, f.checkpoint.Memo)
 			}
-		}
-	})
+		})
+	}
 }
 
 func TestMariaDBsOwnDDL(t *testing.T) {

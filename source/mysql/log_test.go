@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/offsets"
@@ -411,6 +413,37 @@ func TestStatementsInAnotherCharacterSet(t *testing.T) {
 		var last change.Op
 		if rig.Must(t, f.catchUp(func(c change.Change) { last = c.Op })); last != change.Truncate {
 			t.Error("the TRUNCATE was missed")
+		}
+	})
+}
+
+// After a failover, the log may have a transaction past the position before one that is up to it.
+func TestUntilHoldsInAnyOrder(t *testing.T) {
+	f := newFixture(t, withGTIDs, idTable).start()
+	server := uuid.NewString()
+	f.exec(fmt.Sprintf("SET gtid_next = '%s:2'; INSERT INTO t VALUES (2); SET gtid_next = '%[1]s:1'; INSERT INTO t VALUES (1)", server))
+	until, err := offsets.ParseGTIDSet(f.checkpoint.Position.String() + "," + server + ":1")
+	rig.Must(t, err)
+	log, err := f.follow()
+	rig.Must(t, err)
+	defer log.Close()
+	var rows []change.Row
+	keep := func(c change.Change) { rows = append(rows, bytes.Clone(c.New)) }
+	if err := log.Read(t.Context(), source.ReadOptions{Until: until}, receiver{f, until, keep}); !errors.Is(err, errCaughtUp) {
+		t.Fatal(err)
+	}
+	expect(t, rows, "1")
+	expect(t, f.inserted(), "2")
+}
+
+func TestCheckpointHasTheTimeOfItsCommit(t *testing.T) {
+	onEveryKindOfLog(t, func(t *testing.T, config servers.Config) {
+		f := newFixture(t, config, idTable).start()
+		before := time.Now()
+		f.exec("INSERT INTO t VALUES (1)")
+		after := time.Now().Add(time.Second) // MariaDB logs whole seconds
+		if f.inserted(); f.checkpoint.Time.Before(before) || f.checkpoint.Time.After(after) {
+			t.Errorf("the commit was at %v, not %v", before, f.checkpoint.Time)
 		}
 	})
 }

@@ -51,7 +51,11 @@ func (s *Source) Pending(ctx context.Context, id task.ID, _ uuid.UUID, tables []
 	}
 	defer log.Close()
 	watch := lookout{head: head}
-	if err := log.Read(ctx, source.ReadOptions{}, &watch); !errors.Is(err, errSeenEnough) {
+	err = log.Read(ctx, source.ReadOptions{}, &watch)
+	if errors.As(err, new(*source.Reshaped)) {
+		return true, nil
+	}
+	if !errors.Is(err, errSeenEnough) {
 		return false, err
 	}
 	return watch.changed, nil
