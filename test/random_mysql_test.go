@@ -30,7 +30,7 @@ func init() {
 		writers: []func(*rand.Rand) string{mysqlTransaction, mysqlJournalEntry},
 	}
 	pairs = append(pairs, pair{"mysql", "mysql", w}, pair{"mariadb", "postgresql", w})
-	reshapers["mariadb"] = newMySQLReshaper
+	reshapers["mysql"], reshapers["mariadb"] = newMySQLReshaper, newMySQLReshaper
 }
 
 func mysqlTransaction(r *rand.Rand) string {

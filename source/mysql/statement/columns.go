@@ -155,7 +155,7 @@ func (d *Column) attribute(ts *tokens) bool {
 	case ts.take("CHECK"):
 		ts.group()
 	default:
-		return ts.take("SIGNED", "VISIBLE", "INVISIBLE", "UNIQUE KEY", "UNIQUE") || d.Encoding.read(ts)
+		return ts.take("SIGNED", "VISIBLE", "INVISIBLE", "UNIQUE KEY", "UNIQUE") || d.read(ts)
 	}
 	return true
 }

@@ -1,0 +1,12 @@
+-- @ streaming
+ALTER TABLE t ADD computed int DEFAULT (id * 7), MODIFY a decimal(4,1);
+ALTER TABLE parts DROP PARTITION p0;
+ALTER TABLE child ADD FOREIGN KEY(parent) REFERENCES parent(id) ON DELETE CASCADE;
+CREATE TABLE fresh(id int PRIMARY KEY) SELECT 1 AS id;
+-- @ wait
+ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY(id, k);
+INSERT INTO t(id, a, k) VALUES (1, 2, 2);
+DELETE FROM parent WHERE id = 1;
+INSERT INTO fresh VALUES (2);
+INSERT INTO dropped VALUES (2);
+DROP TABLE dropped;
