@@ -3,6 +3,7 @@ package test
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -11,24 +12,26 @@ import (
 	"github.com/baton-cdc/baton/test/rig"
 )
 
+// Doris takes no table without a key, and none that a foreign key cascades into.
 func init() {
-	pairs = append(pairs, pair{"postgresql", "doris", workload{
-		setup: `
-			CREATE TABLE items(id int PRIMARY KEY, n int, pad text, big text);
-			ALTER TABLE items ALTER big SET STORAGE EXTERNAL;
-			INSERT INTO items SELECT g, 0, repeat('p', 500), CASE WHEN g % 5 = 0 THEN repeat(md5(g::text), 70) END FROM generate_series(1, 2000, 2) g;
-			CREATE TABLE users(region text, id int, email text UNIQUE, pad text, PRIMARY KEY(region, id));
-			INSERT INTO users SELECT chr(97 + g % 3), g, 'e' || g, repeat('p', 1000) FROM generate_series(0, 299) g;
-			CREATE TABLE scratch(id int PRIMARY KEY, n int);
-			ANALYZE`,
+	pairs = append(pairs,
+		pair{"postgresql", "doris", without(postgresWorkload, "bag", "journal")},
+		pair{"mysql", "doris", without(mysqlWorkload, "notes", "orders", "bag", "journal")})
+}
+
+// without drops tables, and keeps those transactions of the first writer that do not name them.
+func without(w workload, tables ...string) workload {
+	dropped := regexp.MustCompile(`\b(` + strings.Join(tables, "|") + `)\b`)
+	return workload{
+		setup: w.setup + "; DROP TABLE " + strings.Join(tables, ", "),
 		writers: []func(*rand.Rand) string{func(r *rand.Rand) string {
 			for {
-				if transaction := postgresTransaction(r); !strings.Contains(transaction, " bag ") { // Doris takes no table without a key
+				if transaction := w.writers[0](r); !dropped.MatchString(transaction) {
 					return transaction
 				}
 			}
 		}},
-	}})
+	}
 }
 
 // dorisJob streams two small tables into a stand-in, whose hooks a real cluster lacks.

@@ -7,8 +7,11 @@ import (
 )
 
 func init() {
-	w := workload{
-		setup: `
+	pairs = append(pairs, pair{"mysql", "mysql", mysqlWorkload}, pair{"mariadb", "postgresql", mysqlWorkload})
+}
+
+var mysqlWorkload = workload{
+	setup: `
 			CREATE TABLE g(g int PRIMARY KEY) WITH RECURSIVE s(g) AS (SELECT 0 UNION ALL SELECT g + 1 FROM s WHERE g < 999) SELECT g FROM s;
 			CREATE TABLE items(id int PRIMARY KEY, n int, pad text);
 			INSERT INTO items SELECT 2 * g + 1, 0, REPEAT('p', 900) FROM g;
@@ -24,9 +27,7 @@ func init() {
 			CREATE TABLE journal(n int);
 			DROP TABLE g;
 			ANALYZE TABLE items, users`,
-		writers: []func(*rand.Rand) string{mysqlTransaction, mysqlJournalEntry},
-	}
-	pairs = append(pairs, pair{"mysql", "mysql", w}, pair{"mariadb", "postgresql", w})
+	writers: []func(*rand.Rand) string{mysqlTransaction, mysqlJournalEntry},
 }
 
 func mysqlTransaction(r *rand.Rand) string {
