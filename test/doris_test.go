@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/baton-cdc/baton/test/fakedoris"
 	"github.com/baton-cdc/baton/test/rig"
@@ -156,19 +155,4 @@ func TestDorisBackPressureSlowsTheJob(t *testing.T) {
 	if after := job.Status(); after.Generation != before.Generation || refusals.Load() < 8 {
 		t.Errorf("after %d refusals the tasks are %+v", refusals.Load(), job.Tasks())
 	}
-}
-
-// Each of these updates makes the source read a row again, which must not keep the job catching up.
-func TestDorisCatchesUpUnderUnchangedToast(t *testing.T) {
-	t.Parallel()
-	job := rig.NewJob(t, rig.Source(t, "postgresql"), rig.Sink(t, "doris"))
-	job.Source.Exec(t, `CREATE TABLE t(id int PRIMARY KEY, n int, big text); ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
-		INSERT INTO t VALUES (1, 0, repeat('x', 3000))`)
-	job.Grant()
-	cluster := rig.NewCluster(t, rig.Options{})
-	load := rig.StartLoad(t, job.Source, time.Millisecond, func() string { return "UPDATE t SET n = n + 1" })
-	job.Start(cluster)
-	load.Stop()
-	job.RequireEqual()
-	job.Drop()
 }

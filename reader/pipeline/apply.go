@@ -124,10 +124,6 @@ func (a *applier) writeBatch(ctx context.Context) error {
 	}
 	defer a.queue.settled()
 	a.lastCommit = time.Now()
-	if a.ends.Sink.Traits().AlwaysReplay {
-		// Such a sink has rows read again for ever, and each read would put off the end of catching up.
-		next.ReplayUntil = a.checkpoint.ReplayUntil
-	}
 	if !a.open && a.checkpoint.Position.Covers(next.Position) && bytes.Equal(next.Memo, a.checkpoint.Memo) {
 		a.report(func(progress *task.Progress) { progress.Advanced = true })
 		return nil
