@@ -66,8 +66,12 @@ func disturb(t *testing.T, job *rig.Job, random *rand.Rand, reshape reshaper) {
 // newPostgresReshaper changes columns that the workload's inserts, which name none, never reach.
 func newPostgresReshaper(job *rig.Job) reshaper {
 	extras, made := map[string][]string{}, 0
+	tables := []string{"items", "users", "bag", "scratch"}
+	if _, keyedOnly := job.Sink.(rig.Doris); keyedOnly {
+		tables[2] = "items"
+	}
 	return func(r *rand.Rand) string {
-		table := []string{"items", "users", "bag", "scratch"}[r.IntN(4)]
+		table := tables[r.IntN(len(tables))]
 		made++
 		fresh, alter := fmt.Sprint("x", made), "ALTER TABLE "+table
 		if len(extras[table]) == 0 || r.IntN(4) == 0 {

@@ -65,7 +65,7 @@ func (w *writer) alter(ctx context.Context, db *catalog, a *change.Alteration) e
 // rename keeps the table the job's at every step.
 func (w *writer) rename(ctx context.Context, db *catalog, a *change.Alteration, moves bool) error {
 	from := a.Before.Name.Name
-	if err := db.own(ctx, w.id.Job, []change.Table{a.After}, w.properties()); err != nil {
+	if err := db.own(ctx, w.id, []change.Table{a.After}, w.properties()); err != nil {
 		return err
 	}
 	if moves {
@@ -81,7 +81,7 @@ func (w *writer) rename(ctx context.Context, db *catalog, a *change.Alteration, 
 	if err := w.forget(ctx, from); err != nil {
 		return err
 	}
-	return db.disown(ctx, w.id.Job, from)
+	return db.disown(ctx, w.id, from)
 }
 
 // columnStep drops a column if it has no new name, and adds one if it has no old name.

@@ -2,6 +2,7 @@ package doris
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -68,4 +69,19 @@ func (d database) MakeTable(t *testing.T, table change.Table, rows ...[]string) 
 		}
 		fakedoris.Query(t, d.text, fmt.Sprintf("INSERT INTO `%s` VALUES (%s)", table.Name.Name, strings.Join(quoted, ", ")))
 	}
+}
+
+func (d database) AlterTable(t *testing.T, table change.Name, clause string) {
+	t.Helper()
+	fakedoris.Query(t, d.text, "ALTER TABLE `"+table.Name+"` "+clause)
+}
+
+func (d database) Columns(t *testing.T, table change.Name) (names []string) {
+	t.Helper()
+	if slices.Contains(slices.Concat(fakedoris.Query(t, d.text, "SHOW TABLES")...), table.Name) {
+		for _, row := range fakedoris.Query(t, d.text, "DESC `"+table.Name+"`") {
+			names = append(names, row[0])
+		}
+	}
+	return names
 }

@@ -16,8 +16,9 @@ import (
 )
 
 // ownersTable says which job writes which table. It is kept in Doris because a job cannot see
-// another's journal, least of all under another coordinator. Both columns are its key: two jobs
-// that race for a table each leave a row, and at least one of them sees the other's.
+// another's journal, least of all under another coordinator. All columns are its key: two jobs
+// that race for a table each leave a row, and at least one of them sees the other's. The generation
+// keeps a stale task from giving up a table that a successor has taken again.
 const ownersTable = "baton_owners"
 
 var ownersDefinition = change.Table{
@@ -25,8 +26,9 @@ var ownersDefinition = change.Table{
 	Columns: []change.Column{
 		{Name: "table_name", Type: change.Type{Kind: change.Text, Size: 256}},
 		{Name: "job_id", Type: change.Type{Kind: change.UUID}},
+		{Name: "generation", Type: change.Type{Kind: change.Int, Size: 64, Unsigned: true}},
 	},
-	Key: []int{0, 1},
+	Key: []int{0, 1, 2},
 }
 
 // owners is who has which table, by canonical name.
@@ -61,7 +63,7 @@ func (db *catalog) checkRival(o owners, table string, findings *fault.Findings) 
 	return taken
 }
 
-func (db *catalog) own(ctx context.Context, job uuid.UUID, tables []change.Table, properties map[string]string) error {
+func (db *catalog) own(ctx context.Context, id task.ID, tables []change.Table, properties map[string]string) error {
 	if len(tables) == 0 {
 		return nil
 	}
@@ -71,19 +73,19 @@ func (db *catalog) own(ctx context.Context, job uuid.UUID, tables []change.Table
 	db.tables[ownersTable] = ownersTable
 	rows := make([]string, len(tables))
 	for i, table := range tables {
-		rows[i] = fmt.Sprintf("(%s, '%s')", literal(table.Name.Name), job)
+		rows[i] = fmt.Sprintf("(%s, '%s', %d)", literal(table.Name.Name), id.Job, id.Generation)
 	}
 	if err := db.exec(ctx, "INSERT INTO "+ownersTable+" VALUES "+strings.Join(rows, ", ")); err != nil {
 		return err
 	}
-	o, err := db.owners(ctx, job)
+	o, err := db.owners(ctx, id.Job)
 	if err != nil {
 		return err
 	}
 	var findings fault.Findings
 	for _, table := range tables {
 		if db.checkRival(o, table.Name.Name, &findings) {
-			if err := db.disown(ctx, job, table.Name.Name); err != nil {
+			if err := db.disown(ctx, id, table.Name.Name); err != nil {
 				return err
 			}
 		}
@@ -91,8 +93,8 @@ func (db *catalog) own(ctx context.Context, job uuid.UUID, tables []change.Table
 	return findings.Err()
 }
 
-func (db *catalog) disown(ctx context.Context, job uuid.UUID, table string) error {
-	return db.exec(ctx, disownStatement(job.String())+" AND table_name = "+literal(table))
+func (db *catalog) disown(ctx context.Context, id task.ID, table string) error {
+	return db.exec(ctx, fmt.Sprintf("%s AND table_name = %s AND generation <= %d", disownStatement(id.Job.String()), literal(table), id.Generation))
 }
 
 // leave gives up the tables of a job that is dropped, and removes its unfinished copies.

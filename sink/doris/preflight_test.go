@@ -53,8 +53,8 @@ func TestUserTableMayDiffer(t *testing.T) {
 }
 
 func TestSourceThatCannotBeKeptIsRefused(t *testing.T) {
-	tables := pairs("keyless", "twice", "twice", "cased", ownersTable)
-	tables[0].Key, tables[2].Name.Schema, tables[3].Columns[1].Name = nil, "other", "ID"
+	tables := pairs("keyless", "cased", ownersTable)
+	tables[0].Key, tables[1].Columns[1].Name = nil, "ID"
 	f := newFixture(t, fakedoris.Options{}, tables...)
 	wantMention(t, f.inspect(), "shop.keyless has no usable key", "columns id and ID", "Baton's own")
 }

@@ -92,7 +92,7 @@ func (w *writer) createTables(ctx context.Context, db *catalog, tables []change.
 		return err
 	}
 	properties := w.properties()
-	if err := db.own(ctx, w.id.Job, direct, properties); err != nil {
+	if err := db.own(ctx, w.id, direct, properties); err != nil {
 		return err
 	}
 	original := shadows.Originals(slices.Collect(maps.Values(db.tables)))

@@ -53,7 +53,7 @@ func (w *writer) Swap(ctx context.Context, name change.Name, _, after change.Tab
 		case db.has(s.replaces):
 			return s.swapIn(ctx, db)
 		}
-		if err := db.own(ctx, w.id.Job, []change.Table{after}, w.properties()); err != nil {
+		if err := db.own(ctx, w.id, []change.Table{after}, w.properties()); err != nil {
 			return err
 		}
 		return db.renameTable(ctx, s.name, s.replaces)

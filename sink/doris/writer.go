@@ -1,6 +1,7 @@
 package doris
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,6 +125,10 @@ func (w *writer) fence(ctx context.Context) error { return w.store(ctx, w.head, 
 // explain tells a task that has been replaced so, since what its successor did to its loads and
 // shadows can look like a fault that needs a person.
 func (w *writer) explain(ctx context.Context, err error) error {
+	// A stale task may have set the table aside. If it is really gone, the next task's Use says so.
+	if refused, ok := errors.AsType[*streamload.RefusedError](err); ok && refused.Reason == streamload.Missing {
+		return cmp.Or(w.fence(ctx), err)
+	}
 	if err = needsPerson(err); fault.NeedsPerson(err) || errors.Is(err, streamload.ErrAborted) {
 		if owner := w.fence(ctx); errors.Is(owner, task.ErrFenced) {
 			return owner

@@ -237,6 +237,9 @@ func (w *writer) spellFill(ctx context.Context, engine change.Engine, source cha
 		}
 	}
 	value := string(encoderFor(source.Type, stored, w.Version())(nil, fill.Data))
+	if source.Type.Kind == change.Bytes && stored.collation == "" {
+		value = fmt.Sprintf("X'%x'", fill.Data) // MariaDB keeps some defaults as text
+	}
 	if err := w.Run(ctx, "CREATE TEMPORARY TABLE _baton_trial (n int PRIMARY KEY, v "+stored.definition()+")"); err != nil {
 		return "", copyIfRefused(err)
 	}

@@ -2,6 +2,7 @@ package mysql_test
 
 import (
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/baton-cdc/baton/change"
@@ -52,9 +53,17 @@ func databaseOn(t testing.TB, server *servers.Server) database {
 func (db database) Sink(task.Journal) sink.Sink { return mysql.New(db.url) }
 
 func (db database) Rows(t *testing.T, table change.Table) [][]string {
-	return sinktest.FromServer(db.Exec(t, "SELECT * FROM "+table.Name.Name))
+	return sinktest.FromServer(db.Exec(t, sinktest.SelectSQL(table.Name.Name, table)))
 }
 
 func (db database) MakeTable(t *testing.T, table change.Table, rows ...[]string) {
 	db.Exec(t, sinktest.TableSQL(table.Name.Name, table, rows))
+}
+
+func (db database) AlterTable(t *testing.T, table change.Name, clause string) {
+	db.Exec(t, "ALTER TABLE "+table.Name+" "+clause)
+}
+
+func (db database) Columns(t *testing.T, table change.Name) []string {
+	return slices.Concat(db.Exec(t, "SELECT COLUMN_NAME FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = '"+table.Name+"'")...)
 }

@@ -110,9 +110,9 @@ func TestPreflightNamesEveryProblem(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, engine servers.Engine) {
 		db := newDatabase(t, engine)
 		db.Exec(t, "CREATE VIEW shown AS SELECT 1 c0")
-		twin, cased := foreign("t", integer), foreign("cased", integer, integer)
-		twin.Name.Schema, cased.Columns[1].Name = "other", "C0"
-		wantStop(t, db.inspect(t, foreign("t", integer), twin, cased, foreign("_baton_ledger", integer), foreign("😀", integer), foreign("shown", integer)).Err(),
+		cased := foreign("cased", integer, integer)
+		cased.Columns[1].Name = "C0"
+		wantStop(t, db.inspect(t, cased, foreign("_baton_ledger", integer), foreign("😀", integer), foreign("shown", integer)).Err(),
 			"Duplicate column", "public._baton_ledger cannot", "public.😀 cannot", "is a view")
 
 		for _, privilege := range []string{"SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "ALTER", "DROP", "CREATE TEMPORARY TABLES", "TRIGGER"} {

@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/baton-cdc/baton/change"
@@ -37,10 +38,18 @@ func (db database) Sink(task.Journal) sink.Sink {
 }
 
 func (db database) Rows(t *testing.T, table change.Table) [][]string {
-	return sinktest.FromServer(db.Exec(t, "SELECT * FROM "+table.Name.String()))
+	return sinktest.FromServer(db.Exec(t, sinktest.SelectSQL(table.Name.String(), table)))
 }
 
 func (db database) MakeTable(t *testing.T, table change.Table, rows ...[]string) {
 	db.Exec(t, sinktest.TableSQL(table.Name.String(), table, rows))
-	db.Grant(t, rig.SinkSide)
+	db.AlterTable(t, table.Name, "OWNER TO "+db.Role())
+}
+
+func (db database) AlterTable(t *testing.T, table change.Name, clause string) {
+	db.Exec(t, "ALTER TABLE "+table.String()+" "+clause)
+}
+
+func (db database) Columns(t *testing.T, table change.Name) []string {
+	return slices.Concat(db.Exec(t, "SELECT attname FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped AND attrelid = to_regclass('"+table.String()+"')")...)
 }

@@ -27,6 +27,9 @@ func (w *writer) Create(ctx context.Context, tables []change.Table, entries []si
 			return w.server.Explain(err, "creating tables")
 		}
 	}
+	if err := w.evictSplits(ctx); err != nil {
+		return w.server.Explain(err, "ending the splits that are no longer wanted")
+	}
 	return w.server.Explain(w.fenced(ctx, func() error { return w.storeEntries(ctx, entries) }), "storing the copy's plan")
 }
 

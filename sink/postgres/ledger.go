@@ -105,6 +105,17 @@ func (w *writer) Splits(ctx context.Context) ([]sink.Entry, error) {
 	return entries, w.server.Explain(err, "reading the ledger")
 }
 
+// evictSplits ends the sessions of the splits in the ledger, since one that is writing has its entry locked.
+func (w *writer) evictSplits(ctx context.Context) error {
+	running, err := pg.Collect[task.ID](ctx, w.conn, `
+		SELECT job, unit, generation FROM _baton.ledger WHERE job = $1 AND unit > 0
+		AND $2 || '_' || unit || '_' || generation IN (SELECT application_name FROM pg_stat_activity)`, w.id.Job, task.JobTag(w.id.Job))
+	for i := 0; i < len(running) && err == nil; i++ {
+		err = w.conn.Evict(ctx, running[i])
+	}
+	return err
+}
+
 // storeEntries writes the stream's entry and replaces those of the splits, in the open transaction.
 func (w *writer) storeEntries(ctx context.Context, entries []sink.Entry) error {
 	var batch pgx.Batch
@@ -153,6 +164,14 @@ func retire(ctx context.Context, conn *pg.Conn, job uuid.UUID) error {
 	if err := conn.QueryRow(ctx, `SELECT to_regclass('_baton.ledger') IS NOT NULL`).Scan(&exists); err != nil || !exists {
 		return err
 	}
-	_, err := conn.Exec(ctx, retirement(job))
+	owners, err := readOwners(ctx, conn)
+	for name, o := range owners {
+		if err == nil && o.Job == job && isShadow(name) {
+			err = (&writer{conn: conn}).discard(ctx, name)
+		}
+	}
+	if err == nil {
+		_, err = conn.Exec(ctx, retirement(job))
+	}
 	return err
 }

@@ -105,7 +105,9 @@ func (w *writer) isBare(ctx context.Context, t, shadow *target, before *change.T
 // refill replaces a table's rows with its shadow's, for a table that has to stay the same object.
 func (w *writer) refill(ctx context.Context, shadow, t *target, before *change.Table, made bool) error {
 	statements := []string{"SET CONSTRAINTS ALL DEFERRED", "DELETE FROM " + t.only(), "SET CONSTRAINTS ALL IMMEDIATE"}
-	if old := (&target{source: before}); made && !slices.Equal(old.keyNames(), t.keyNames()) {
+	old := &target{source: before}
+	rekeyed := !slices.Equal(old.keyNames(), t.keyNames())
+	if rekeyed {
 		if at := slices.IndexFunc(t.indexes, old.isKey); at >= 0 {
 			drop := conformer{target: t}
 			drop.dropIndex(t.indexes[at].Name)
@@ -124,7 +126,7 @@ func (w *writer) refill(ctx context.Context, shadow, t *target, before *change.T
 	}
 	var findings fault.Findings
 	shadow.bind(&findings)
-	if t.bind(&findings); !made {
+	if t.bind(&findings); !made && !rekeyed {
 		t.checkKey(&findings)
 	}
 	if !w.replica {
@@ -141,7 +143,7 @@ func (w *writer) refill(ctx context.Context, shadow, t *target, before *change.T
 	}
 	statements = []string{fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s",
 		t.quoted(), pg.ColumnList(t.source, t.written), strings.Join(values, ", "), shadow.quoted())}
-	if made && len(t.source.Key) > 0 && !t.hasKey() {
+	if (made || rekeyed) && len(t.source.Key) > 0 && !t.hasKey() {
 		statements = append(statements, t.addKey())
 	}
 	return w.exec(ctx, statements...)

@@ -102,6 +102,9 @@ type testJob struct {
 	uuid     uuid.UUID
 	tables   []change.Table
 	last     task.Generation
+	// runs and units count the later copy runs and their splits.
+	runs  int
+	units task.Unit
 }
 
 func newJob(t *testing.T, database Database) *testJob {

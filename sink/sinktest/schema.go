@@ -1,6 +1,7 @@
 package sinktest
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/baton-cdc/baton/change"
@@ -86,7 +87,16 @@ func inspectChangesNothing(t *testing.T, j *testJob) {
 func (j *testJob) wantRefused(tables ...change.Table) {
 	j.t.Helper()
 	refused := tables[len(tables)-1]
-	j.wantStop(j.inspect(tables...).Findings.Err(), refused)
+	inspection := j.inspect(tables...)
+	j.wantStop(inspection.Findings.Err(), refused)
+	for _, finding := range inspection.Findings {
+		if !finding.Advice && finding.Table != refused.Name {
+			j.t.Fatalf("%q is said to be about %q", finding.Message, finding.Table)
+		}
+	}
+	if slices.Contains(inspection.Held, true) {
+		j.t.Fatalf("Held is %v for a job that has no tables", inspection.Held)
+	}
 	writer, _ := j.claim(task.Stream)
 	j.wantStop(writer.Create(j.ctx, tables, plan(1)), refused)
 	_, entry := j.claim(task.Stream)

@@ -36,6 +36,18 @@ func TableSQL(name string, table change.Table, rows [][]string) string {
 	return sql
 }
 
+// SelectSQL returns the standard SQL for Database.Rows, given the table's name in the sink.
+func SelectSQL(name string, table change.Table) string {
+	return "SELECT " + strings.Join(columnNames(table), ", ") + " FROM " + name
+}
+
+func columnNames(table change.Table) (names []string) {
+	for _, column := range table.Columns {
+		names = append(names, column.Name)
+	}
+	return names
+}
+
 // FromServer gives a test server's rows as Database.Rows returns them.
 func FromServer(rows servers.Rows) [][]string {
 	for _, row := range rows {

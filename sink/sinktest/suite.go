@@ -18,10 +18,14 @@ const Null = "<null>"
 type Database interface {
 	// Sink returns a job's sink. The journal is that job's own.
 	Sink(journal task.Journal) sink.Sink
-	// Rows returns the table's committed rows as text, in any order.
+	// Rows returns the table's committed rows as text, in any order, with its columns in the order given.
 	Rows(t *testing.T, table change.Table) [][]string
 	// MakeTable makes the table as a user would, with its key, its unique indexes and these rows.
 	MakeTable(t *testing.T, table change.Table, rows ...[]string)
+	// AlterTable runs a clause of ALTER TABLE, in standard SQL, as a user would.
+	AlterTable(t *testing.T, table change.Name, clause string)
+	// Columns returns the names of a table's columns in any order, or none if it does not exist.
+	Columns(t *testing.T, table change.Name) []string
 }
 
 // Run tests a sink. Each test calls open for a database of its own.
@@ -48,6 +52,15 @@ func Run(t *testing.T, open func(t *testing.T) Database) {
 		{"TableWithRowsIsRefused", tableWithRowsIsRefused},
 		{"TableOfAnotherJobIsRefused", tableOfAnotherJobIsRefused},
 		{"UserMadeTable", userMadeTable},
+		{"LaterCopyRuns", laterCopyRuns},
+		{"Rollback", rollback},
+		{"Alter", alter},
+		{"AlterThatNeedsCopy", alterThatNeedsCopy},
+		{"Swap", swap},
+		{"SwapKeepsWhatTheUserAdded", swapKeepsWhatTheUserAdded},
+		{"ShadowsAreRemoved", shadowsAreRemoved},
+		{"CrashesInSchemaCalls", crashesInSchemaCalls},
+		{"StaleSchemaCalls", staleSchemaCalls},
 		{"Replay", replay},
 		{"Truncate", truncate},
 		{"TextStaysText", textStaysText},

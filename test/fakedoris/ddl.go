@@ -49,17 +49,28 @@ func (s *session) definition(t *tokens) (*table, error) {
 		return &twin, t.end()
 	}
 	made := &table{rows: map[string]row{}}
-	t.list(func() { made.columns = append(made.columns, parseColumn(t)) })
+	t.list(func() {
+		if t.accept("INDEX") {
+			made.indexes = append(made.indexes, index{name: t.name(), columns: t.names()})
+			t.expect("USING INVERTED")
+		} else {
+			made.addColumn(parseColumn(t))
+		}
+	})
+	t.accept("ENGINE = OLAP")
 	made.model = strings.ToUpper(t.next())
 	t.expect("KEY")
 	keys := t.names()
+	if t.accept("COMMENT") {
+		made.comment = t.literal()
+	}
 	t.expect("DISTRIBUTED BY HASH")
-	hashed := t.names()
+	made.hashed = t.names()
 	if t.expect("BUCKETS"); !t.accept("AUTO") {
-		t.number()
+		made.buckets = t.number()
 	}
 	made.keys, made.properties = len(keys), t.properties()
-	return made, cmp.Or(t.end(), made.validateColumns(keys, hashed), s.validateProperties(made.properties))
+	return made, cmp.Or(t.end(), made.validateColumns(keys), s.validateProperties(made.properties))
 }
 
 func parseColumn(t *tokens) column {
@@ -82,7 +93,7 @@ func parseColumn(t *tokens) column {
 	return c
 }
 
-func (t *table) validateColumns(keys, hashed []string) error {
+func (t *table) validateColumns(keys []string) error {
 	for i, c := range t.columns {
 		switch {
 		case !columnName.MatchString(c.name):
@@ -93,13 +104,23 @@ func (t *table) validateColumns(keys, hashed []string) error {
 		if err := c.validate(i < len(keys)); err != nil {
 			return err
 		}
+		if c.fallback != nil {
+			if _, err := c.store(c.fallback, true); err != nil {
+				return fmt.Errorf("invalid default value for column %s: %w", c.name, err)
+			}
+		}
 	}
 	for i, key := range keys {
 		if t.columnIndex(key) != i {
 			return errors.New("key columns should be a ordered prefix of the schema")
 		}
 	}
-	for _, name := range hashed {
+	for _, x := range t.indexes {
+		if slices.ContainsFunc(x.columns, func(name string) bool { return t.columnIndex(name) < 0 }) {
+			return fmt.Errorf("column does not exist in table. invalid column in index %s", x.name)
+		}
+	}
+	for _, name := range t.hashed {
 		if i := t.columnIndex(name); i < 0 || i >= len(keys) && t.model != "DUPLICATE" {
 			return fmt.Errorf("distribution column[%s] is not key column", name)
 		}
@@ -119,35 +140,6 @@ func (s *session) validateProperties(properties map[string]string) error {
 			"replication num is %d, available backend num is %d", replicas, backends)
 	}
 	return err
-}
-
-func (s *session) alterTable(t *tokens) error {
-	name := t.name()
-	old, err := s.table(name)
-	if err != nil {
-		return err
-	}
-	if t.accept("RENAME COLUMN") {
-		i, renamed := old.columnIndex(t.name()), t.name()
-		if i < 0 {
-			return errors.New("column does not exists")
-		}
-		old.columns = slices.Clone(old.columns)
-		old.columns[i].name = renamed
-		return t.end()
-	}
-	t.expect("REPLACE WITH TABLE")
-	other, properties := t.name(), t.properties()
-	replacement, err := s.table(other)
-	if err := cmp.Or(t.end(), err); err != nil {
-		return err
-	}
-	s.db.tables[name], s.db.tables[other] = replacement, old
-	if properties["swap"] == "false" {
-		old.dropped = true
-		delete(s.db.tables, other)
-	}
-	return nil
 }
 
 func (s *session) dropTable(t *tokens) error {
@@ -188,11 +180,27 @@ func (s *session) showCreate(t *tokens) (result, error) {
 	var columns, keys, properties []string
 	for i, c := range found.columns {
 		columns = append(columns, fmt.Sprintf("  `%s` %s %s", c.name, c.typeName(), map[bool]string{false: "NULL", true: "NOT NULL"}[c.notNull]))
+		if c.fallback != nil {
+			columns[i] += ` DEFAULT "` + *c.fallback + `"` // with nothing escaped
+		}
 		if i < found.keys {
-			keys = append(keys, "`"+c.name+"`")
+			keys = append(keys, c.name)
 		}
 	}
+	for _, x := range found.indexes {
+		columns = append(columns, fmt.Sprintf("  INDEX %s (%s) USING INVERTED", x.name, nameList(x.columns)))
+	}
+	comment, buckets := "", "AUTO"
+	if found.comment != "" {
+		comment = "\nCOMMENT '" + found.comment + "'"
+	}
+	if found.buckets > 0 {
+		buckets = strconv.Itoa(found.buckets)
+	}
 	all := maps.Clone(found.properties)
+	if delete(all, "light_schema_change"); found.light() {
+		all["light_schema_change"] = "true"
+	}
 	if found.model == "UNIQUE" {
 		all["enable_unique_key_merge_on_write"] = strconv.FormatBool(found.mergeOnWrite())
 	}
@@ -200,7 +208,9 @@ func (s *session) showCreate(t *tokens) (result, error) {
 		properties = append(properties, fmt.Sprintf("%q = %q", key, all[key]))
 	}
 	res := result{names: []string{"Table", "Create Table"}}
-	res.add(name, fmt.Sprintf("CREATE TABLE `%s` (\n%s\n) ENGINE=OLAP\n%s KEY(%s)\nDISTRIBUTED BY HASH(%s) BUCKETS AUTO\nPROPERTIES (\n%s\n);",
-		name, strings.Join(columns, ",\n"), found.model, strings.Join(keys, ", "), keys[0], strings.Join(properties, ",\n")))
+	res.add(name, fmt.Sprintf("CREATE TABLE `%s` (\n%s\n) ENGINE=OLAP\n%s KEY(%s)%s\nDISTRIBUTED BY HASH(%s) BUCKETS %s\nPROPERTIES (\n%s\n);",
+		name, strings.Join(columns, ",\n"), found.model, nameList(keys), comment, nameList(found.hashed), buckets, strings.Join(properties, ",\n")))
 	return res, t.end()
 }
+
+func nameList(names []string) string { return "`" + strings.Join(names, "`, `") + "`" }

@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 )
 
-// where reads optional conditions of the form column = literal or column IN (literals), joined by AND.
+// where reads optional conditions of the form column = literal, column <= number or column IN (literals), joined by AND.
 func where(t *tokens, from *table) func(row) bool {
 	var conditions []func(row) bool
 	for more := t.accept("WHERE"); more; more = t.accept("AND") {
@@ -24,6 +25,13 @@ func condition(t *tokens, from *table) func(row) bool {
 	i := from.columnIndex(t.name())
 	if i < 0 {
 		t.fail("a column")
+	}
+	if t.accept("< =") {
+		limit := t.number()
+		return func(r row) bool {
+			n, err := strconv.Atoi(*cmp.Or(r[i], new(string)))
+			return err == nil && n <= limit
+		}
 	}
 	wanted := map[string]bool{}
 	add := func() {

@@ -18,6 +18,7 @@ const (
 )
 
 type column struct {
+	id          int // by which stored rows know it, whatever its name
 	name        string
 	kind        string // lower case
 	size, scale int
@@ -40,6 +41,17 @@ type table struct {
 	properties map[string]string
 	rows       map[string]row
 	dropped    bool
+
+	lastColumn int
+	indexes    []index
+	hashed     []string
+	buckets    int // zero for AUTO
+	comment    string
+}
+
+type index struct {
+	name    string
+	columns []string
 }
 
 func (t *table) columnIndex(name string) int {

@@ -37,6 +37,7 @@ type txn struct {
 	id      int64
 	label   string
 	table   *table
+	columns []column // the table's when it began
 	rows    []loadedRow
 	state   state
 	expires time.Time // when it is aborted, or once finished, forgotten
@@ -153,7 +154,7 @@ func (c *Cluster) begin(db *database, into *table, label string, timeout time.Du
 		return nil, fmt.Errorf("current running txns on db 10002 is %d, larger than limit %d", running, limit)
 	}
 	c.lastTxn++
-	t := &txn{id: c.lastTxn, label: label, table: into, state: prepare, expires: c.now().Add(timeout)}
+	t := &txn{id: c.lastTxn, label: label, table: into, columns: into.columns, state: prepare, expires: c.now().Add(timeout)}
 	db.txns = append(db.txns, t)
 	return t, nil
 }
@@ -179,6 +180,7 @@ func (c *Cluster) publish(db *database) {
 	for _, t := range db.unpublished {
 		// Doris promises no order within one load, so here the earlier of two rows wins.
 		for _, r := range slices.Backward(t.rows) {
+			r.values = t.table.adapt(r.values, t.columns)
 			t.table.write(r)
 		}
 		c.finish(t, visible)
