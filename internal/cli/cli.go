@@ -69,6 +69,7 @@ func (a *app) rootCommand() *cobra.Command {
 	group("Watch it:", a.statusCommand(), a.waitCommand(), a.verifyCommand(), a.tasksCommand(), a.readersCommand())
 	group("Stop it:", a.pauseCommand(), a.resumeCommand(), a.dropCommand())
 	group("Move it between readers:", a.rescheduleCommand(), a.releaseCommand(), a.drainCommand())
+	group("Secure a cluster:", a.certsCommand())
 	a.addCompletions(root)
 	return root
 }

@@ -10,13 +10,14 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
+
+	"github.com/baton-cdc/baton/internal/access"
 )
 
 // DefaultCoordinatorAddr is where a coordinator listens unless told otherwise.
@@ -76,7 +77,14 @@ func ServeWithHealth(ctx context.Context, server *grpc.Server, listener net.List
 
 // Dial returns a connection to the first of addrs that answers. It connects on first use, and
 // reconnects within a fraction of a second of a server's return.
-func Dial(addrs []string) (*grpc.ClientConn, error) {
+func Dial(addrs []string) (*grpc.ClientConn, error) { return dial(addrs, access.Credentials{}) }
+
+// DialAs returns a Dial that shows credentials.
+func DialAs(credentials access.Credentials) func([]string) (*grpc.ClientConn, error) {
+	return func(addrs []string) (*grpc.ClientConn, error) { return dial(addrs, credentials) }
+}
+
+func dial(addrs []string, credentials access.Credentials) (*grpc.ClientConn, error) {
 	if len(addrs) == 0 {
 		return nil, errors.New("no address to connect to: give one as HOST:PORT")
 	}
@@ -90,15 +98,14 @@ func Dial(addrs []string) (*grpc.ClientConn, error) {
 	}
 	fixed := manual.NewBuilderWithScheme("baton")
 	fixed.InitialState(state)
-	return grpc.NewClient("baton:///cluster",
+	return grpc.NewClient("baton:///cluster", append(credentials.DialOptions(),
 		grpc.WithResolvers(fixed),
 		grpc.WithNoProxy(),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessageBytes)),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingTimeout}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
 			MinConnectTimeout: pingTimeout,
 		}),
-	)
+	)...)
 }
