@@ -67,12 +67,8 @@ func lockDir(dir string) (*fileutil.LockedFile, error) {
 	if dir == "" {
 		return nil, errors.New("no data directory was given: set --data-dir")
 	}
-	if err := os.MkdirAll(dir, fileutil.PrivateDirMode); err != nil {
-		return nil, fmt.Errorf("create the data directory: %w", err)
-	}
-	// A folder that holds other things keeps its mode; the credentials are all under etcd/, which is private.
-	if entries, err := os.ReadDir(dir); err == nil && len(entries) == 0 {
-		_ = os.Chmod(dir, fileutil.PrivateDirMode) // a mounted volume can belong to another user
+	if err := makePrivate(dir); err != nil {
+		return nil, err
 	}
 	lock, err := fileutil.TryLockFile(filepath.Join(dir, lockFile), os.O_WRONLY|os.O_CREATE, fileutil.PrivateFileMode)
 	if errors.Is(err, fileutil.ErrLocked) {
