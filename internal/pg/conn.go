@@ -4,6 +4,8 @@ package pg
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
@@ -100,7 +102,13 @@ func (s Server) connectError(err error) error {
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code != notAcceptingConnections {
 		return s.Explain(refusal, "connecting to %s", s.URL)
 	}
-	return fmt.Errorf("cannot reach the %s %s: %s", s.Side, s.URL, strings.Join(strings.Fields(err.Error()), " "))
+	failure := fmt.Errorf("cannot reach the %s %s: %s", s.Side, s.URL, strings.Join(strings.Fields(err.Error()), " "))
+	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
+	_, unsigned := errors.AsType[x509.UnknownAuthorityError](err) // as verify-ca reports it
+	if unverified || unsigned {
+		return fault.Stopf("name the server's authority with sslrootcert, and connect by the name on its certificate", "%w", failure)
+	}
+	return failure
 }
 
 // configure applies the settings, unless a pooler would pass them on to other clients. A pooler
