@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/internal/mysqlconn"
+	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/source"
 	"github.com/baton-cdc/baton/task"
@@ -236,7 +238,7 @@ func (l *session) Tables(ctx context.Context) (selected []change.Name, err error
 		selected, _ = l.source.spec.Select(all)
 		return err
 	})
-	return selected, err
+	return selected, cmp.Or(err, job.CheckTableCount(len(selected)))
 }
 
 func (l *session) Counters(ctx context.Context) (counters []change.Counter, err error) {

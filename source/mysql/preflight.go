@@ -97,6 +97,9 @@ func (p *preflight) findTables(ctx context.Context) error {
 		return err
 	}
 	selected, unmatched := p.spec.Select(all)
+	if err := job.CheckTableCount(len(selected)); err != nil {
+		return err
+	}
 	grant := p.grant("SELECT", mysqlconn.Ident(p.schema)+".*")
 	for _, pattern := range unmatched {
 		p.Findings.Problemf("correct the pattern, or "+grant, "the pattern %s matches no table that the user can see in %s", pattern, p.schema)

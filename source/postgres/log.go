@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -8,6 +9,7 @@ import (
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/internal/pg"
+	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/source"
 	"github.com/baton-cdc/baton/task"
@@ -137,7 +139,7 @@ func (l *log) Tables(ctx context.Context) (selected []change.Name, err error) {
 		selected, _ = l.spec.Select(all)
 		return err
 	})
-	return selected, err
+	return selected, cmp.Or(err, job.CheckTableCount(len(selected)))
 }
 
 func (l *log) oids() []uint32 {

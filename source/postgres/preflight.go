@@ -11,6 +11,7 @@ import (
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/internal/pg"
+	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/source"
 	"github.com/baton-cdc/baton/task"
 )
@@ -115,6 +116,9 @@ func (s *Source) selectTables(ctx context.Context, conn *pg.Conn, findings *faul
 		names[i], byName[table.name()] = table.name(), table
 	}
 	selected, unmatched := s.spec.Select(names)
+	if err := job.CheckTableCount(len(selected)); err != nil {
+		return nil, err
+	}
 	for _, pattern := range unmatched {
 		findings.Problemf("correct or remove the pattern; case counts, and a partition is selected through its parent",
 			"pattern %s matches no table in the source", pattern)
