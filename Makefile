@@ -1,10 +1,16 @@
 # Recipes find or install their tools through scripts/tools.
 tool = "$$(scripts/tools $(1))/$(1)"
 
-.PHONY: build test test-versions lint generate demo bench tools
+.PHONY: build dist test test-versions lint generate demo bench tools
 
 build:
 	go build -o bin/ ./cmd/...
+
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+dist:
+	scripts/dist '$(VERSION)' $(PLATFORMS)
 
 # Installing ahead keeps downloads out of the tests' time limits.
 tools:
