@@ -8,6 +8,7 @@ import (
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/mysqlconn"
 )
 
 const mergeOnReadRemedy = "set " + mergeOnWrite + ": false under table_properties, and on tables that you make yourself"
@@ -85,7 +86,8 @@ func (t *target) matchColumns(findings *fault.Findings) {
 	}
 	for i, c := range t.source.Columns {
 		if !c.Absent && t.fields[i].prefix == nil {
-			findings.Problemf(fmt.Sprintf("ALTER TABLE `%s` ADD COLUMN `%s` %s; if the job has written to the table, "+fault.Recopy, t.name, c.Name, columnType(c.Type, false)),
+			findings.Problemf(fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s %s; if the job has written to the table, "+fault.Recopy,
+				mysqlconn.Ident(t.name), mysqlconn.Ident(c.Name), columnType(c.Type, false)),
 				"table %s in Doris has no column %s, and would silently drop its values", t.name, c.Name)
 		}
 	}

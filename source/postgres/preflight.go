@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -191,7 +192,7 @@ func (r *relation) checkIdentity(findings *fault.Findings) {
 		makeFull := "ALTER TABLE " + l.Name + " REPLICA IDENTITY FULL;"
 		switch {
 		case !l.Logged:
-			findings.Problemf("ALTER TABLE "+l.Name+" SET LOGGED; -- or add "+r.name().String()+" to the job's `exclude`",
+			findings.Problemf("ALTER TABLE "+l.Name+" SET LOGGED; -- or add "+strconv.Quote(r.name().String())+" to the job's `exclude`",
 				"source table %s is unlogged or foreign, so its changes are not in the log", l.Name)
 		case l.Full:
 			if virtual := r.generated("v"); virtual != nil {
