@@ -43,7 +43,8 @@ func (a *clusterAPI) Heartbeat(stream batonv1.ClusterService_HeartbeatServer) er
 			if !conn.proven.Swap(true) && a.readers.probe(stream.Context(), process) != alive {
 				conn.proven.Store(false)
 				return status.Errorf(codes.Unavailable,
-					"the coordinator cannot call this reader at %s: check --listen, --advertise and any firewall", process.Address)
+					"the coordinator cannot call this reader at %s: check --listen, --advertise, any firewall, "+
+						"that its certificate names that host, and that it accepts the coordinator's token or certificate", process.Address)
 			}
 			notes.Restore(request.GetReports())
 			response, err := a.renew(stream.Context(), process, request)

@@ -24,6 +24,8 @@ const probeTimeout = 2 * time.Second
 // connections shares one connection to each reader process among those who are using it. A reader's
 // heartbeat stream is such a user, so the connection stays open for as long as the reader is in touch.
 type connections struct {
+	dial func([]string) (*grpc.ClientConn, error)
+
 	mu   sync.Mutex
 	open map[scheduler.Process]*connection
 }
@@ -47,7 +49,7 @@ func (c *connections) acquire(process scheduler.Process) (*connection, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.open[process] == nil {
-		conn, err := rpc.Dial([]string{process.Address})
+		conn, err := c.dial([]string{process.Address})
 		if err != nil {
 			return nil, err
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/baton-cdc/baton/coordinator/scheduler"
 	"github.com/baton-cdc/baton/coordinator/store"
+	"github.com/baton-cdc/baton/internal/rpc"
 	"github.com/baton-cdc/baton/internal/wire"
 	"github.com/baton-cdc/baton/task"
 )
@@ -57,6 +58,7 @@ func (n *node) start(ctx, loading context.Context, records *store.Store) (*coord
 	c := &coordinator{
 		log: n.Log, store: records, databases: n.Databases, counters: n.counters,
 		evictions: make(limiter, databaseCalls), guards: make(limiter, databaseCalls), drops: make(limiter, databaseCalls),
+		readers:   connections{dial: rpc.DialAs(n.Access)},
 		scheduler: scheduler.Restore(stored, n.Lease, time.Now()),
 		changed:   map[string]chan struct{}{},
 	}

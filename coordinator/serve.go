@@ -17,6 +17,7 @@ import (
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/coordinator/store"
 	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/access"
 	"github.com/baton-cdc/baton/internal/rpc"
 	"github.com/baton-cdc/baton/job"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
@@ -61,6 +62,8 @@ type Config struct {
 	Log           *slog.Logger  // nil means slog.Default
 	Databases     Databases     // nil means real ones
 	Web           net.Listener  // if set, metrics, health and the dashboard are served there
+	// Access guards both listeners, which its Listen should have opened, and is shown to readers.
+	Access access.Credentials
 }
 
 // Serve runs a coordinator until ctx ends or its store fails, and closes its listeners.
@@ -99,7 +102,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) (err error
 	if config.Web != nil {
 		background.Go(func() { n.serveWeb(ctx) })
 	}
-	server := rpc.NewServer()
+	server := rpc.NewServer(config.Access.ServerOptions()...)
 	n.route(server, batonv1.CoordinatorService_ServiceDesc, func(c *coordinator) any { return &operatorAPI{coordinator: c} })
 	n.route(server, batonv1.ClusterService_ServiceDesc, func(c *coordinator) any { return &clusterAPI{coordinator: c} })
 	err = rpc.ServeWithHealth(ctx, server, listener, n.health)

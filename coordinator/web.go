@@ -35,7 +35,7 @@ func (n *node) serveWeb(ctx context.Context) {
 			}
 		}),
 	}
-	if err := web.Serve(ctx, n.Web, site.Handler()); err != nil {
+	if err := web.Serve(ctx, n.Web, n.Access, site.Handler()); err != nil {
 		n.Log.Error("the web port is closed", "error", err)
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/coordinator"
+	"github.com/baton-cdc/baton/internal/access"
 	"github.com/baton-cdc/baton/internal/web"
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
@@ -27,11 +28,11 @@ import (
 )
 
 func newWebCluster(t *testing.T) (c *cluster, url string) {
-	listener, err := web.Listen("127.0.0.1:0")
+	listener, err := web.Listen("127.0.0.1:0", access.Credentials{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return newCluster(t, func(config *coordinator.Config) { config.Web = listener }), web.URL(listener)
+	return newCluster(t, func(config *coordinator.Config) { config.Web = listener }), web.URL(listener, access.Credentials{})
 }
 
 func (c *cluster) startWebReader(name string) (url string) {
@@ -39,7 +40,7 @@ func (c *cluster) startWebReader(name string) (url string) {
 	config.Web = c.listen("127.0.0.1:0")
 	stop := spawn(func(ctx context.Context) error { return reader.Serve(ctx, listener, config) })
 	c.Cleanup(func() { c.check(stop()) })
-	return web.URL(config.Web)
+	return web.URL(config.Web, config.Access)
 }
 
 func (c *cluster) fetch(url string, edits ...func(*http.Request)) (code int, body string) {

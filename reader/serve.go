@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/baton-cdc/baton/internal/access"
 	"github.com/baton-cdc/baton/internal/rpc"
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/offsets"
@@ -30,6 +31,8 @@ type Config struct {
 	Advertise    string       // where the coordinator reaches the reader; empty means the listener's address
 	Log          *slog.Logger // nil means slog.Default
 	Web          net.Listener // if set, metrics and health are served there
+	// Access guards both listeners, which its Listen should have opened, and is shown to coordinators.
+	Access access.Credentials
 	// Prepare returns what runs a task, without I/O. Nil means the pipeline from source to sink.
 	Prepare func(Assignment) Runner
 }
@@ -85,7 +88,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	if config.Name == "" {
 		return errors.New("the reader has no name: set --name")
 	}
-	conn, err := rpc.DialLeader(config.Coordinators, rpc.Dial)
+	conn, err := rpc.DialLeader(config.Coordinators, rpc.DialAs(config.Access))
 	if err != nil {
 		return err
 	}
@@ -99,7 +102,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 		Config: config, incarnation: uuid.NewString(), cluster: batonv1.NewClusterServiceClient(conn),
 		news: make(chan struct{}, 1), renewed: make(chan struct{}),
 	}
-	server := rpc.NewServer(rpc.AsIncarnation(r.incarnation))
+	server := rpc.NewServer(append(config.Access.ServerOptions(), rpc.AsIncarnation(r.incarnation))...)
 	batonv1.RegisterReaderServiceServer(server, &service{reader: r})
 
 	// The port stays open until the tasks have stopped, because a closed one tells the coordinator that they have.

@@ -37,7 +37,7 @@ func (r *reader) serveWeb(ctx context.Context) {
 		return 0
 	})
 	site := web.Site{Ready: r.ready, Metrics: []prometheus.Collector{tasks("stream", true), tasks("split", false), leased}}
-	if err := web.Serve(ctx, r.Web, site.Handler()); err != nil {
+	if err := web.Serve(ctx, r.Web, r.Access, site.Handler()); err != nil {
 		r.Log.Error("the web port is closed", "error", err)
 	}
 }

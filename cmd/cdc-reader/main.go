@@ -4,13 +4,13 @@ package main
 import (
 	"context"
 	"log/slog"
-	"net"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/baton-cdc/baton/internal/access"
 	"github.com/baton-cdc/baton/internal/memlimit"
 	"github.com/baton-cdc/baton/internal/rpc"
 	"github.com/baton-cdc/baton/internal/version"
@@ -22,21 +22,25 @@ func main() {
 	memlimit.Set()
 	var config reader.Config
 	var listen, webAddr string
+	var files access.Files
 	command := &cobra.Command{
 		Use:          "cdc-reader --name NAME",
 		Short:        "Run the tasks that a Baton coordinator assigns; on SIGTERM, hand them over and exit",
 		Version:      version.String(),
 		Args:         cobra.NoArgs,
 		SilenceUsage: true,
-		RunE: func(command *cobra.Command, _ []string) error {
-			listener, err := net.Listen("tcp", listen)
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if config.Access, err = files.Load(os.LookupEnv); err != nil {
+				return err
+			}
+			listener, err := config.Access.Listen(listen)
 			if err != nil {
 				return err
 			}
-			if config.Web, err = web.Listen(webAddr); err != nil {
+			if config.Web, err = web.Listen(webAddr, config.Access); err != nil {
 				return err
 			} else if config.Web != nil {
-				slog.Info("metrics and health", "url", web.URL(config.Web))
+				slog.Info("metrics and health", "url", web.URL(config.Web, config.Access))
 			}
 			slog.Info("reader listening", "name", config.Name, "address", listener.Addr().String())
 			return reader.Serve(command.Context(), listener, config)
@@ -48,6 +52,8 @@ func main() {
 	flags.StringVar(&config.Advertise, "advertise", "", "address at which the coordinator reaches this reader, if not that of --listen")
 	flags.StringVar(&webAddr, "web", web.Off, "address for /metrics, /healthz and /readyz")
 	flags.StringSliceVar(&config.Coordinators, "coordinator", []string{rpc.DefaultCoordinatorAddr}, "coordinator addresses, separated by commas")
+	files.AddFlags(flags)
+	files.AddServerFlags(flags)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once

@@ -31,7 +31,7 @@ type transport struct {
 func (t transport) Clone() credentials.TransportCredentials { return t }
 
 func (t transport) ClientHandshake(ctx context.Context, addr string, socket net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	if t.own == nil && t.servers == nil && Loopback(socket.RemoteAddr()) {
+	if t.own == nil && t.servers == nil && loopback(socket.RemoteAddr()) {
 		return t.TransportCredentials.ClientHandshake(ctx, addr, socket)
 	}
 	host, _, err := net.SplitHostPort(addr)

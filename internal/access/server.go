@@ -51,15 +51,23 @@ func (c Credentials) permit(addr net.Addr) error {
 	if !c.Authenticates() {
 		missing = append(missing, "--token-file or --tls-client-ca")
 	}
-	if missing == nil || Loopback(addr) {
+	if missing == nil || loopback(addr) {
 		return nil
 	}
 	return fmt.Errorf("any address but loopback needs TLS and authentication. To fix: set %s (`baton certs` makes the files), or listen on 127.0.0.1",
 		strings.Join(missing, ", and "))
 }
 
-// Loopback reports whether only this machine can use the address.
-func Loopback(addr net.Addr) bool {
+// LocalAddr is where this machine calls a listener. Certificates name loopback, and never a wildcard.
+func LocalAddr(listener net.Listener) string {
+	if tcp, ok := listener.Addr().(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
+		return (&net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: tcp.Port}).String()
+	}
+	return listener.Addr().String()
+}
+
+// loopback reports whether only this machine can use the address.
+func loopback(addr net.Addr) bool {
 	tcp, ok := addr.(*net.TCPAddr)
 	return ok && tcp.IP.IsLoopback()
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/baton-cdc/baton/internal/access"
 	"github.com/baton-cdc/baton/internal/rpc"
 	"github.com/baton-cdc/baton/internal/version"
 	"github.com/baton-cdc/baton/job"
@@ -28,6 +29,7 @@ type app struct {
 	out, errOut printer
 	addr        string // --addr
 	dataDir     string // --data-dir
+	files       access.Files
 }
 
 // Main runs one command line and returns its exit status. Ending ctx asks for a clean stop.
@@ -57,6 +59,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.PersistentFlags().StringVar(&a.addr, "addr", "",
 		"coordinators to call, as `ADDR,...` (default: $BATON_ADDR, else the data directory's, else "+rpc.DefaultCoordinatorAddr+")")
 	root.PersistentFlags().StringVar(&a.dataDir, "data-dir", "", "the `DIR` where baton run keeps its state (default "+defaultDataDir+")")
+	a.files.AddFlags(root.PersistentFlags())
 
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title})

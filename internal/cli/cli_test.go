@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/baton-cdc/baton/internal/access"
 	"github.com/baton-cdc/baton/internal/rpc"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/task"
@@ -127,7 +128,7 @@ func (s *scripted) Wait(ctx context.Context, request *batonv1.WaitRequest) (*bat
 }
 
 func scriptedShell(t *testing.T) shell {
-	server, err := startService(anyLoopbackPort, func(ctx context.Context, listener net.Listener) error {
+	server, err := startService(anyLoopbackPort, access.Credentials{}, func(ctx context.Context, listener net.Listener) error {
 		server := rpc.NewServer()
 		batonv1.RegisterCoordinatorServiceServer(server, &scripted{})
 		return rpc.Serve(ctx, server, listener)

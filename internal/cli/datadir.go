@@ -18,6 +18,7 @@ import (
 
 	"github.com/baton-cdc/baton/coordinator"
 	"github.com/baton-cdc/baton/coordinator/store"
+	"github.com/baton-cdc/baton/internal/access"
 	"github.com/baton-cdc/baton/internal/web"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
@@ -88,12 +89,12 @@ func (d dataDir) liveAddress() (addr string, live bool) {
 }
 
 // open starts a coordinator on the directory, unless a runningError says that it has one.
-func (d dataDir) open(ctx context.Context, listen, webAddr string, log *slog.Logger) (*session, error) {
+func (d dataDir) open(ctx context.Context, listen, webAddr string, credentials access.Credentials, log *slog.Logger) (*session, error) {
 	for deadline := time.Now().Add(dataDirPatience); ; {
 		if addr, live := d.liveAddress(); live {
 			return nil, runningError{dir: d, addr: addr}
 		}
-		s, err := d.startCoordinator(ctx, listen, webAddr, log)
+		s, err := d.startCoordinator(ctx, listen, webAddr, credentials, log)
 		if !errors.Is(err, coordinator.ErrDataDirInUse) {
 			return s, err
 		}
@@ -109,13 +110,13 @@ func (d dataDir) open(ctx context.Context, listen, webAddr string, log *slog.Log
 	}
 }
 
-func (d dataDir) startCoordinator(ctx context.Context, listen, webAddr string, log *slog.Logger) (*session, error) {
-	webPort, err := web.Listen(webAddr)
+func (d dataDir) startCoordinator(ctx context.Context, listen, webAddr string, credentials access.Credentials, log *slog.Logger) (*session, error) {
+	webPort, err := web.Listen(webAddr, credentials)
 	if err != nil {
 		return nil, err
 	}
-	own, err := startService(listen, func(ctx context.Context, listener net.Listener) error {
-		return coordinator.Serve(ctx, listener, coordinator.Config{DataDir: string(d), Log: log, Web: webPort})
+	own, err := startService(listen, credentials, func(ctx context.Context, listener net.Listener) error {
+		return coordinator.Serve(ctx, listener, coordinator.Config{DataDir: string(d), Log: log, Web: webPort, Access: credentials})
 	})
 	if err != nil {
 		if webPort != nil {
@@ -123,12 +124,12 @@ func (d dataDir) startCoordinator(ctx context.Context, listen, webAddr string, l
 		}
 		return nil, err
 	}
-	s, err := dial(own.addr)
+	s, err := dial(own.addr, credentials)
 	if err != nil {
 		return nil, errors.Join(err, own.stop())
 	}
 	if s.own = own; webPort != nil {
-		s.dashboard = web.URL(webPort)
+		s.dashboard = web.URL(webPort, credentials)
 	}
 	ctx, cancel := own.bind(ctx)
 	defer cancel()

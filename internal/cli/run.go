@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/access"
 	"github.com/baton-cdc/baton/internal/web"
 	"github.com/baton-cdc/baton/job"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
@@ -33,10 +34,11 @@ type run struct {
 	listen, web   string
 	untilCaughtUp bool
 
-	spec    *job.Spec
-	screen  *screen
-	log     *slog.Logger
-	session *session
+	credentials access.Credentials
+	spec        *job.Spec
+	screen      *screen
+	log         *slog.Logger
+	session     *session
 	// leavesJob is set while the job exists and is unfinished, so that it outlasts this process.
 	leavesJob bool
 }
@@ -50,6 +52,7 @@ func (a *app) runCommand() *cobra.Command {
 	cmd.Flags().StringVar(&r.listen, "listen", anyLoopbackPort, "the `ADDR` of the coordinator's API; port 0 takes a free one")
 	cmd.Flags().StringVar(&r.web, "web", anyLoopbackPort, "the `ADDR` of the dashboard, metrics and health, or "+web.Off)
 	cmd.Flags().BoolVar(&r.untilCaughtUp, "until-caught-up", false, "exit once the sink holds all that the source has now")
+	a.files.AddServerFlags(cmd.Flags())
 	return cmd
 }
 
@@ -57,10 +60,14 @@ func (r *run) execute(ctx context.Context, spec *job.Spec) error {
 	if r.addr != "" {
 		return errors.New("`baton run` has a coordinator of its own: use --listen to place it, or `baton apply` to send the job to --addr")
 	}
+	var err error
+	if r.credentials, err = r.files.Load(r.process.Env); err != nil {
+		return err
+	}
 	r.spec, r.screen = spec, newScreen(r.process.Stderr)
 	r.log = slog.New(newWarnings(r.screen, spec.Name))
 
-	err := r.coordinate(ctx)
+	err = r.coordinate(ctx)
 	r.screen.close()
 	if r.leavesJob {
 		r.sayHowToCarryOn()
@@ -84,7 +91,7 @@ func (r *run) coordinate(signalled context.Context) error {
 		}
 		return err
 	}
-	s, err := dir.open(signalled, r.listen, r.web, r.log)
+	s, err := dir.open(signalled, r.listen, r.web, r.credentials, r.log)
 	if err != nil {
 		return outcome(err)
 	}
@@ -111,8 +118,8 @@ func (r *run) work(ctx context.Context) error {
 	if err := r.introduce(ctx, applied); err != nil {
 		return err
 	}
-	worker, err := startService(anyLoopbackPort, func(ctx context.Context, listener net.Listener) error {
-		return reader.Serve(ctx, listener, reader.Config{Name: localReader, Coordinators: []string{r.session.addr}, Log: r.log})
+	worker, err := startService(anyLoopbackPort, r.credentials, func(ctx context.Context, listener net.Listener) error {
+		return reader.Serve(ctx, listener, reader.Config{Name: localReader, Coordinators: []string{r.session.addr}, Log: r.log, Access: r.credentials})
 	})
 	if err != nil {
 		return err

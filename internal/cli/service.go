@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"net"
+
+	"github.com/baton-cdc/baton/internal/access"
 )
 
 const anyLoopbackPort = "127.0.0.1:0"
@@ -16,14 +18,14 @@ type service struct {
 }
 
 // startService serves until stop is called. It takes no context, since services stop in a set order.
-func startService(addr string, serve func(context.Context, net.Listener) error) (*service, error) {
-	listener, err := net.Listen("tcp", addr)
+func startService(addr string, credentials access.Credentials, serve func(context.Context, net.Listener) error) (*service, error) {
+	listener, err := credentials.Listen(addr)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	ended, end := context.WithCancel(context.Background())
-	s := &service{addr: listener.Addr().String(), cancel: cancel, ended: ended}
+	s := &service{addr: access.LocalAddr(listener), cancel: cancel, ended: ended}
 	go func() {
 		defer end()
 		defer listener.Close()

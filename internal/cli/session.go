@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/baton-cdc/baton/internal/access"
 	"github.com/baton-cdc/baton/internal/rpc"
 	"github.com/baton-cdc/baton/internal/web"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
@@ -35,9 +36,9 @@ type session struct {
 	dashboard string // its URL, if own serves one
 }
 
-func dial(addr string) (*session, error) {
+func dial(addr string, credentials access.Credentials) (*session, error) {
 	addrs := strings.FieldsFunc(addr, func(r rune) bool { return r == ',' || r == ' ' })
-	conn, err := rpc.DialLeader(addrs, rpc.Dial)
+	conn, err := rpc.DialLeader(addrs, rpc.DialAs(credentials))
 	if err != nil {
 		return nil, err
 	}
@@ -70,23 +71,24 @@ func (a *app) connect(ctx context.Context) (*session, error) {
 	dir := dataDir(cmp.Or(a.dataDir, defaultDataDir))
 	switch {
 	case a.addr != "":
-		return reach(ctx, a.addr)
+		return a.reach(ctx, a.addr)
 	case a.dataDir == "" && fromEnv != "":
-		return reach(ctx, fromEnv)
+		return a.reach(ctx, fromEnv)
 	case dir.exists():
-		return visit(ctx, dir)
+		s, err := visit(ctx, dir)
+		if running, ok := errors.AsType[runningError](err); ok {
+			return a.reach(ctx, running.addr)
+		}
+		return s, err
 	case a.dataDir != "":
 		return nil, fmt.Errorf("%s is not a data directory that `baton run` has used: check --data-dir", dir)
 	}
-	return reach(ctx, rpc.DefaultCoordinatorAddr)
+	return a.reach(ctx, rpc.DefaultCoordinatorAddr)
 }
 
-// visit calls the `baton run` that holds dir, or else opens dir in this process.
+// visit opens dir in this process, for it alone, unless a runningError says that a `baton run` holds it.
 func visit(ctx context.Context, dir dataDir) (*session, error) {
-	s, err := dir.open(ctx, anyLoopbackPort, web.Off, slog.New(slog.DiscardHandler))
-	if running := new(runningError); errors.As(err, running) {
-		return reach(ctx, running.addr)
-	}
+	s, err := dir.open(ctx, anyLoopbackPort, web.Off, access.Private(), slog.New(slog.DiscardHandler))
 	if err != nil {
 		return nil, err
 	}
@@ -95,18 +97,32 @@ func visit(ctx context.Context, dir dataDir) (*session, error) {
 }
 
 // reach fails at once if every address refuses, and soon if none answers.
-func reach(ctx context.Context, addr string) (*session, error) {
-	s, err := dial(addr)
+func (a *app) reach(ctx context.Context, addr string) (*session, error) {
+	credentials, err := a.files.Load(a.process.Env)
+	if err != nil {
+		return nil, err
+	}
+	s, err := dial(addr, credentials)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	if !s.conn.Reaches(ctx) {
-		return nil, errors.Join(fmt.Errorf("no coordinator answers at %s. To fix: start cdc-coordinator or `baton run`, "+
-			"or say where it is with --addr, BATON_ADDR or --data-dir", addr), s.close())
+		return nil, errors.Join(s.whyUnreachable(ctx), s.close())
 	}
 	return s, nil
+}
+
+// whyUnreachable makes a call, since only its error tells a failed handshake from a closed port.
+func (s *session) whyUnreachable(ctx context.Context) error {
+	_, err := s.ListReaders(ctx, &batonv1.ListReadersRequest{})
+	_, handshake, failed := strings.Cut(status.Convert(err).Message(), "handshake failed: ")
+	if failed {
+		return fmt.Errorf("no TLS connection to the coordinator at %s: %s", s.addr, strings.TrimSuffix(handshake, `"`))
+	}
+	return fmt.Errorf("no coordinator answers at %s. To fix: start cdc-coordinator or `baton run`, "+
+		"or say where it is with --addr, BATON_ADDR or --data-dir. If it uses TLS, set --tls-ca", s.addr)
 }
 
 // explain turns the error of a gRPC call into a plain message.

@@ -3,8 +3,10 @@ package web
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -16,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/baton-cdc/baton/internal/access"
 	"github.com/baton-cdc/baton/internal/version"
 )
 
@@ -70,32 +73,52 @@ func probe(check func() error) http.HandlerFunc {
 }
 
 // Listen opens the port that --web names. It returns nil for Off, and for no address.
-func Listen(addr string) (net.Listener, error) {
+func Listen(addr string, credentials access.Credentials) (net.Listener, error) {
 	if addr == "" || addr == Off {
 		return nil, nil
 	}
-	listener, err := net.Listen("tcp", addr)
+	listener, err := credentials.Listen(addr)
 	if err != nil {
-		return nil, fmt.Errorf("open the web port: %w. To fix: give --web a free HOST:PORT, or %s", err, Off)
+		return nil, fmt.Errorf("open the web port, which --web places or turns %s: %w", Off, err)
 	}
 	return listener, nil
 }
 
 // URL is where a browser finds the port.
-func URL(listener net.Listener) string { return "http://" + listener.Addr().String() + "/" }
+func URL(listener net.Listener, credentials access.Credentials) string {
+	scheme := "http://"
+	if credentials.Encrypts() {
+		scheme = "https://"
+	}
+	return scheme + access.LocalAddr(listener) + "/"
+}
 
 // Serve serves until ctx ends, and closes the listener.
-func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	if addr, ok := listener.Addr().(*net.TCPAddr); ok && addr.IP.IsLoopback() {
-		handler = localOnly(handler)
+func Serve(ctx context.Context, listener net.Listener, credentials access.Credentials, handler http.Handler) error {
+	server := &http.Server{Handler: guard(credentials, handler), ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
+	if credentials.Encrypts() {
+		listener = tls.NewListener(listener, credentials.ServerTLS())
+		// Otherwise anyone could fill the log with failed handshakes.
+		server.ErrorLog = slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug)
 	}
-	server := &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serve the web port: %w", err)
 	}
 	return nil
+}
+
+// guard leaves the probes open, since those who call them have no credentials to give.
+func guard(credentials access.Credentials, site http.Handler) http.Handler {
+	if !credentials.Authenticates() {
+		return localOnly(site)
+	}
+	routes := http.NewServeMux()
+	routes.Handle("/healthz", site)
+	routes.Handle("/readyz", site)
+	routes.Handle("/", credentials.Protect(site))
+	return routes
 }
 
 // localOnly keeps out a web page whose own host name has been pointed at the loopback address,
