@@ -2,6 +2,7 @@ package coordinator_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"slices"
@@ -348,6 +349,8 @@ func (p *fakePair) Tables(context.Context) (tables []change.Name, err error) {
 	p.with(func() { tables, err = p.tables, p.err })
 	return tables, err
 }
+
+func (p *fakePair) Owner(context.Context) (task.ID, error) { return task.ID{}, errors.ErrUnsupported }
 
 func (p *fakePair) Evict(_ context.Context, id task.ID) (err error) {
 	p.with(func() { p.evicted, err = append(p.evicted, id), p.err })

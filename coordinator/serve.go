@@ -45,6 +45,7 @@ var ErrDataDirInUse = store.ErrDataDirInUse
 type Pair interface {
 	Check(ctx context.Context) fault.Findings
 	Tables(ctx context.Context) ([]change.Name, error)
+	Owner(ctx context.Context) (task.ID, error)
 	Evict(ctx context.Context, id task.ID) error
 	Guard(ctx context.Context, job uuid.UUID) (source.Backlog, error)
 	Drop(ctx context.Context, job uuid.UUID) error

@@ -90,8 +90,11 @@ func (p Pair) choose(all []mapping.Table, groups []int, wanted func(change.Name)
 }
 
 // Check is Inspect for a job that does not exist yet, with errors given as findings.
-func (p Pair) Check(ctx context.Context) fault.Findings {
-	result := p.Inspect(ctx, task.ID{Job: uuid.New()}, func(change.Name) bool { return true })
+func (p Pair) Check(ctx context.Context) fault.Findings { return p.CheckAs(ctx, uuid.New()) }
+
+// CheckAs is Check for the job with that UUID, whose own tables are no problem.
+func (p Pair) CheckAs(ctx context.Context, job uuid.UUID) fault.Findings {
+	result := p.Inspect(ctx, task.ID{Job: job}, func(change.Name) bool { return true })
 	for _, err := range result.Errors {
 		if stop, ok := errors.AsType[*fault.Stop](err); ok {
 			result.Findings.Problemf(stop.Remedy, "%v", stop.Cause)

@@ -34,6 +34,9 @@ const (
 	StartOver = "drop the job with `baton drop`, drop or empty its tables in the sink, and start it again"
 )
 
+// Adopt is the remedy for a sink that knows more of a job than the coordinator does.
+const Adopt = "if the coordinator's state or the data directory was lost, or restored from a backup, carry on with `baton adopt JOB.yaml`"
+
 // RecopyTable is Recopy for one table.
 func RecopyTable(table fmt.Stringer) string {
 	return fmt.Sprintf("copy the table again with `baton resync JOB %s`", table)

@@ -23,6 +23,9 @@ type Sink interface {
 	// Inspect is preflight for tables that are about to be copied. It changes nothing. A finding that
 	// concerns one table names it.
 	Inspect(ctx context.Context, id task.ID, tables []change.Table) (Inspection, error)
+	// Owners names the jobs that own any of these tables, each with the highest generation that has
+	// claimed one of its units, or zero if the ledger is not in the sink. It changes nothing.
+	Owners(ctx context.Context, id task.ID, tables []change.Name) (map[uuid.UUID]task.Generation, error)
 	// Shadow names the table in which a copy run gathers rows before they replace a table's. To every
 	// other method a shadow is a table like any other.
 	Shadow(job uuid.UUID, run int, table change.Name) change.Name

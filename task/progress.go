@@ -20,6 +20,7 @@ const (
 	Failed       Outcome = "failed"      // with an error that needs a person
 	Fenced       Outcome = "fenced"
 	Reaped       Outcome = "reaped"
+	Outranked    Outcome = "outranked" // a stream found its unit claimed by a generation at least as high
 )
 
 // Phase is what a running task is doing.

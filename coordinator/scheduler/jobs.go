@@ -99,6 +99,9 @@ func (s *Scheduler) Pause(name string) error {
 // Resume starts a paused or failed job again.
 func (s *Scheduler) Resume(name string) error {
 	j, err := s.unfinishedJob(name)
+	if err == nil {
+		err = j.needsAdoption()
+	}
 	if err == nil && j.Standing != Active {
 		s.activate(j)
 	}

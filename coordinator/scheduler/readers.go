@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -73,6 +74,9 @@ func (s *Scheduler) Heartbeat(beat Heartbeat) (Renewal, error) {
 		// Only a store that was lost or restored can be behind a reader.
 		if report.ID.Generation > s.issued {
 			s.issue(report.ID.Generation)
+			if j := s.jobs[report.ID.Job]; j != nil {
+				s.outrank(j, fmt.Sprintf("reader %q runs it at generation %d, which this coordinator has not issued", r.Name, report.ID.Generation))
+			}
 		}
 	}
 	if beat.Leaving {

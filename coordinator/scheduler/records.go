@@ -45,6 +45,8 @@ type Job struct {
 	Outdated task.Generation `json:"outdated,omitempty"`
 	Resyncs  []task.Resync   `json:"resyncs,omitempty"` // oldest first; replaced whole, never modified
 	Tables   TableNotes      `json:"tables,omitzero"`
+	// Outranked says how the job is known to have gone on past this record. Only Adopt clears it.
+	Outranked string `json:"outranked,omitempty"`
 	// LastError outlasts Error.
 	LastError   string    `json:"last_error,omitempty"`
 	LastErrorAt time.Time `json:"last_error_at,omitzero"`

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -275,6 +276,8 @@ func (s *Scheduler) conclude(t *taskState) {
 	case task.Released, task.Reaped:
 	case task.SetupTimeout:
 		j.SetupTimeouts++
+	case task.Outranked:
+		s.outrank(j, fmt.Sprintf("the sink's ledger has generation %d or a higher one, which this coordinator has only just issued", t.ID.Generation))
 	case task.Failed:
 		s.fail(j, cmp.Or(t.Reason, string(t.Outcome)))
 	default:

@@ -23,6 +23,13 @@ func (s *Scheduler) Update(spec job.Spec) error {
 	if err != nil {
 		return err
 	}
+	if err := j.needsAdoption(); err != nil {
+		return err
+	}
+	return s.update(j, spec)
+}
+
+func (s *Scheduler) update(j *jobState, spec job.Spec) error {
 	changed := j.Spec.ChangedKeys(&spec)
 	fixed := fixedKeys(changed, &j.Spec, &spec)
 	switch {
@@ -88,10 +95,14 @@ func (s *Scheduler) Resync(name string, table change.Name) (task.Generation, err
 	if err := j.CanResync(); err != nil {
 		return 0, err
 	}
+	return s.resync(j, table)
+}
+
+func (s *Scheduler) resync(j *jobState, table change.Name) (task.Generation, error) {
 	whole := table == change.Name{}
 	resyncs := slices.DeleteFunc(slices.Clone(j.Resyncs), func(earlier task.Resync) bool { return whole || earlier.Table == table })
 	if len(resyncs) >= maxResyncs {
-		return 0, refusef("job %q has had the limit of %d tables resynced one by one: run `baton resync %[1]s` for all of them", name, maxResyncs)
+		return 0, refusef("job %q has had the limit of %d tables resynced one by one: run `baton resync %[1]s` for all of them", j.Spec.Name, maxResyncs)
 	}
 	s.issue(s.issued + 1)
 	resyncs = append(resyncs, task.Resync{Serial: uint64(s.issued), Table: table})
@@ -118,7 +129,7 @@ func (j *Job) CanResync() error {
 	case j.Spec.Mode == job.Snapshot:
 		return refusef("job %q is a snapshot, which cannot be resynced: run `baton drop %[1]s`, empty its tables in the sink and apply it again", j.Spec.Name)
 	}
-	return nil
+	return j.needsAdoption()
 }
 
 // restartedAt is the serial of the last resync of the whole job. Positions from before it are void.

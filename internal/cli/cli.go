@@ -68,7 +68,7 @@ func (a *app) rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Start a job:", a.runCommand(), a.checkCommand(), a.applyCommand(), a.resyncCommand())
+	group("Start a job:", a.runCommand(), a.checkCommand(), a.applyCommand(), a.resyncCommand(), a.adoptCommand())
 	group("Watch it:", a.statusCommand(), a.waitCommand(), a.verifyCommand(), a.tasksCommand(), a.readersCommand())
 	group("Stop it:", a.pauseCommand(), a.resumeCommand(), a.dropCommand())
 	group("Move it between readers:", a.rescheduleCommand(), a.releaseCommand(), a.drainCommand())

@@ -16,16 +16,22 @@ import (
 func (a *app) checkCommand() *cobra.Command {
 	return a.withSpec(&cobra.Command{
 		Use:   "check",
-		Short: "Check that source and sink are ready for a new job, changing nothing",
+		Short: "Check that source and sink are ready for a job, changing nothing",
 	}, func(ctx context.Context, spec *job.Spec) error {
-		findings := engine.Open(spec, nil).Check(ctx)
+		pair := engine.Open(spec, nil)
+		findings, verdict := pair.Check(ctx), "can start"
+		if findings.Err() != nil {
+			if id, known := a.knownOwner(ctx, pair, spec.Name); known {
+				findings, verdict = pair.CheckAs(ctx, id), "exists, and passes preflight"
+			}
+		}
 		if ctx.Err() != nil {
 			return errInterrupted
 		}
 		if err := reportFindings(a.out, spec.Name, findings); err != nil {
 			return err
 		}
-		a.out.printf("Job %s can start: %s -> %s\n", spec.Name, spec.From, spec.To)
+		a.out.printf("Job %s %s: %s -> %s\n", spec.Name, verdict, spec.From, spec.To)
 		return nil
 	})
 }

@@ -19,6 +19,9 @@ import (
 // evictTimeout bounds how long a server that does not answer can hold up a release.
 const evictTimeout = 2 * time.Second
 
+// errOutranked is news only to a coordinator that still takes the task for the owner.
+var errOutranked = errors.New("the sink's ledger already has this generation or a higher one")
+
 // Task is what the coordinator sent.
 type Task struct {
 	ID   task.ID
@@ -102,6 +105,9 @@ func (p *Pipeline) Run(ctx context.Context) task.Result {
 func (p *Pipeline) work(ctx context.Context) error {
 	p.describe("claiming the sink")
 	writer, entry, err := p.ends.Sink.Claim(ctx, p.task.ID)
+	if errors.Is(err, task.ErrFenced) && p.task.ID.Unit == task.Stream {
+		return errOutranked
+	}
 	if err != nil {
 		return err
 	}
@@ -122,6 +128,8 @@ func outcome(err error) task.Outcome {
 		return task.SetupTimeout
 	case errors.Is(err, errTaskTimeout):
 		return task.TaskTimeout
+	case errors.Is(err, errOutranked):
+		return task.Outranked
 	case errors.Is(err, task.ErrFenced):
 		return task.Fenced
 	case fault.NeedsPerson(err):

@@ -81,7 +81,7 @@ func (s *stream) makePlan(ctx context.Context, p *plan) (err error) {
 			return err
 		}
 	}
-	if mode == job.Latest && s.state.Runs == 0 {
+	if mode == job.Latest && s.state.Runs == 0 && s.state.Resynced == 0 {
 		return nil
 	}
 	s.describe("planning the copy")

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"slices"
 	"sync"
@@ -59,6 +60,7 @@ type storedEntry struct {
 	Position string `json:"position,omitempty"`
 	Slot     int    `json:"slot,omitempty"`
 	Parts    int    `json:"parts,omitempty"` // zero if there is no state
+	Sum      uint32 `json:"sum,omitempty"`   // of the parts
 }
 
 // unit is all that the journal has on one unit, or on the page of units around it.
@@ -153,16 +155,19 @@ func (l ledger) units(ctx context.Context, stream head, first, last task.Unit) (
 	return splits, nil
 }
 
+func (u unit) packed(stored storedEntry) (packed []byte) {
+	for part := range stored.Parts {
+		packed = append(packed, u.records[partKey(u.number, stored.Slot, part)]...)
+	}
+	return packed
+}
+
 func (u unit) entry(stored storedEntry) (entry sink.Entry, err error) {
 	entry.Unit = u.number
 	if entry.Position, err = offsets.Decode(stored.Position); err != nil || stored.Parts == 0 {
 		return entry, damaged(u.number, err)
 	}
-	var packed bytes.Buffer
-	for part := range stored.Parts {
-		packed.Write(u.records[partKey(u.number, stored.Slot, part)])
-	}
-	unpacker, err := gzip.NewReader(&packed)
+	unpacker, err := gzip.NewReader(bytes.NewReader(u.packed(stored)))
 	if err == nil {
 		entry.State, err = io.ReadAll(unpacker)
 	}
@@ -189,7 +194,7 @@ func stage(number task.Unit, current storedEntry, entry sink.Entry) (storedEntry
 	for part := range slices.Chunk(packed.Bytes(), partBytes) {
 		records = append(records, task.Record{Key: partKey(number, next.Slot, len(records)), Value: part})
 	}
-	next.Parts = len(records)
+	next.Parts, next.Sum = len(records), crc32.ChecksumIEEE(packed.Bytes())
 	return next, records, err
 }
 

@@ -57,7 +57,7 @@ func (db *catalog) owners(ctx context.Context, job uuid.UUID) (owners, error) {
 func (db *catalog) checkRival(o owners, table string, findings *fault.Findings) bool {
 	rival, taken := o.rivals[db.canonical(table)]
 	if taken {
-		findings.Problemf(fmt.Sprintf("drop that job with `baton drop` or, if it is gone for good, run %s", disownStatement(rival)),
+		findings.Problemf(fault.Adopt+". Otherwise drop that job with `baton drop` or, if it is gone for good, run "+disownStatement(rival),
 			"table %s in Doris belongs to the job with id %s", table, rival)
 	}
 	return taken

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"time"
 
 	"github.com/baton-cdc/baton/change"
@@ -77,6 +78,11 @@ func (w *writer) claim(ctx context.Context) (sink.Entry, error) {
 	next, err := w.succeed(ctx)
 	if err != nil {
 		return sink.Entry{}, needsPerson(err)
+	}
+	// A task that outlives a restore of the journal puts its new head beside an old state. Together
+	// they could skip changes, so the entry counts as lost.
+	if w.id.Unit == task.Stream && crc32.ChecksumIEEE(u.packed(next.Entry)) != next.Entry.Sum {
+		next.Entry = storedEntry{}
 	}
 	entry, err := u.entry(next.Entry)
 	if err != nil {

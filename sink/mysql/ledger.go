@@ -217,7 +217,7 @@ func (s *session) disown(ctx context.Context, table string) error {
 
 func (s *session) checkOwner(findings *fault.Findings, table string, owner ownership) {
 	if owner.job != "" && !s.owns(owner) {
-		findings.Problemf("drop that job with `baton drop`, or use another database. If the job is gone: DELETE FROM _baton_tables WHERE job = '"+owner.job+"'",
+		findings.Problemf(fault.Adopt+". Otherwise drop that job with `baton drop`, or use another database. To give up a job whose coordinator is gone: DELETE FROM _baton_tables WHERE job = '"+owner.job+"'",
 			"sink table %s belongs to another job (%s)", table, owner.job)
 	}
 }

@@ -3,13 +3,10 @@ package mysql
 import (
 	"context"
 	"fmt"
-	"strings"
 
-	protocol "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/google/uuid"
 
 	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/internal/mysqlconn"
 	"github.com/baton-cdc/baton/sink"
 	"github.com/baton-cdc/baton/task"
 	"github.com/baton-cdc/baton/unfit"
@@ -45,20 +42,12 @@ func (s *Sink) Streams(ctx context.Context, id task.ID, tables []change.Name) (m
 		return nil, err
 	}
 	defer session.Close()
-	names := make([]string, len(tables))
-	for i, table := range tables {
-		names[i] = ownedName(table.Name)
-	}
-	jobs, err := session.Query(ctx, "SELECT DISTINCT job FROM _baton_tables WHERE name IN ("+strings.Join(names, ", ")+")")
-	if err != nil && mysqlconn.Code(err) != protocol.ER_NO_SUCH_TABLE {
+	jobs, err := session.owners(ctx, tables)
+	if err != nil {
 		return nil, fmt.Errorf("read the ledger in %s: %w", s.url, err)
 	}
 	streams := map[uuid.UUID]sink.Entry{}
-	for _, row := range jobs {
-		job, err := uuid.Parse(row[0])
-		if err != nil {
-			return nil, fmt.Errorf("read the ledger in %s: %w", s.url, err)
-		}
+	for job := range jobs {
 		entries, err := session.readEntries(ctx, fmt.Sprintf("job = '%s' AND unit = 0 AND format <= %d", job, ledgerFormat))
 		if err != nil {
 			return nil, fmt.Errorf("read the ledger in %s: %w", s.url, err)

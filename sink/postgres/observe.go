@@ -38,29 +38,13 @@ func (s *Sink) ColumnLimits(ctx context.Context, id task.ID, table change.Table)
 // Streams implements sink.Ledger.
 func (s *Sink) Streams(ctx context.Context, id task.ID, tables []change.Name) (map[uuid.UUID]sink.Entry, error) {
 	streams := map[uuid.UUID]sink.Entry{}
-	return streams, s.server.Do(ctx, id.Session(), "reading the ledger", func(conn *pg.Conn) error {
-		const noSuchTable = "42P01"
-		owners, err := readOwners(ctx, conn)
-		if pg.Code(err) == noSuchTable {
-			return nil
-		} else if err != nil {
-			return err
+	return streams, s.eachOwner(ctx, id, tables, func(conn *pg.Conn, job uuid.UUID) error {
+		var row ledgerRow
+		err := conn.QueryRow(ctx, `SELECT format, position, state FROM _baton.ledger WHERE job = $1 AND unit = 0`, job).
+			Scan(&row.Format, &row.Position, &row.State)
+		if err == nil {
+			streams[job], err = row.entry()
 		}
-		for _, table := range tables {
-			o, owned := owners[table]
-			if _, known := streams[o.Job]; known || !owned {
-				continue
-			}
-			var row ledgerRow
-			err := conn.QueryRow(ctx, `SELECT format, position, state FROM _baton.ledger WHERE job = $1 AND unit = 0`, o.Job).
-				Scan(&row.Format, &row.Position, &row.State)
-			if err != nil {
-				return err
-			}
-			if streams[o.Job], err = row.entry(); err != nil {
-				return err
-			}
-		}
-		return nil
+		return err
 	})
 }

@@ -29,7 +29,7 @@ func readOwners(ctx context.Context, conn *pg.Conn) (map[change.Name]owner, erro
 }
 
 func (o owner) refuse(findings *fault.Findings) {
-	findings.Problemf("run that job from its own data directory, or drop it with `baton drop`; if its coordinator is gone, drop its slot at the source and run in the sink: "+retirement(o.Job),
+	findings.Problemf(fault.Adopt+". Otherwise run that job from its own data directory, or drop it with `baton drop`; to give up a job whose coordinator is gone, drop its slot at the source and run in the sink: "+retirement(o.Job),
 		"sink table %s.%s belongs to another job, %s (%s)", o.Schema, o.Table, o.JobName, o.Job)
 }
 

@@ -51,6 +51,7 @@ func Run(t *testing.T, open func(t *testing.T) Database) {
 		{"InspectChangesNothing", inspectChangesNothing},
 		{"TableWithRowsIsRefused", tableWithRowsIsRefused},
 		{"TableOfAnotherJobIsRefused", tableOfAnotherJobIsRefused},
+		{"Owners", owners},
 		{"UserMadeTable", userMadeTable},
 		{"LaterCopyRuns", laterCopyRuns},
 		{"Rollback", rollback},

@@ -127,6 +127,103 @@ func (x *ApplyResponse) GetCreated() bool {
 	return false
 }
 
+type AdoptRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Spec          *JobSpec               `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdoptRequest) Reset() {
+	*x = AdoptRequest{}
+	mi := &file_baton_v1_coordinator_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdoptRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdoptRequest) ProtoMessage() {}
+
+func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_coordinator_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
+func (*AdoptRequest) Descriptor() ([]byte, []int) {
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *AdoptRequest) GetSpec() *JobSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+type AdoptResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   *JobStatus             `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	// The sink keeps no ledger of its own, so all tables are copied again.
+	CopiesAgain   bool `protobuf:"varint,2,opt,name=copies_again,json=copiesAgain,proto3" json:"copies_again,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdoptResponse) Reset() {
+	*x = AdoptResponse{}
+	mi := &file_baton_v1_coordinator_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdoptResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdoptResponse) ProtoMessage() {}
+
+func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_coordinator_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
+func (*AdoptResponse) Descriptor() ([]byte, []int) {
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *AdoptResponse) GetJob() *JobStatus {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *AdoptResponse) GetCopiesAgain() bool {
+	if x != nil {
+		return x.CopiesAgain
+	}
+	return false
+}
+
 type GetJobRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Job   string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -138,7 +235,7 @@ type GetJobRequest struct {
 
 func (x *GetJobRequest) Reset() {
 	*x = GetJobRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[2]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -150,7 +247,7 @@ func (x *GetJobRequest) String() string {
 func (*GetJobRequest) ProtoMessage() {}
 
 func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[2]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -163,7 +260,7 @@ func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobRequest.ProtoReflect.Descriptor instead.
 func (*GetJobRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{2}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GetJobRequest) GetJob() string {
@@ -189,7 +286,7 @@ type GetJobResponse struct {
 
 func (x *GetJobResponse) Reset() {
 	*x = GetJobResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[3]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -201,7 +298,7 @@ func (x *GetJobResponse) String() string {
 func (*GetJobResponse) ProtoMessage() {}
 
 func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[3]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -214,7 +311,7 @@ func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobResponse.ProtoReflect.Descriptor instead.
 func (*GetJobResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{3}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GetJobResponse) GetJob() *JobStatus {
@@ -232,7 +329,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[4]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -244,7 +341,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[4]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -257,7 +354,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{4}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{6}
 }
 
 type ListJobsResponse struct {
@@ -269,7 +366,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[5]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -281,7 +378,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[5]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -294,7 +391,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{5}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListJobsResponse) GetJobs() []*JobStatus {
@@ -313,7 +410,7 @@ type WaitRequest struct {
 
 func (x *WaitRequest) Reset() {
 	*x = WaitRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[6]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -325,7 +422,7 @@ func (x *WaitRequest) String() string {
 func (*WaitRequest) ProtoMessage() {}
 
 func (x *WaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[6]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -338,7 +435,7 @@ func (x *WaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitRequest.ProtoReflect.Descriptor instead.
 func (*WaitRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{6}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WaitRequest) GetJob() string {
@@ -359,7 +456,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[7]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -371,7 +468,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[7]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -384,7 +481,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{7}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WaitResponse) GetPosition() string {
@@ -410,7 +507,7 @@ type PauseRequest struct {
 
 func (x *PauseRequest) Reset() {
 	*x = PauseRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[8]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -422,7 +519,7 @@ func (x *PauseRequest) String() string {
 func (*PauseRequest) ProtoMessage() {}
 
 func (x *PauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[8]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -435,7 +532,7 @@ func (x *PauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseRequest.ProtoReflect.Descriptor instead.
 func (*PauseRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{8}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PauseRequest) GetJob() string {
@@ -453,7 +550,7 @@ type PauseResponse struct {
 
 func (x *PauseResponse) Reset() {
 	*x = PauseResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[9]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -465,7 +562,7 @@ func (x *PauseResponse) String() string {
 func (*PauseResponse) ProtoMessage() {}
 
 func (x *PauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[9]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -478,7 +575,7 @@ func (x *PauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseResponse.ProtoReflect.Descriptor instead.
 func (*PauseResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{9}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{11}
 }
 
 type ResumeRequest struct {
@@ -490,7 +587,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[10]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -502,7 +599,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[10]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -515,7 +612,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{10}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ResumeRequest) GetJob() string {
@@ -533,7 +630,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[11]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -545,7 +642,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[11]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -558,7 +655,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{11}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{13}
 }
 
 type ResyncRequest struct {
@@ -572,7 +669,7 @@ type ResyncRequest struct {
 
 func (x *ResyncRequest) Reset() {
 	*x = ResyncRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[12]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -584,7 +681,7 @@ func (x *ResyncRequest) String() string {
 func (*ResyncRequest) ProtoMessage() {}
 
 func (x *ResyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[12]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -597,7 +694,7 @@ func (x *ResyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResyncRequest.ProtoReflect.Descriptor instead.
 func (*ResyncRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{12}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ResyncRequest) GetJob() string {
@@ -625,7 +722,7 @@ type ResyncResponse struct {
 
 func (x *ResyncResponse) Reset() {
 	*x = ResyncResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[13]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +734,7 @@ func (x *ResyncResponse) String() string {
 func (*ResyncResponse) ProtoMessage() {}
 
 func (x *ResyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[13]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +747,7 @@ func (x *ResyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResyncResponse.ProtoReflect.Descriptor instead.
 func (*ResyncResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{13}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ResyncResponse) GetTable() *TableName {
@@ -676,7 +773,7 @@ type DropRequest struct {
 
 func (x *DropRequest) Reset() {
 	*x = DropRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[14]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -688,7 +785,7 @@ func (x *DropRequest) String() string {
 func (*DropRequest) ProtoMessage() {}
 
 func (x *DropRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[14]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -701,7 +798,7 @@ func (x *DropRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropRequest.ProtoReflect.Descriptor instead.
 func (*DropRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{14}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DropRequest) GetJob() string {
@@ -719,7 +816,7 @@ type DropResponse struct {
 
 func (x *DropResponse) Reset() {
 	*x = DropResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[15]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -731,7 +828,7 @@ func (x *DropResponse) String() string {
 func (*DropResponse) ProtoMessage() {}
 
 func (x *DropResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[15]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -744,7 +841,7 @@ func (x *DropResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropResponse.ProtoReflect.Descriptor instead.
 func (*DropResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{15}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{17}
 }
 
 type RescheduleRequest struct {
@@ -758,7 +855,7 @@ type RescheduleRequest struct {
 
 func (x *RescheduleRequest) Reset() {
 	*x = RescheduleRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[16]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -770,7 +867,7 @@ func (x *RescheduleRequest) String() string {
 func (*RescheduleRequest) ProtoMessage() {}
 
 func (x *RescheduleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[16]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -783,7 +880,7 @@ func (x *RescheduleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RescheduleRequest.ProtoReflect.Descriptor instead.
 func (*RescheduleRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{16}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RescheduleRequest) GetJob() string {
@@ -810,7 +907,7 @@ type RescheduleResponse struct {
 
 func (x *RescheduleResponse) Reset() {
 	*x = RescheduleResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[17]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -822,7 +919,7 @@ func (x *RescheduleResponse) String() string {
 func (*RescheduleResponse) ProtoMessage() {}
 
 func (x *RescheduleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[17]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -835,7 +932,7 @@ func (x *RescheduleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RescheduleResponse.ProtoReflect.Descriptor instead.
 func (*RescheduleResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{17}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RescheduleResponse) GetReader() string {
@@ -861,7 +958,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[18]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -873,7 +970,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[18]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -886,7 +983,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{18}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DrainRequest) GetReader() string {
@@ -904,7 +1001,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[19]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +1013,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[19]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +1026,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{19}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{21}
 }
 
 type ListTasksRequest struct {
@@ -947,7 +1044,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[20]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1056,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[20]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1069,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{20}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListTasksRequest) GetJob() string {
@@ -1020,7 +1117,7 @@ type ListTasksResponse struct {
 
 func (x *ListTasksResponse) Reset() {
 	*x = ListTasksResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[21]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1032,7 +1129,7 @@ func (x *ListTasksResponse) String() string {
 func (*ListTasksResponse) ProtoMessage() {}
 
 func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[21]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1045,7 +1142,7 @@ func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksResponse.ProtoReflect.Descriptor instead.
 func (*ListTasksResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{21}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListTasksResponse) GetTasks() []*TaskRecord {
@@ -1070,7 +1167,7 @@ type ListReadersRequest struct {
 
 func (x *ListReadersRequest) Reset() {
 	*x = ListReadersRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[22]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +1179,7 @@ func (x *ListReadersRequest) String() string {
 func (*ListReadersRequest) ProtoMessage() {}
 
 func (x *ListReadersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[22]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +1192,7 @@ func (x *ListReadersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReadersRequest.ProtoReflect.Descriptor instead.
 func (*ListReadersRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{22}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{24}
 }
 
 type ListReadersResponse struct {
@@ -1107,7 +1204,7 @@ type ListReadersResponse struct {
 
 func (x *ListReadersResponse) Reset() {
 	*x = ListReadersResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[23]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1119,7 +1216,7 @@ func (x *ListReadersResponse) String() string {
 func (*ListReadersResponse) ProtoMessage() {}
 
 func (x *ListReadersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[23]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1132,7 +1229,7 @@ func (x *ListReadersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReadersResponse.ProtoReflect.Descriptor instead.
 func (*ListReadersResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{23}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListReadersResponse) GetReaders() []*ReaderStatus {
@@ -1155,7 +1252,7 @@ type ReaderStatus struct {
 
 func (x *ReaderStatus) Reset() {
 	*x = ReaderStatus{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[24]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1167,7 +1264,7 @@ func (x *ReaderStatus) String() string {
 func (*ReaderStatus) ProtoMessage() {}
 
 func (x *ReaderStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[24]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1180,7 +1277,7 @@ func (x *ReaderStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReaderStatus.ProtoReflect.Descriptor instead.
 func (*ReaderStatus) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{24}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReaderStatus) GetName() string {
@@ -1228,7 +1325,12 @@ const file_baton_v1_coordinator_proto_rawDesc = "" +
 	"\rApplyResponse\x12%\n" +
 	"\x03job\x18\x01 \x01(\v2\x13.baton.v1.JobStatusR\x03job\x12-\n" +
 	"\bfindings\x18\x02 \x03(\v2\x11.baton.v1.FindingR\bfindings\x12\x18\n" +
-	"\acreated\x18\x03 \x01(\bR\acreated\";\n" +
+	"\acreated\x18\x03 \x01(\bR\acreated\"5\n" +
+	"\fAdoptRequest\x12%\n" +
+	"\x04spec\x18\x01 \x01(\v2\x11.baton.v1.JobSpecR\x04spec\"Y\n" +
+	"\rAdoptResponse\x12%\n" +
+	"\x03job\x18\x01 \x01(\v2\x13.baton.v1.JobStatusR\x03job\x12!\n" +
+	"\fcopies_again\x18\x02 \x01(\bR\vcopiesAgain\";\n" +
 	"\rGetJobRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x18\n" +
 	"\ameasure\x18\x02 \x01(\bR\ameasure\"7\n" +
@@ -1288,9 +1390,10 @@ const file_baton_v1_coordinator_proto_rawDesc = "" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1a\n" +
 	"\bdraining\x18\x03 \x01(\bR\bdraining\x12\x14\n" +
 	"\x05tasks\x18\x04 \x01(\rR\x05tasks\x127\n" +
-	"\tlast_seen\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen2\xc5\x06\n" +
+	"\tlast_seen\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen2\xff\x06\n" +
 	"\x12CoordinatorService\x128\n" +
-	"\x05Apply\x12\x16.baton.v1.ApplyRequest\x1a\x17.baton.v1.ApplyResponse\x12;\n" +
+	"\x05Apply\x12\x16.baton.v1.ApplyRequest\x1a\x17.baton.v1.ApplyResponse\x128\n" +
+	"\x05Adopt\x12\x16.baton.v1.AdoptRequest\x1a\x17.baton.v1.AdoptResponse\x12;\n" +
 	"\x06GetJob\x12\x17.baton.v1.GetJobRequest\x1a\x18.baton.v1.GetJobResponse\x12A\n" +
 	"\bListJobs\x12\x19.baton.v1.ListJobsRequest\x1a\x1a.baton.v1.ListJobsResponse\x125\n" +
 	"\x04Wait\x12\x15.baton.v1.WaitRequest\x1a\x16.baton.v1.WaitResponse\x128\n" +
@@ -1317,86 +1420,92 @@ func file_baton_v1_coordinator_proto_rawDescGZIP() []byte {
 	return file_baton_v1_coordinator_proto_rawDescData
 }
 
-var file_baton_v1_coordinator_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_baton_v1_coordinator_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_baton_v1_coordinator_proto_goTypes = []any{
 	(*ApplyRequest)(nil),          // 0: baton.v1.ApplyRequest
 	(*ApplyResponse)(nil),         // 1: baton.v1.ApplyResponse
-	(*GetJobRequest)(nil),         // 2: baton.v1.GetJobRequest
-	(*GetJobResponse)(nil),        // 3: baton.v1.GetJobResponse
-	(*ListJobsRequest)(nil),       // 4: baton.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),      // 5: baton.v1.ListJobsResponse
-	(*WaitRequest)(nil),           // 6: baton.v1.WaitRequest
-	(*WaitResponse)(nil),          // 7: baton.v1.WaitResponse
-	(*PauseRequest)(nil),          // 8: baton.v1.PauseRequest
-	(*PauseResponse)(nil),         // 9: baton.v1.PauseResponse
-	(*ResumeRequest)(nil),         // 10: baton.v1.ResumeRequest
-	(*ResumeResponse)(nil),        // 11: baton.v1.ResumeResponse
-	(*ResyncRequest)(nil),         // 12: baton.v1.ResyncRequest
-	(*ResyncResponse)(nil),        // 13: baton.v1.ResyncResponse
-	(*DropRequest)(nil),           // 14: baton.v1.DropRequest
-	(*DropResponse)(nil),          // 15: baton.v1.DropResponse
-	(*RescheduleRequest)(nil),     // 16: baton.v1.RescheduleRequest
-	(*RescheduleResponse)(nil),    // 17: baton.v1.RescheduleResponse
-	(*DrainRequest)(nil),          // 18: baton.v1.DrainRequest
-	(*DrainResponse)(nil),         // 19: baton.v1.DrainResponse
-	(*ListTasksRequest)(nil),      // 20: baton.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),     // 21: baton.v1.ListTasksResponse
-	(*ListReadersRequest)(nil),    // 22: baton.v1.ListReadersRequest
-	(*ListReadersResponse)(nil),   // 23: baton.v1.ListReadersResponse
-	(*ReaderStatus)(nil),          // 24: baton.v1.ReaderStatus
-	(*JobSpec)(nil),               // 25: baton.v1.JobSpec
-	(*JobStatus)(nil),             // 26: baton.v1.JobStatus
-	(*Finding)(nil),               // 27: baton.v1.Finding
-	(*TableNotes)(nil),            // 28: baton.v1.TableNotes
-	(*TableName)(nil),             // 29: baton.v1.TableName
-	(*TaskRecord)(nil),            // 30: baton.v1.TaskRecord
-	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
-	(*ReleaseRequest)(nil),        // 32: baton.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 33: baton.v1.ReleaseResponse
+	(*AdoptRequest)(nil),          // 2: baton.v1.AdoptRequest
+	(*AdoptResponse)(nil),         // 3: baton.v1.AdoptResponse
+	(*GetJobRequest)(nil),         // 4: baton.v1.GetJobRequest
+	(*GetJobResponse)(nil),        // 5: baton.v1.GetJobResponse
+	(*ListJobsRequest)(nil),       // 6: baton.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),      // 7: baton.v1.ListJobsResponse
+	(*WaitRequest)(nil),           // 8: baton.v1.WaitRequest
+	(*WaitResponse)(nil),          // 9: baton.v1.WaitResponse
+	(*PauseRequest)(nil),          // 10: baton.v1.PauseRequest
+	(*PauseResponse)(nil),         // 11: baton.v1.PauseResponse
+	(*ResumeRequest)(nil),         // 12: baton.v1.ResumeRequest
+	(*ResumeResponse)(nil),        // 13: baton.v1.ResumeResponse
+	(*ResyncRequest)(nil),         // 14: baton.v1.ResyncRequest
+	(*ResyncResponse)(nil),        // 15: baton.v1.ResyncResponse
+	(*DropRequest)(nil),           // 16: baton.v1.DropRequest
+	(*DropResponse)(nil),          // 17: baton.v1.DropResponse
+	(*RescheduleRequest)(nil),     // 18: baton.v1.RescheduleRequest
+	(*RescheduleResponse)(nil),    // 19: baton.v1.RescheduleResponse
+	(*DrainRequest)(nil),          // 20: baton.v1.DrainRequest
+	(*DrainResponse)(nil),         // 21: baton.v1.DrainResponse
+	(*ListTasksRequest)(nil),      // 22: baton.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),     // 23: baton.v1.ListTasksResponse
+	(*ListReadersRequest)(nil),    // 24: baton.v1.ListReadersRequest
+	(*ListReadersResponse)(nil),   // 25: baton.v1.ListReadersResponse
+	(*ReaderStatus)(nil),          // 26: baton.v1.ReaderStatus
+	(*JobSpec)(nil),               // 27: baton.v1.JobSpec
+	(*JobStatus)(nil),             // 28: baton.v1.JobStatus
+	(*Finding)(nil),               // 29: baton.v1.Finding
+	(*TableNotes)(nil),            // 30: baton.v1.TableNotes
+	(*TableName)(nil),             // 31: baton.v1.TableName
+	(*TaskRecord)(nil),            // 32: baton.v1.TaskRecord
+	(*timestamppb.Timestamp)(nil), // 33: google.protobuf.Timestamp
+	(*ReleaseRequest)(nil),        // 34: baton.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 35: baton.v1.ReleaseResponse
 }
 var file_baton_v1_coordinator_proto_depIdxs = []int32{
-	25, // 0: baton.v1.ApplyRequest.spec:type_name -> baton.v1.JobSpec
-	26, // 1: baton.v1.ApplyResponse.job:type_name -> baton.v1.JobStatus
-	27, // 2: baton.v1.ApplyResponse.findings:type_name -> baton.v1.Finding
-	26, // 3: baton.v1.GetJobResponse.job:type_name -> baton.v1.JobStatus
-	26, // 4: baton.v1.ListJobsResponse.jobs:type_name -> baton.v1.JobStatus
-	28, // 5: baton.v1.WaitResponse.tables:type_name -> baton.v1.TableNotes
-	29, // 6: baton.v1.ResyncResponse.table:type_name -> baton.v1.TableName
-	26, // 7: baton.v1.ResyncResponse.job:type_name -> baton.v1.JobStatus
-	30, // 8: baton.v1.ListTasksResponse.tasks:type_name -> baton.v1.TaskRecord
-	24, // 9: baton.v1.ListReadersResponse.readers:type_name -> baton.v1.ReaderStatus
-	31, // 10: baton.v1.ReaderStatus.last_seen:type_name -> google.protobuf.Timestamp
-	0,  // 11: baton.v1.CoordinatorService.Apply:input_type -> baton.v1.ApplyRequest
-	2,  // 12: baton.v1.CoordinatorService.GetJob:input_type -> baton.v1.GetJobRequest
-	4,  // 13: baton.v1.CoordinatorService.ListJobs:input_type -> baton.v1.ListJobsRequest
-	6,  // 14: baton.v1.CoordinatorService.Wait:input_type -> baton.v1.WaitRequest
-	8,  // 15: baton.v1.CoordinatorService.Pause:input_type -> baton.v1.PauseRequest
-	10, // 16: baton.v1.CoordinatorService.Resume:input_type -> baton.v1.ResumeRequest
-	12, // 17: baton.v1.CoordinatorService.Resync:input_type -> baton.v1.ResyncRequest
-	14, // 18: baton.v1.CoordinatorService.Drop:input_type -> baton.v1.DropRequest
-	16, // 19: baton.v1.CoordinatorService.Reschedule:input_type -> baton.v1.RescheduleRequest
-	32, // 20: baton.v1.CoordinatorService.Release:input_type -> baton.v1.ReleaseRequest
-	18, // 21: baton.v1.CoordinatorService.Drain:input_type -> baton.v1.DrainRequest
-	20, // 22: baton.v1.CoordinatorService.ListTasks:input_type -> baton.v1.ListTasksRequest
-	22, // 23: baton.v1.CoordinatorService.ListReaders:input_type -> baton.v1.ListReadersRequest
-	1,  // 24: baton.v1.CoordinatorService.Apply:output_type -> baton.v1.ApplyResponse
-	3,  // 25: baton.v1.CoordinatorService.GetJob:output_type -> baton.v1.GetJobResponse
-	5,  // 26: baton.v1.CoordinatorService.ListJobs:output_type -> baton.v1.ListJobsResponse
-	7,  // 27: baton.v1.CoordinatorService.Wait:output_type -> baton.v1.WaitResponse
-	9,  // 28: baton.v1.CoordinatorService.Pause:output_type -> baton.v1.PauseResponse
-	11, // 29: baton.v1.CoordinatorService.Resume:output_type -> baton.v1.ResumeResponse
-	13, // 30: baton.v1.CoordinatorService.Resync:output_type -> baton.v1.ResyncResponse
-	15, // 31: baton.v1.CoordinatorService.Drop:output_type -> baton.v1.DropResponse
-	17, // 32: baton.v1.CoordinatorService.Reschedule:output_type -> baton.v1.RescheduleResponse
-	33, // 33: baton.v1.CoordinatorService.Release:output_type -> baton.v1.ReleaseResponse
-	19, // 34: baton.v1.CoordinatorService.Drain:output_type -> baton.v1.DrainResponse
-	21, // 35: baton.v1.CoordinatorService.ListTasks:output_type -> baton.v1.ListTasksResponse
-	23, // 36: baton.v1.CoordinatorService.ListReaders:output_type -> baton.v1.ListReadersResponse
-	24, // [24:37] is the sub-list for method output_type
-	11, // [11:24] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	27, // 0: baton.v1.ApplyRequest.spec:type_name -> baton.v1.JobSpec
+	28, // 1: baton.v1.ApplyResponse.job:type_name -> baton.v1.JobStatus
+	29, // 2: baton.v1.ApplyResponse.findings:type_name -> baton.v1.Finding
+	27, // 3: baton.v1.AdoptRequest.spec:type_name -> baton.v1.JobSpec
+	28, // 4: baton.v1.AdoptResponse.job:type_name -> baton.v1.JobStatus
+	28, // 5: baton.v1.GetJobResponse.job:type_name -> baton.v1.JobStatus
+	28, // 6: baton.v1.ListJobsResponse.jobs:type_name -> baton.v1.JobStatus
+	30, // 7: baton.v1.WaitResponse.tables:type_name -> baton.v1.TableNotes
+	31, // 8: baton.v1.ResyncResponse.table:type_name -> baton.v1.TableName
+	28, // 9: baton.v1.ResyncResponse.job:type_name -> baton.v1.JobStatus
+	32, // 10: baton.v1.ListTasksResponse.tasks:type_name -> baton.v1.TaskRecord
+	26, // 11: baton.v1.ListReadersResponse.readers:type_name -> baton.v1.ReaderStatus
+	33, // 12: baton.v1.ReaderStatus.last_seen:type_name -> google.protobuf.Timestamp
+	0,  // 13: baton.v1.CoordinatorService.Apply:input_type -> baton.v1.ApplyRequest
+	2,  // 14: baton.v1.CoordinatorService.Adopt:input_type -> baton.v1.AdoptRequest
+	4,  // 15: baton.v1.CoordinatorService.GetJob:input_type -> baton.v1.GetJobRequest
+	6,  // 16: baton.v1.CoordinatorService.ListJobs:input_type -> baton.v1.ListJobsRequest
+	8,  // 17: baton.v1.CoordinatorService.Wait:input_type -> baton.v1.WaitRequest
+	10, // 18: baton.v1.CoordinatorService.Pause:input_type -> baton.v1.PauseRequest
+	12, // 19: baton.v1.CoordinatorService.Resume:input_type -> baton.v1.ResumeRequest
+	14, // 20: baton.v1.CoordinatorService.Resync:input_type -> baton.v1.ResyncRequest
+	16, // 21: baton.v1.CoordinatorService.Drop:input_type -> baton.v1.DropRequest
+	18, // 22: baton.v1.CoordinatorService.Reschedule:input_type -> baton.v1.RescheduleRequest
+	34, // 23: baton.v1.CoordinatorService.Release:input_type -> baton.v1.ReleaseRequest
+	20, // 24: baton.v1.CoordinatorService.Drain:input_type -> baton.v1.DrainRequest
+	22, // 25: baton.v1.CoordinatorService.ListTasks:input_type -> baton.v1.ListTasksRequest
+	24, // 26: baton.v1.CoordinatorService.ListReaders:input_type -> baton.v1.ListReadersRequest
+	1,  // 27: baton.v1.CoordinatorService.Apply:output_type -> baton.v1.ApplyResponse
+	3,  // 28: baton.v1.CoordinatorService.Adopt:output_type -> baton.v1.AdoptResponse
+	5,  // 29: baton.v1.CoordinatorService.GetJob:output_type -> baton.v1.GetJobResponse
+	7,  // 30: baton.v1.CoordinatorService.ListJobs:output_type -> baton.v1.ListJobsResponse
+	9,  // 31: baton.v1.CoordinatorService.Wait:output_type -> baton.v1.WaitResponse
+	11, // 32: baton.v1.CoordinatorService.Pause:output_type -> baton.v1.PauseResponse
+	13, // 33: baton.v1.CoordinatorService.Resume:output_type -> baton.v1.ResumeResponse
+	15, // 34: baton.v1.CoordinatorService.Resync:output_type -> baton.v1.ResyncResponse
+	17, // 35: baton.v1.CoordinatorService.Drop:output_type -> baton.v1.DropResponse
+	19, // 36: baton.v1.CoordinatorService.Reschedule:output_type -> baton.v1.RescheduleResponse
+	35, // 37: baton.v1.CoordinatorService.Release:output_type -> baton.v1.ReleaseResponse
+	21, // 38: baton.v1.CoordinatorService.Drain:output_type -> baton.v1.DrainResponse
+	23, // 39: baton.v1.CoordinatorService.ListTasks:output_type -> baton.v1.ListTasksResponse
+	25, // 40: baton.v1.CoordinatorService.ListReaders:output_type -> baton.v1.ListReadersResponse
+	27, // [27:41] is the sub-list for method output_type
+	13, // [13:27] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_coordinator_proto_init() }
@@ -1411,7 +1520,7 @@ func file_baton_v1_coordinator_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_coordinator_proto_rawDesc), len(file_baton_v1_coordinator_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	CoordinatorService_Apply_FullMethodName       = "/baton.v1.CoordinatorService/Apply"
+	CoordinatorService_Adopt_FullMethodName       = "/baton.v1.CoordinatorService/Adopt"
 	CoordinatorService_GetJob_FullMethodName      = "/baton.v1.CoordinatorService/GetJob"
 	CoordinatorService_ListJobs_FullMethodName    = "/baton.v1.CoordinatorService/ListJobs"
 	CoordinatorService_Wait_FullMethodName        = "/baton.v1.CoordinatorService/Wait"
@@ -42,6 +43,9 @@ const (
 type CoordinatorServiceClient interface {
 	// Apply creates a job that passes preflight, or updates an existing one and retries it if it has failed.
 	Apply(ctx context.Context, in *ApplyRequest, opts ...grpc.CallOption) (*ApplyResponse, error)
+	// Adopt takes over the job that owns these tables in the sink, after the coordinator's state was lost or
+	// restored from a backup. The job resumes from the sink's ledger, and outranks all of its earlier tasks.
+	Adopt(ctx context.Context, in *AdoptRequest, opts ...grpc.CallOption) (*AdoptResponse, error)
 	GetJob(ctx context.Context, in *GetJobRequest, opts ...grpc.CallOption) (*GetJobResponse, error)
 	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error)
 	// Wait returns when the sink holds all that the source had at the call.
@@ -77,6 +81,16 @@ func (c *coordinatorServiceClient) Apply(ctx context.Context, in *ApplyRequest, 
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ApplyResponse)
 	err := c.cc.Invoke(ctx, CoordinatorService_Apply_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *coordinatorServiceClient) Adopt(ctx context.Context, in *AdoptRequest, opts ...grpc.CallOption) (*AdoptResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AdoptResponse)
+	err := c.cc.Invoke(ctx, CoordinatorService_Adopt_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -211,6 +225,9 @@ func (c *coordinatorServiceClient) ListReaders(ctx context.Context, in *ListRead
 type CoordinatorServiceServer interface {
 	// Apply creates a job that passes preflight, or updates an existing one and retries it if it has failed.
 	Apply(context.Context, *ApplyRequest) (*ApplyResponse, error)
+	// Adopt takes over the job that owns these tables in the sink, after the coordinator's state was lost or
+	// restored from a backup. The job resumes from the sink's ledger, and outranks all of its earlier tasks.
+	Adopt(context.Context, *AdoptRequest) (*AdoptResponse, error)
 	GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error)
 	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
 	// Wait returns when the sink holds all that the source had at the call.
@@ -244,6 +261,9 @@ type UnimplementedCoordinatorServiceServer struct{}
 
 func (UnimplementedCoordinatorServiceServer) Apply(context.Context, *ApplyRequest) (*ApplyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Apply not implemented")
+}
+func (UnimplementedCoordinatorServiceServer) Adopt(context.Context, *AdoptRequest) (*AdoptResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Adopt not implemented")
 }
 func (UnimplementedCoordinatorServiceServer) GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetJob not implemented")
@@ -316,6 +336,24 @@ func _CoordinatorService_Apply_Handler(srv interface{}, ctx context.Context, dec
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(CoordinatorServiceServer).Apply(ctx, req.(*ApplyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _CoordinatorService_Adopt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AdoptRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CoordinatorServiceServer).Adopt(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: CoordinatorService_Adopt_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CoordinatorServiceServer).Adopt(ctx, req.(*AdoptRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -546,6 +584,10 @@ var CoordinatorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Apply",
 			Handler:    _CoordinatorService_Apply_Handler,
+		},
+		{
+			MethodName: "Adopt",
+			Handler:    _CoordinatorService_Adopt_Handler,
 		},
 		{
 			MethodName: "GetJob",

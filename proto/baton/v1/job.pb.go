@@ -230,6 +230,8 @@ const (
 	Outcome_OUTCOME_FENCED Outcome = 7
 	// The reader died or fell silent.
 	Outcome_OUTCOME_REAPED Outcome = 8
+	// The sink's ledger was ahead of the coordinator, so the job needs Adopt.
+	Outcome_OUTCOME_OUTRANKED Outcome = 9
 )
 
 // Enum value maps for Outcome.
@@ -244,6 +246,7 @@ var (
 		6: "OUTCOME_FAILED",
 		7: "OUTCOME_FENCED",
 		8: "OUTCOME_REAPED",
+		9: "OUTCOME_OUTRANKED",
 	}
 	Outcome_value = map[string]int32{
 		"OUTCOME_UNSPECIFIED":   0,
@@ -255,6 +258,7 @@ var (
 		"OUTCOME_FAILED":        6,
 		"OUTCOME_FENCED":        7,
 		"OUTCOME_REAPED":        8,
+		"OUTCOME_OUTRANKED":     9,
 	}
 )
 
@@ -1734,7 +1738,7 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x17TABLE_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13TABLE_STATE_COPYING\x10\x01\x12\x17\n" +
 	"\x13TABLE_STATE_PROBLEM\x10\x02\x12\x14\n" +
-	"\x10TABLE_STATE_LEFT\x10\x03*\xd9\x01\n" +
+	"\x10TABLE_STATE_LEFT\x10\x03*\xf0\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11OUTCOME_COMPLETED\x10\x01\x12\x14\n" +
@@ -1744,7 +1748,8 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x13OUTCOME_INTERRUPTED\x10\x05\x12\x12\n" +
 	"\x0eOUTCOME_FAILED\x10\x06\x12\x12\n" +
 	"\x0eOUTCOME_FENCED\x10\a\x12\x12\n" +
-	"\x0eOUTCOME_REAPED\x10\b*]\n" +
+	"\x0eOUTCOME_REAPED\x10\b\x12\x15\n" +
+	"\x11OUTCOME_OUTRANKED\x10\t*]\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rPHASE_COPYING\x10\x01\x12\x15\n" +

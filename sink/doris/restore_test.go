@@ -1,0 +1,29 @@
+package doris
+
+import (
+	"testing"
+
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/test/fakedoris"
+)
+
+func TestNewPositionIsNeverPairedWithARestoredState(t *testing.T) {
+	f := newFixture(t, fakedoris.Options{}, pairs("a")...)
+	w, ctx := f.start(), t.Context()
+	commit := func(position offsets.LSN, state []byte) {
+		f.must(w.Commit(ctx, sink.Entry{Position: position, State: state}))
+	}
+	commit(2, []byte("old"))
+	backup, err := f.journal.Read(ctx, "")
+	f.must(err)
+	commit(3, []byte("newer"))
+	commit(4, []byte("newest"))
+	f.must(f.journal.Write(ctx, f.id, backup...))
+	commit(5, nil)
+
+	if _, entry := f.claim(task.Stream); entry.Position != nil || entry.State != nil {
+		t.Fatalf("the successor would go on from %v with the state %q", entry.Position, entry.State)
+	}
+}
