@@ -23,6 +23,8 @@ type workload struct {
 	round func(r *round)
 	// long is for a workload that takes many samples in a round, or only has to pass: it runs once.
 	long bool
+	// simulated is for a workload without source or sink.
+	simulated bool
 }
 
 var workloads = map[string]workload{}
@@ -73,5 +75,8 @@ func measure(name string, scale float64, rounds int) bool {
 		}
 	}
 	results.print(os.Stdout)
+	if !w.simulated {
+		fmt.Println("  the sink was equal to the source")
+	}
 	return true
 }

@@ -115,7 +115,6 @@ func (rs results) print(out io.Writer) {
 		fmt.Fprintf(table, "\t%s\t%s\t%s\t%s\t%d\n", f.name, format((s[(n-1)/2]+s[n/2])/2), format(s[0]), format(s[n-1]), n)
 	}
 	_ = table.Flush()
-	fmt.Fprintln(out, "  the sink was equal to the source")
 }
 
 func format(value float64) string {
