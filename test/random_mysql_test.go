@@ -47,10 +47,11 @@ func alone(sql string) string {
 }
 
 // newMySQLReshaper changes invisible columns, which the workload's inserts pass over.
-func newMySQLReshaper(*rig.Job) reshaper {
+func newMySQLReshaper(job *rig.Job) reshaper {
+	tables := tablesFor(job, "items", "users", "orders", "bag", "scratch")
 	extras, made := map[string][]string{}, 0
 	next := func(r *rand.Rand) string {
-		table := []string{"items", "users", "orders", "bag", "scratch"}[r.IntN(5)]
+		table := tables[r.IntN(len(tables))]
 		made++
 		fresh, alter := fmt.Sprint("x", made), "ALTER TABLE "+table
 		if len(extras[table]) == 0 || r.IntN(4) == 0 {

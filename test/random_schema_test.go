@@ -3,6 +3,7 @@ package test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -63,13 +64,16 @@ func disturb(t *testing.T, job *rig.Job, random *rand.Rand, reshape reshaper) {
 	}
 }
 
+// tablesFor leaves out the tables that the workloads for Doris do without.
+func tablesFor(job *rig.Job, tables ...string) []string {
+	_, doris := job.Sink.(rig.Doris)
+	return slices.DeleteFunc(tables, func(table string) bool { return doris && (table == "bag" || table == "orders") })
+}
+
 // newPostgresReshaper changes columns that the workload's inserts, which name none, never reach.
 func newPostgresReshaper(job *rig.Job) reshaper {
 	extras, made := map[string][]string{}, 0
-	tables := []string{"items", "users", "bag", "scratch"}
-	if _, keyedOnly := job.Sink.(rig.Doris); keyedOnly {
-		tables[2] = "items"
-	}
+	tables := tablesFor(job, "items", "users", "bag", "scratch")
 	return func(r *rand.Rand) string {
 		table := tables[r.IntN(len(tables))]
 		made++

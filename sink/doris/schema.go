@@ -95,7 +95,11 @@ func (w *writer) createTables(ctx context.Context, db *catalog, tables []change.
 	if err := db.own(ctx, w.id, direct, properties); err != nil {
 		return err
 	}
-	original := shadows.Originals(slices.Collect(maps.Values(db.tables)))
+	o, err := db.owners(ctx, w.id.Job)
+	if err != nil {
+		return err
+	}
+	original := shadows.Originals(slices.Collect(maps.Values(o.ours)))
 	for i := range tables {
 		switch name := tables[i].Name.Name; {
 		case db.has(name):

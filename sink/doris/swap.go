@@ -24,7 +24,7 @@ func (w *writer) createShadow(ctx context.Context, db *catalog, table *change.Ta
 	w.shadows++
 	draft := *table
 	draft.Name.Name = newShadow(w.id, w.shadows, "").name
-	if original == "" {
+	if !db.has(original) {
 		err = db.createTable(ctx, &draft, properties)
 	} else {
 		err = w.createLike(ctx, db, &draft, original)

@@ -28,7 +28,7 @@ func copyIfRefused(err error) error {
 	return err
 }
 
-// Alter does all that the server may refuse in one statement, so ErrNeedsCopy leaves the table as it was.
+// Alter changes all columns in one statement, so that a refusal leaves the table as it was.
 func (w *writer) Alter(ctx context.Context, a change.Alteration) error {
 	err := w.fence(ctx)
 	if err == nil {
@@ -69,7 +69,7 @@ func (w *writer) alter(ctx context.Context, a *change.Alteration) error {
 		return copyIfRefused(err)
 	}
 	if err := w.fill(ctx, found.name, fills); err != nil {
-		return err
+		return copyIfRefused(err)
 	}
 	return w.rename(ctx, found.name, a, owner.made)
 }

@@ -32,6 +32,11 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 	}
 	// Without the privileges, what follows would see a part of the tables and fail on the rest.
 	if granted, err := session.checkPrivileges(ctx, &inspection.Findings); !granted {
+		// A running job goes on, and should then hear of the privilege, not that its own tables hold rows.
+		for i, table := range tables {
+			owner, _ := session.owner(ctx, table.Name.Name) // it may not be allowed to look
+			inspection.Held[i] = session.owns(owner)
+		}
 		return inspection, err
 	}
 	surveys, err := session.survey(ctx, &inspection.Findings, tables, false)

@@ -81,6 +81,10 @@ func (w *writer) Swap(ctx context.Context, shadow change.Name, before, after cha
 		done, err = s.step(ctx)
 	}
 	if err == nil {
+		// Unless the shadow itself took its place, the table lacks the source's new indexes.
+		err = w.buildIndexes(ctx, new(fault.Findings), &after)
+	}
+	if err == nil {
 		err = w.discard(ctx, shadow.Name)
 	}
 	if err != nil {
