@@ -120,6 +120,7 @@ type Receiver interface {
 type Backlog struct {
 	LagBytes      uint64 // written since the checkpoint
 	RetainedBytes uint64 // kept for the job
-	// Reshaping means that Read will return *Reshaped before long, even if nothing more is written.
+	// Reshaping means that Read will return *Reshaped before long, even if nothing more is written,
+	// unless the change is undone first.
 	Reshaping bool
 }

@@ -237,12 +237,17 @@ func (l *leg) audit(ctx context.Context) (source.Backlog, error) {
 	return backlog, err
 }
 
-// settle returns nil only if no change to the lane's tables is still on its way.
+// settle returns nil only if no change to the lane's tables is still on its way. Such a change
+// normally ends the leg, but not if it is undone before the log reaches it.
 func (l *leg) settle(ctx context.Context) error {
-	backlog, err := l.audit(ctx)
-	if err == nil && backlog.Reshaping {
-		<-ctx.Done()
-		return ctx.Err()
+	for {
+		if backlog, err := l.audit(ctx); err != nil || !backlog.Reshaping {
+			return err
+		}
+		select {
+		case <-time.After(auditInterval):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
-	return err
 }
