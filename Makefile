@@ -1,7 +1,7 @@
 # Recipes find or install their tools through scripts/tools.
 tool = "$$(scripts/tools $(1))/$(1)"
 
-.PHONY: build dist test test-versions lint generate demo bench tools
+.PHONY: build dist test test-versions chaos lint generate demo bench tools
 
 build:
 	go build -o bin/ ./cmd/...
@@ -28,6 +28,11 @@ test-versions: tools
 		scripts/tools mysql $$version && \
 		BATON_TEST_MYSQL=$$version go test -timeout 20m ./source/mysql/... ./sink/mysql/... ./test || exit; \
 	done
+
+SEED = 1
+FAULTS = 1000
+chaos:
+	go test -count=1 -timeout 0 -v ./test/chaos -seed $(SEED) -faults $(FAULTS)
 
 lint:
 	$(call tool,golangci-lint) run

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -21,6 +22,20 @@ type Options struct {
 	Readers       int           // 1 by default
 	Lease         time.Duration // by default so long that a busy machine does not look like a frozen reader
 	SplitBytes    int           // the size of a split, to get many from a small table
+	// Via, if set, returns the address through which processes reach addr, such as a Link's. The route has a name
+	// like "reader-a to coordinators".
+	Via func(route, addr string) string
+}
+
+// reach lists addresses as a flag takes them.
+func (o Options) reach(route string, addrs ...string) string {
+	if o.Via != nil {
+		addrs = slices.Clone(addrs)
+		for i, addr := range addrs {
+			addrs[i] = o.Via(route, addr)
+		}
+	}
+	return strings.Join(addrs, ",")
 }
 
 func (o Options) env() []string {
@@ -47,10 +62,13 @@ func NewCluster(t T, options Options) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t}
 	c.launchCoordinators(options)
-	addr := c.Addr()
 	for i := range max(options.Readers, 1) {
 		name, listen := fmt.Sprintf("reader-%c", 'a'+i), servers.FreeAddr(t)
-		reader := Launch(t, name, "cdc-reader", options.env(), "--name", name, "--listen", listen, "--coordinator", addr)
+		flags := []string{"--name", name, "--listen", listen, "--coordinator", options.reach(name+" to coordinators", strings.Split(c.Addr(), ",")...)}
+		if options.Via != nil {
+			flags = append(flags, "--advertise", options.Via("coordinators to "+name, listen))
+		}
+		reader := Launch(t, name, "cdc-reader", options.env(), flags...)
 		reader.Addr = listen
 		c.Readers = append(c.Readers, reader)
 	}

@@ -25,12 +25,20 @@ func (c *Cluster) launchCoordinators(options Options) {
 		flags = append(flags, "--data-dir", c.DataDir)
 	} else {
 		c.Etcd = servers.NewEtcd(t, servers.EtcdOptions{})
-		flags = append(flags, "--etcd", strings.Join(c.Etcd.URLs(), ","), "--election-lease", cmp.Or(options.ElectionLease, 15*time.Second).String())
+		flags = append(flags, "--election-lease", cmp.Or(options.ElectionLease, 15*time.Second).String())
 	}
 	c.conns = map[*Node]*grpc.ClientConn{}
 	for i := range max(options.Coordinators, 1) {
-		addr := servers.FreeAddr(t)
-		node := Launch(t, fmt.Sprint("coordinator-", i+1), "cdc-coordinator", nil, append([]string{"--listen", addr}, flags...)...)
+		name, addr := fmt.Sprint("coordinator-", i+1), servers.FreeAddr(t)
+		own := []string{"--listen", addr}
+		if c.Etcd != nil {
+			var members []string
+			for _, url := range c.Etcd.URLs() {
+				members = append(members, "http://"+options.reach(name+" to etcd", strings.TrimPrefix(url, "http://")))
+			}
+			own = append(own, "--etcd", strings.Join(members, ","))
+		}
+		node := Launch(t, name, "cdc-coordinator", nil, append(own, flags...)...)
 		node.Addr = addr
 		Must(t, node.AwaitListening(addr))
 		c.Coordinators, c.conns[node] = append(c.Coordinators, node), node.Dial(t)
