@@ -97,7 +97,7 @@ func TestClusterWithATokenShowsNoCredential(t *testing.T) {
 	job.Source.Exec(t, oneRow)
 	baton(0, "apply", job.File())
 	baton(0, "wait", job.Name)
-	rig.Expect(t, job.Sink, "SELECT * FROM t", "1 | 0")
+	rig.Expect(t, job.Sink, "SELECT id, v FROM t", "1 | 0")
 
 	for addr, paths := range map[string][]string{web: {"/", "/metrics", "/api/overview"}, readerWeb: {"/metrics"}} {
 		for _, path := range paths {
