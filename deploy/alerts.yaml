@@ -27,6 +27,14 @@ groups:
           summary: The sink of job {{ $labels.job_name }} is {{ $value | humanizeDuration }} behind
           action: Look for locks and load at the sink, and for a large transaction at the source.
 
+      - alert: BatonBacklogHigh
+        expr: baton_job_lag_bytes > 2^30 and ignoring (state) baton_job_state{state="streaming"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Job {{ $labels.job_name }} has {{ $value | humanize1024 }}B of the source's log still to apply
+          action: Unless it is shrinking, the sink is slower than the source. Look at its load and indexes.
+
       - alert: BatonRetainedLogHigh
         expr: baton_job_retained_bytes > 10 * 2^30
         for: 5m

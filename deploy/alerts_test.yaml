@@ -16,6 +16,9 @@ tests:
       - {series: 'baton_job_state{job_name="flapping", state="retrying"}', values: 0x5 1x5 0x8}
       - {series: 'baton_job_state{job_name="slow", state="paused"}', values: 0x20}
       - {series: 'baton_job_lag_seconds{job_name="slow"}', values: 0+60x20}
+      - {series: 'baton_job_state{job_name="slow", state="streaming"}', values: 1x20}
+      - {series: 'baton_job_lag_bytes{job_name="slow"}', values: 2000000000x20}
+      - {series: 'baton_job_lag_bytes{job_name="paused"}', values: 2000000000x20}
       - {series: 'baton_job_tables{job_name="slow", state="problem"}', values: 2x20}
       - {series: 'baton_job_state{job_name="paused", state="paused"}', values: 1x20}
       - {series: 'baton_job_lag_seconds{job_name="paused"}', values: 0+60x20}
@@ -27,6 +30,7 @@ tests:
           - {labels: '{alertname="BatonJobFailed", job_name="broken"}', value: 1}
           - {labels: '{alertname="BatonJobNotRunning", job_name="flapping"}', value: 1}
           - {labels: '{alertname="BatonLagHigh", job_name="slow"}', value: 1}
+          - {labels: '{alertname="BatonBacklogHigh", job_name="slow"}', value: 1}
           - {labels: '{alertname="BatonTableNotReplicated", job_name="slow"}', value: 1}
           - {labels: '{alertname="BatonRetainedLogHigh", job_name="paused"}', value: 1}
           - {labels: '{alertname="BatonReaderWithoutLease", instance="b"}', value: 1}

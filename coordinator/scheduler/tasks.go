@@ -172,7 +172,10 @@ func (s *Scheduler) report(t *taskState, result task.Result) {
 	}
 	if t.ID.Unit == task.Stream {
 		j.MappedValues = max(j.MappedValues, t.progress.MappedValues)
-		s.reached(j, t.ID.Generation, t.progress.Position)
+		// Until a task has taken up a resync of the job, it repeats the void position in the ledger.
+		if t.progress.Advanced || j.restartedAt() == 0 {
+			s.reached(j, t.ID.Generation, t.progress.Position)
+		}
 		// A task that is still starting has yet to read what its predecessor knew.
 		if t.progress.Phase != task.Starting || len(t.progress.Tables) > 0 {
 			s.noteTables(j, TableNotes{Notes: t.progress.Tables, Omitted: t.progress.TablesOmitted})

@@ -134,12 +134,13 @@ func TestResyncOfTheJobVoidsItsPosition(t *testing.T) {
 	s.expect("start 2 on a")
 	s.progress(2, task.Progress{Position: offsets.LSN(90)})
 	s.resync(change.Name{})
-	s.progress(2, task.Progress{Position: offsets.LSN(91)})
+	s.progress(2, task.Progress{Position: offsets.LSN(91), Advanced: true})
 	s.finish(2, task.Released)
 	s.Synced(s.id(2), offsets.LSN(92), TableNotes{})
 	s.expect("release 2", "start 4 on a")
 	s.expectResyncs(4, "[{3 .}]")
-	s.progress(4, task.Progress{Position: offsets.LSN(5)})
+	s.progress(4, task.Progress{Position: offsets.LSN(91)}) // from the ledger
+	s.progress(4, task.Progress{Position: offsets.LSN(5), Advanced: true})
 	if known, now := s.starts[4].Known, s.expectJob(Active, "").Position.Position; known != nil || now != offsets.LSN(5) {
 		t.Errorf("the new task was told %v, and the job is at %v", known, now)
 	}

@@ -146,6 +146,8 @@ type Status struct {
 	Tables []struct{ Name, State, Reason string }
 
 	Generation          uint64
+	LagSeconds          float64 `json:"lag_seconds"`
+	LagBytes            uint64  `json:"lag_bytes"`
 	RetainedBytes       uint64  `json:"retained_bytes"`
 	SetupTimeouts       int     `json:"setup_timeouts"`
 	MappedValues        uint64  `json:"mapped_values"`
