@@ -156,6 +156,9 @@ func (v *jobView) lag() string {
 	if v.LagBytes == 0 && v.LagSeconds == 0 && (!v.running || v.Position == "") {
 		return ""
 	}
+	if v.State == stateWord(batonv1.JobState_JOB_STATE_COPYING) { // nothing measures seconds yet
+		return humanize.IBytes(v.LagBytes)
+	}
 	return lagText(v.LagSeconds, v.LagBytes)
 }
 

@@ -8,7 +8,7 @@ const listedTables = 200;
 
 export const isRunning = job => /STARTING|COPYING|CATCHING_UP|STREAMING/.test(job.state);
 
-export const lagOf = job => (job.position ? duration(job.lag) : '–');
+export const lagOf = job => (job.position && job.state !== 'JOB_STATE_COPYING' ? duration(job.lag) : '–');
 
 export function jobView({ job, history }, owners, now, pointer) {
   return [
