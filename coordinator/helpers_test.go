@@ -115,8 +115,14 @@ func spawn(serve func(context.Context) error) (stop func() error) {
 func (c *cluster) startCoordinator() {
 	listener := c.listen(c.addr)
 	c.stop = spawn(func(ctx context.Context) error { return coordinator.Serve(ctx, listener, c.config) })
-	_, err := c.api.ListJobs(c.ctx, &batonv1.ListJobsRequest{}, grpc.WaitForReady(true))
-	c.check(err)
+	c.awaitLeader()
+}
+
+func (c *cluster) awaitLeader() {
+	c.eventually("the coordinator leads", func() bool {
+		_, err := c.api.ListJobs(c.ctx, &batonv1.ListJobsRequest{}, grpc.WaitForReady(true))
+		return err == nil
+	})
 }
 
 func (c *cluster) readerConfig(name string) reader.Config {

@@ -19,7 +19,9 @@ import (
 const (
 	// electionPatience is how long a call waits for standbys to elect a leader.
 	electionPatience = 10 * time.Second
-	rewatchDelay     = 50 * time.Millisecond
+	// newsDelay is how long after a failed call the watch may take to show that its server no longer leads.
+	newsDelay    = 250 * time.Millisecond
+	rewatchDelay = 50 * time.Millisecond
 )
 
 var errLeaderChanged = status.Error(codes.Unavailable, "the leader changed")
@@ -183,9 +185,31 @@ func (l *Leader) pick(ctx context.Context, options []grpc.CallOption) (*member, 
 	}
 }
 
-// Invoke implements grpc.ClientConnInterface. A call fails as unavailable when its server is no longer the leader.
+// queries change nothing, so they can be put to the next leader.
+var queries = []string{
+	batonv1.CoordinatorService_GetJob_FullMethodName, batonv1.CoordinatorService_ListJobs_FullMethodName,
+	batonv1.CoordinatorService_ListTasks_FullMethodName, batonv1.CoordinatorService_ListReaders_FullMethodName,
+	batonv1.ClusterService_ReadJournal_FullMethodName,
+}
+
+// Invoke implements grpc.ClientConnInterface. When its server is no longer the leader, a query is
+// repeated, and any other call fails as unavailable.
 func (l *Leader) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
-	m, reign := l.pick(ctx, options)
+	for {
+		m, reign := l.pick(ctx, options)
+		err := m.invoke(ctx, reign, method, request, reply, options)
+		if status.Code(err) != codes.Unavailable || len(l.members) == 1 || !slices.Contains(queries, method) {
+			return err
+		}
+		select {
+		case <-reign.Done():
+		case <-time.After(newsDelay):
+			return err
+		}
+	}
+}
+
+func (m *member) invoke(ctx, reign context.Context, method string, request, reply any, options []grpc.CallOption) error {
 	call, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(reign, cancel)()
