@@ -2,6 +2,7 @@ package doris
 
 import (
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -15,14 +16,17 @@ import (
 	"github.com/baton-cdc/baton/test/fakedoris"
 )
 
-// freezeAt has a new task make a call, and holds up its nth statement until thaw, which waits for
+// telling matches the statements that change something, and the one with which a task starts to look.
+var telling = regexp.MustCompile(`^(ALTER|CREATE|DROP|INSERT|DELETE|SHOW TABLES)`)
+
+// freezeAt has a new task make a call, and holds up its nth telling statement until thaw, which waits for
 // the call to end. If the call has fewer statements, thaw is nil.
 func (f *fixture) freezeAt(n int64, call func(sink.Writer) error) (thaw func()) {
 	w, _ := f.claim(task.Stream)
 	frozen, thawed, ended := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	var seen atomic.Int64
 	f.SetHook(func(e fakedoris.Event) fakedoris.Fault {
-		if e.Step == fakedoris.BeforeStatement && seen.Add(1) == n {
+		if e.Step == fakedoris.BeforeStatement && telling.MatchString(e.Statement) && seen.Add(1) == n {
 			close(frozen)
 			select {
 			case <-thawed:
