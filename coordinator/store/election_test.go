@@ -44,6 +44,32 @@ func (r *recorder) Txn(ctx context.Context) clientv3.Txn {
 	return r.last
 }
 
+// repeater sends each transaction twice and returns the second answer, as happens when the first is too slow.
+type repeater struct {
+	clientv3.KV
+	sent int
+}
+
+type repeatedTxn struct{ clientv3.Txn }
+
+func (r *repeater) Txn(ctx context.Context) clientv3.Txn {
+	if r.sent++; r.sent > 1 {
+		return r.KV.Txn(ctx) // the test has failed; let it end
+	}
+	return repeatedTxn{r.KV.Txn(ctx)}
+}
+
+func (r repeatedTxn) If(all ...clientv3.Cmp) clientv3.Txn  { return repeatedTxn{r.Txn.If(all...)} }
+func (r repeatedTxn) Then(all ...clientv3.Op) clientv3.Txn { return repeatedTxn{r.Txn.Then(all...)} }
+func (r repeatedTxn) Else(all ...clientv3.Op) clientv3.Txn { return repeatedTxn{r.Txn.Else(all...)} }
+
+func (r repeatedTxn) Commit() (*clientv3.TxnResponse, error) {
+	if _, err := r.Txn.Commit(); err != nil {
+		return nil, err
+	}
+	return r.Txn.Commit()
+}
+
 func TestExternalEtcd(t *testing.T) {
 	const password = "etcd-s3cret"
 	cluster := servers.NewEtcd(t, servers.EtcdOptions{Members: 1, TLS: true, Password: password})
@@ -94,6 +120,16 @@ func TestExternalEtcd(t *testing.T) {
 		_, err := late.Commit()
 		check(t, err)
 		wantIssued(t, s, 2)
+	})
+
+	t.Run("a write whose answer was lost is not begun again", func(t *testing.T) {
+		s := elect(t, config("slow")).Store()
+		repeated := &repeater{KV: s.kv}
+		s.kv = repeated
+		check(t, s.Save(t.Context(), scheduler.Records{Issued: 1}))
+		if wantIssued(t, s, 1); repeated.sent != 1 {
+			t.Fatalf("it took %d transactions, so a slow etcd would never see the last", repeated.sent)
+		}
 	})
 
 	t.Run("the largest writes fit beside the fence", func(t *testing.T) {

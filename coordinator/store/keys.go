@@ -26,8 +26,9 @@ const (
 
 	// These are used only in an external etcd.
 	electionPrefix = "/baton/leader"
-	stampKey       = "/baton/stamp"
-	stampsPrefix   = "/baton/stamps/" // job: the stamp of its journal
+	saveStamp      = "/baton/stamp/save"
+	pruneStamp     = "/baton/stamp/prune"
+	stampsPrefix   = "/baton/stamps/" // job, unit: the stamp of its writes to the journal
 )
 
 var jobPrefixes = []string{jobsPrefix, splitsPrefix, copiesPrefix, ownersPrefix, orphansPrefix, pathsPrefix, familiesPrefix, journalPrefix, stampsPrefix}

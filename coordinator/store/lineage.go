@@ -56,7 +56,7 @@ func (s *Store) page(ctx context.Context, prefix, from string, limit int) (page 
 
 // Prune deletes the history of tasks that ended before the cutoff.
 func (s *Store) Prune(ctx context.Context, cutoff time.Time) error {
-	w := writer{store: s}
+	w := writer{store: s, stamp: pruneStamp}
 	for from := ""; ; {
 		page, err := s.page(ctx, familiesPrefix, from, prunePage)
 		if err != nil {

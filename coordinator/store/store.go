@@ -69,7 +69,7 @@ func loadAll[Record any](ctx context.Context, kv clientv3.KV, prefix string, opt
 
 // Save stores changes in their order, in as few transactions as etcd's limits allow. It can be repeated.
 func (s *Store) Save(ctx context.Context, changes scheduler.Records) error {
-	w := writer{store: s}
+	w := writer{store: s, stamp: saveStamp}
 	if changes.Issued != 0 {
 		w.add(ctx, w.put(issuedKey, changes.Issued))
 	}
@@ -105,6 +105,7 @@ func (s *Store) Save(ctx context.Context, changes scheduler.Records) error {
 // writer packs operations into transactions. After an error it writes nothing more.
 type writer struct {
 	store *Store
+	stamp string
 	txn   txn
 	bytes int
 	err   error
@@ -142,7 +143,7 @@ func (w *writer) add(ctx context.Context, ops ...clientv3.Op) {
 
 func (w *writer) commit(ctx context.Context) {
 	if w.err == nil && len(w.txn.ops) > 0 {
-		w.err = w.store.commit(ctx, stampKey, w.txn.ops)
+		w.err = w.store.commit(ctx, w.stamp, w.txn.ops)
 	}
 	w.txn, w.bytes = txn{}, 0
 }
