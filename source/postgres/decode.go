@@ -29,7 +29,8 @@ type decoder struct {
 	until        offsets.LSN // zero if there is none
 
 	position offsets.LSN // every transaction up to here has been delivered
-	searched offsets.LSN // how far the server has read while it is still behind the start
+	searched offsets.LSN // how far the server has read while it is still behind the position
+	probe    probe
 
 	// The open transaction.
 	open      bool
@@ -57,7 +58,7 @@ func newDecoder(l *log, options source.ReadOptions, to source.Receiver) (*decode
 // that is left to send.
 func (d *decoder) keepalive(read offsets.LSN) error {
 	switch {
-	case read < d.log.start && !d.open:
+	case read < d.position && !d.open:
 		if read != d.searched {
 			d.searched = read
 			d.to.Heard(true)
@@ -67,7 +68,7 @@ func (d *decoder) keepalive(read offsets.LSN) error {
 		d.to.Heard(false)
 		return nil
 	default:
-		return d.advance(max(read, d.position), time.Time{})
+		return d.advance(read, time.Time{})
 	}
 }
 
@@ -139,6 +140,7 @@ func (d *decoder) copied(table int) bool {
 }
 
 func (d *decoder) row(ctx context.Context, kind pglogrepl.MessageType, relation uint32, tuples []byte) (err error) {
+	d.probe.rows++
 	layout, known := d.layouts[relation]
 	if !known {
 		return fmt.Errorf("%w: a row of relation %d, which it has not described", errUnknownMessage, relation)

@@ -23,6 +23,7 @@ type log struct {
 	tables    []change.Table
 	start     offsets.LSN
 	confirmed atomic.Uint64
+	written   atomic.Uint64          // the end of the server's log at the last audit
 	memo      atomic.Pointer[[]byte] // shape, encoded
 
 	// due is the position by which every change in drifts has happened, or zero if there is none.
@@ -116,6 +117,7 @@ func (l *log) Audit(ctx context.Context) (backlog source.Backlog, err error) {
 		if err != nil {
 			return err
 		}
+		l.written.Store(uint64(slot.Written))
 		backlog.LagBytes = uint64(slot.Written) - min(l.confirmed.Load(), uint64(slot.Written))
 		backlog.RetainedBytes = uint64(slot.Written - min(slot.Restart, slot.Written))
 		var snapshot string

@@ -19,6 +19,7 @@ type pacedReader struct {
 	buffer   []byte // nil until pace is called
 	unread   []byte
 	nextRead time.Time
+	starved  time.Duration // spent waiting for the server
 }
 
 func (p *pacedReader) pace() { p.buffer = make([]byte, readBufferBytes) }
@@ -28,8 +29,10 @@ func (p *pacedReader) Read(into []byte) (int, error) {
 		return p.from.Read(into)
 	}
 	if len(p.unread) == 0 {
-		time.Sleep(time.Until(p.nextRead))
+		began := time.Now()
+		time.Sleep(p.nextRead.Sub(began))
 		n, err := p.from.Read(p.buffer)
+		p.starved += time.Since(began)
 		if n == 0 {
 			return 0, err
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -32,6 +33,23 @@ func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Re
 	if err != nil {
 		return err
 	}
+	// While a copy holds the slot back, a call in bulk would start from there.
+	d.probe.off = options.Keep != nil && options.Until == nil || os.Getenv("NOBULK") != ""
+	for {
+		if err := l.stream(ctx, d, options.Keep); !errors.Is(err, errFasterInBulk) {
+			return err
+		}
+		if err := l.readInBulk(ctx, d); err != nil {
+			return err
+		}
+		if err := l.use("freeing the slot", func() error { return freeSlot(ctx, l.conn, l.slot(), l.id.Session()) }); err != nil {
+			return err
+		}
+	}
+}
+
+// stream reads from the walsender, starting at the decoder's position.
+func (l *log) stream(ctx context.Context, d *decoder, keep offsets.Position) error {
 	var socket pacedReader
 	conn, err := l.server.Connect(ctx, l.id.Session(), forReplication, func(config *pgconn.Config) {
 		config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
@@ -43,22 +61,23 @@ func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Re
 		return err
 	}
 	defer conn.Close()
-	if err := l.startReplication(ctx, conn); err != nil {
+	if err := l.startReplication(ctx, conn, d.position); err != nil {
 		return err
 	}
 	socket.pace()
+	d.probe.restart(&socket)
 
 	// From here on the socket is used directly, so that status updates go out while the receiver blocks.
 	group, ctx := errgroup.WithContext(ctx)
 	defer context.AfterFunc(ctx, func() { _ = conn.PgConn().Conn().SetDeadline(time.Now()) })()
 	urgent := make(chan struct{}, 1)
-	group.Go(func() error { return l.sendStatus(ctx, conn.PgConn().Conn(), options.Keep, urgent) })
+	group.Go(func() error { return l.sendStatus(ctx, conn.PgConn().Conn(), keep, urgent) })
 	group.Go(func() error { return receive(ctx, conn.PgConn().Frontend(), d, urgent) })
 	return group.Wait()
 }
 
-func (l *log) startReplication(ctx context.Context, conn *pg.Conn) error {
-	err := pglogrepl.StartReplication(ctx, conn.PgConn(), l.slot(), pglogrepl.LSN(l.start), pglogrepl.StartReplicationOptions{
+func (l *log) startReplication(ctx context.Context, conn *pg.Conn, from offsets.LSN) error {
+	err := pglogrepl.StartReplication(ctx, conn.PgConn(), l.slot(), pglogrepl.LSN(from), pglogrepl.StartReplicationOptions{
 		Mode: pglogrepl.LogicalReplication,
 		// Protocol 1 sends only committed transactions, whole and in order; the server spills the rest.
 		PluginArgs: []string{"proto_version '1'", "publication_names " + pg.Literal(pg.Ident(l.publication(l.id.Job)))},
@@ -67,7 +86,7 @@ func (l *log) startReplication(ctx context.Context, conn *pg.Conn) error {
 		return l.server.Explain(err, "starting to read slot %s", l.slot())
 	}
 	// Now that the slot is held, nobody can move it after this check.
-	return l.use("checking the slot", func() error { return checkSlot(ctx, l.conn, l.slot(), l.start) })
+	return l.use("checking the slot", func() error { return checkSlot(ctx, l.conn, l.slot(), from) })
 }
 
 func (l *log) sendStatus(ctx context.Context, socket io.Writer, keep offsets.Position, urgent <-chan struct{}) error {
@@ -124,7 +143,11 @@ func receive(ctx context.Context, frontend *pgproto3.Frontend, d *decoder, urgen
 func (d *decoder) copyData(ctx context.Context, data []byte, urgent chan<- struct{}) error {
 	switch {
 	case len(data) > xLogDataHeader && data[0] == pglogrepl.XLogDataByteID:
-		return d.decode(ctx, data[xLogDataHeader:])
+		err := d.decode(ctx, data[xLogDataHeader:])
+		if err == nil && !d.open && d.probe.favorsBulk(d.backlog()) {
+			return errFasterInBulk
+		}
+		return err
 	case len(data) > 0 && data[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
 		keepalive, err := pglogrepl.ParsePrimaryKeepaliveMessage(data[1:])
 		if err != nil {
