@@ -30,7 +30,9 @@ func Check(spec *job.Spec, tables []Table, oneSchema bool) (findings fault.Findi
 			findings.Problemf("give them different names with the job's `rename`, or exclude one",
 				"source tables %s would have the same name in the sink, %s", strings.Join(all, " and "), t.Into.Name)
 		}
-		t.checkOmissions(spec, &findings)
+		if !t.Valid() {
+			findings.Problemf(correctExclusion, "exclude_columns leaves out every column of %s, or one of its key or of a cascading foreign key", t.Source.Name)
+		}
 		done()
 	}
 	for _, entry := range spec.UnusedRenames(names) {
@@ -47,21 +49,6 @@ func Check(spec *job.Spec, tables []Table, oneSchema bool) (findings fault.Findi
 }
 
 const correctExclusion = "correct the job's `exclude_columns`, and apply it again"
-
-func (t *Table) checkOmissions(spec *job.Spec, findings *fault.Findings) {
-	name, sink := t.Source.Name, t.Sink()
-	if !t.Valid() {
-		findings.Problemf(correctExclusion, "exclude_columns leaves out every column of %s, or one of its key or of a cascading foreign key", name)
-	}
-	// Tools that change a schema online fill a working copy of a table, under a name like _users_gho.
-	for _, pattern := range spec.ExcludeColumns {
-		original, literal := pattern.Table.Literal()
-		if literal && strings.HasPrefix(name.Name, "_") && strings.Contains(name.Name, "_"+original+"_") && sink.ColumnIndex(pattern.Column) >= 0 {
-			findings.Problemf("add the table to the job's `exclude`, or its column to `exclude_columns`",
-				"source table %s looks like a working copy of %s, whose column %s is excluded", name, original, pattern.Column)
-		}
-	}
-}
 
 // Valid reports whether the sink still gets the columns that it cannot do without.
 func (t *Table) Valid() bool {

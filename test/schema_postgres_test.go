@@ -172,5 +172,10 @@ func TestRenamesAndExcludedColumns(t *testing.T) {
 	job.Options = "rename: {public: app, public.users: app.people}\nexclude_columns: [log.ssn, users.tax_id]"
 	job.Start(cluster)
 	rig.Expect(t, job.Sink, "SELECT * FROM app.people ORDER BY id", "1 | ann | 7\n2 | bob | 7")
+
+	job.Source.Exec(t, "SET ROLE "+job.Source.Role()+"; CREATE TABLE backup(LIKE users INCLUDING INDEXES); INSERT INTO backup TABLE users")
+	job.Wait()
+	job.AwaitNote("public.backup", "problem", "looks like a copy", "tax_id")
+	rig.Expect(t, job.Sink, "SELECT to_regclass('app.backup') IS NULL", "t")
 	rig.Expect(t, job.Sink, "SELECT count(*) FROM _baton.ledger WHERE state LIKE '%secret%'", "0")
 }

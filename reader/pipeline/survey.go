@@ -37,6 +37,7 @@ func (s *stream) survey(ctx context.Context) (engine.Preflight, error) {
 	if err := errors.Join(found.Errors...); err != nil {
 		return found, err
 	}
+	s.holdBackLookalikes(&found)
 	byTable := map[change.Name]fault.Findings{}
 	for _, finding := range found.Findings {
 		byTable[finding.Table] = append(byTable[finding.Table], finding)
@@ -59,26 +60,6 @@ func (s *stream) survey(ctx context.Context) (engine.Preflight, error) {
 	found.Tables = slices.DeleteFunc(found.Tables, func(t engine.Candidate) bool { return problems[t.Source.Name] != "" })
 	s.surveyor.problems, s.surveyor.at = problems, time.Now()
 	return found, errors.Join(append(stops, s.checkExclusions(found))...)
-}
-
-// checkExclusions stops the job if a table is to be copied without one of the columns that it used to
-// omit, and with a new one: that may be the same column under another name.
-func (s *stream) checkExclusions(found engine.Preflight) error {
-	for _, a := range s.state.Away {
-		at := slices.IndexFunc(found.Tables, func(t engine.Candidate) bool { return t.Source.Name == a.Name })
-		if at < 0 || a.Former == nil {
-			continue
-		}
-		now := found.Tables[at]
-		grew := slices.ContainsFunc(now.Sink().Columns, func(c change.Column) bool { return a.Former.ColumnIndex(c.Name) < 0 })
-		for _, column := range a.Omitted {
-			if grew && now.Source.ColumnIndex(column) < 0 && s.task.Spec.Omits(a.Name, column) {
-				return fault.Stopf("correct or remove its entry in the job's `exclude_columns`, and apply the job again",
-					"source table %s has lost its excluded column %s and gained another, which may be the same one renamed", a.Name, column)
-			}
-		}
-	}
-	return nil
 }
 
 // due reports whether these tables, which the job selects and does not have, call for a survey.

@@ -1,0 +1,68 @@
+package pipeline
+
+import (
+	"slices"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/engine"
+	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/job"
+)
+
+// The job file excludes columns by name, so DDL can bring the same values back under another.
+
+// checkExclusions stops the job if a table is to be copied without one of the columns that it used to
+// omit, and with a new one: that may be the same column under another name.
+func (s *stream) checkExclusions(found engine.Preflight) error {
+	for _, a := range s.state.Away {
+		at := slices.IndexFunc(found.Tables, func(t engine.Candidate) bool { return t.Source.Name == a.Name })
+		if at < 0 || a.Former == nil {
+			continue
+		}
+		now := found.Tables[at]
+		grew := slices.ContainsFunc(now.Sink().Columns, func(c change.Column) bool { return a.Former.ColumnIndex(c.Name) < 0 })
+		for _, column := range a.Omitted {
+			if grew && now.Source.ColumnIndex(column) < 0 && s.task.Spec.Omits(a.Name, column) {
+				return fault.Stopf("correct or remove its entry in the job's `exclude_columns`, and apply the job again",
+					"source table %s has lost its excluded column %s and gained another, which may be the same one renamed", a.Name, column)
+			}
+		}
+	}
+	return nil
+}
+
+// holdBackLookalikes finds fault with a new table that would show the excluded column of a known
+// one, and has most of its other columns: that is what a renamed table or a working copy looks like.
+func (s *stream) holdBackLookalikes(found *engine.Preflight) {
+	known := slices.Clone(s.state.Away)
+	for _, m := range s.state.members() {
+		known = append(known, away{Name: m.Source.Name, Former: new(m.Sink()), Omitted: m.Omit})
+	}
+	originals := slices.DeleteFunc(slices.Clone(known), func(a away) bool { return a.Former == nil || len(a.Omitted) == 0 })
+	for _, t := range found.Tables {
+		name, shown := t.Source.Name, t.Sink()
+		if len(originals) == 0 || slices.ContainsFunc(known, func(a away) bool { return a.Name == name }) || s.listsByName(name) {
+			continue
+		}
+		for _, original := range originals {
+			leak := slices.IndexFunc(original.Omitted, func(column string) bool {
+				return shown.ColumnIndex(column) >= 0 && s.task.Spec.Omits(original.Name, column)
+			})
+			lacking := slices.DeleteFunc(slices.Clone(original.Former.Columns), func(c change.Column) bool { return shown.ColumnIndex(c.Name) >= 0 })
+			if leak >= 0 && 2*len(lacking) < len(original.Former.Columns) {
+				done := found.Findings.About(name)
+				found.Findings.Problemf("add its column to the job's `exclude_columns`, or the table to `exclude`; to take it whole, name it in `tables`",
+					"source table %s looks like a copy of %s, whose column %s is excluded", name, original.Name, original.Omitted[leak])
+				done()
+			}
+		}
+	}
+}
+
+// listsByName reports whether the job's tables name this one without a wildcard.
+func (s *stream) listsByName(table change.Name) bool {
+	return slices.ContainsFunc(s.task.Spec.Tables, func(pattern job.Pattern) bool {
+		_, literal := pattern.Literal()
+		return literal && pattern.Matches(table)
+	})
+}
