@@ -3,6 +3,7 @@ package pipeline
 import (
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/mapping"
@@ -53,5 +54,23 @@ func TestQueuePassesAHugeTransactionInPartsAndBlocksTheSource(t *testing.T) {
 		}
 		synctest.Wait()
 		wantTaken(t, q, 1, offsets.LSN(1))
+	})
+}
+
+func TestLagCountsFromTheSourcesCommitUntilTheSinks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := newQueue(t.Context(), new(watchdog), mapping.NewProjector(make([]mapping.Table, 1)), nil)
+		for i, age := range []time.Duration{time.Hour, time.Minute} {
+			must(t, q.Change(change.Change{Op: change.Truncate}))
+			must(t, q.Commit(offsets.Checkpoint{Position: offsets.LSN(i + 1), Time: time.Now().Add(-age)}))
+		}
+		q.take()
+		if lag := q.lag(); lag != time.Hour {
+			t.Errorf("while the sink works, the lag is %v", lag)
+		}
+		q.settled()
+		if lag := q.lag(); lag != 0 {
+			t.Errorf("once it has committed, the lag is %v", lag)
+		}
 	})
 }
