@@ -148,8 +148,7 @@ func TestTableRewrittenWhileTheCopyWaits(t *testing.T) {
 	t.Run("column changed", func(t *testing.T) {
 		job := newJob(t)
 		blockCopyAtSource(t, job, cluster).Exec("ALTER TABLE t ALTER v TYPE text USING 'v' || v; COMMIT")
-		job.RequireStop("public.t")
-		rig.Expect(t, job.Sink, "SELECT count(*) FROM t", "0")
+		job.RequireEqual()
 	})
 	t.Run("row-level security added", func(t *testing.T) {
 		job := newJob(t)

@@ -27,7 +27,7 @@ func TestRunUntilCaughtUp(t *testing.T) {
 		job.Source.Exec(t, "UPDATE t SET v = v + 1")
 	}
 
-	job.Source.Exec(t, "ALTER TABLE t ADD amount int; INSERT INTO t VALUES (2, 0, 0)")
+	job.Sink.Exec(t, "ALTER TABLE t ADD CONSTRAINT amount CHECK (v < 2)")
 	result := run()
 	if result.Code == 0 {
 		t.Fatalf("a job that cannot go on ended well: %v", result)

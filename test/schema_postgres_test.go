@@ -173,7 +173,7 @@ func TestRenamesAndExcludedColumns(t *testing.T) {
 	job.Start(cluster)
 	rig.Expect(t, job.Sink, "SELECT * FROM app.people ORDER BY id", "1 | ann | 7\n2 | bob | 7")
 
-	job.Source.Exec(t, "SET ROLE "+job.Source.Role()+"; CREATE TABLE backup(LIKE users INCLUDING INDEXES); INSERT INTO backup TABLE users")
+	job.Source.Exec(t, "CREATE TABLE backup(LIKE users INCLUDING INDEXES); INSERT INTO backup TABLE users; ALTER TABLE backup OWNER TO "+job.Source.Role())
 	job.Wait()
 	job.AwaitNote("public.backup", "problem", "looks like a copy", "tax_id")
 	rig.Expect(t, job.Sink, "SELECT to_regclass('app.backup') IS NULL", "t")

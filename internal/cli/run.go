@@ -66,6 +66,7 @@ func (r *run) execute(ctx context.Context, spec *job.Spec) error {
 	}
 	r.spec, r.screen = spec, newScreen(r.process.Stderr)
 	r.log = slog.New(newWarnings(r.screen, spec.Name))
+	slog.SetDefault(r.log) // tasks log there, and must not write across the live line
 
 	err = r.coordinate(ctx)
 	r.screen.close()
