@@ -146,8 +146,8 @@ func (c *Conn) Close() {
 }
 
 // Do runs work in a session of its own, and explains a server's error as one of that step.
-func (s Server) Do(ctx context.Context, name, step string, work func(*Conn) error) error {
-	conn, err := s.Connect(ctx, name)
+func (s Server) Do(ctx context.Context, name, step string, work func(*Conn) error, adjust ...func(*pgconn.Config)) error {
+	conn, err := s.Connect(ctx, name, adjust...)
 	if err != nil {
 		return err
 	}

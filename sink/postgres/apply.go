@@ -54,13 +54,25 @@ func (w *writer) Apply(ctx context.Context, batch *change.Batch) error {
 		return err
 	}
 	for table, rows := range copies {
-		t := w.targets[table]
-		if _, err := w.conn.PgConn().CopyFrom(ctx, bytes.NewReader(w.encoder.copyData(t.source, t.written, rows)), w.sql[table].copy); err != nil {
-			return w.explain(err, t)
+		if err := w.copyIn(ctx, w.targets[table], &w.sql[table], rows); err != nil {
+			return err
 		}
 	}
 	w.encoder.reset()
 	return w.cascade(ctx, batch.Cascades)
+}
+
+func (w *writer) copyIn(ctx context.Context, t *target, sql *statements, rows []change.Row) error {
+	var data []byte
+	statement := sql.copy + " (FORMAT binary)"
+	if sql.wireForms != nil {
+		data = w.encoder.binaryCopyData(t.written, sql.wireForms, rows)
+	}
+	if data == nil {
+		statement, data = sql.copy, w.encoder.copyData(t.source, t.written, rows)
+	}
+	_, err := w.conn.PgConn().CopyFrom(ctx, bytes.NewReader(data), statement)
+	return w.explain(err, t)
 }
 
 // refuseNewReactions notices triggers and foreign keys that were added since Use.

@@ -16,13 +16,15 @@ type statements struct {
 	copy, insert, delete, update, partialUpdate, move string
 	// updateColumns are the parameters of an update: the key, then the columns that it sets.
 	updateColumns []int
+	wireForms     []wireForm
 }
 
 func (t *target) statements() statements {
 	names := pg.ColumnList(t.source, t.written)
 	s := statements{
-		copy:   fmt.Sprintf("COPY %s (%s) FROM STDIN", t.quoted(), names),
-		insert: fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s s", t.quoted(), names, t.casts("c", t.written), unnested(1, fields("c", t.written))),
+		wireForms: t.wireForms(),
+		copy:      fmt.Sprintf("COPY %s (%s) FROM STDIN", t.quoted(), names),
+		insert:    fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s s", t.quoted(), names, t.casts("c", t.written), unnested(1, fields("c", t.written))),
 	}
 	if len(t.source.Key) == 0 {
 		s.delete = t.deleteEqualRows()

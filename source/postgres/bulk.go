@@ -30,7 +30,7 @@ var errFasterInBulk = errors.New("the backlog is quicker to read in bulk")
 // probe decides when to leave the walsender.
 type probe struct {
 	off                bool
-	socket             *pacedReader
+	socket             *pg.Pacer
 	since              time.Time
 	transactions, rows int
 }
@@ -45,13 +45,13 @@ func (p *probe) favorsBulk(backlog int64) bool {
 	if window < probeWindow {
 		return false
 	}
-	favors := backlog >= leastBulk && p.rows <= tinyTransaction*p.transactions && p.socket.starved > window/2
+	favors := backlog >= leastBulk && p.rows <= tinyTransaction*p.transactions && p.socket.Starved > window/2
 	p.restart(p.socket)
 	return favors
 }
 
-func (p *probe) restart(socket *pacedReader) {
-	socket.starved, p.socket, p.since, p.transactions, p.rows = 0, socket, time.Now(), 0, 0
+func (p *probe) restart(socket *pg.Pacer) {
+	socket.Starved, p.socket, p.since, p.transactions, p.rows = 0, socket, time.Now(), 0, 0
 }
 
 // backlog is how much of the log is known to be left to read.

@@ -23,6 +23,7 @@ func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, _ 
 	if len(tables) > 1 {
 		step = "copying tables"
 	}
+	var socket pg.Pacer
 	err = s.server.Do(ctx, id.Session(), step, func(conn *pg.Conn) error {
 		if err := conn.Evict(ctx, id.Predecessors()); err != nil {
 			return err
@@ -38,13 +39,14 @@ func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, _ 
 			}
 			cut = source.Cut(snapshot)
 			relations, err := unchangedRelations(ctx, conn, tables)
+			socket.Start()
 			for part := 0; part < len(ranges) && err == nil; part++ {
 				sql, bounds := selectRange(relations[part], &ranges[part])
 				err = readRows(ctx, conn, &tables[part], sql, bounds, func(row change.Row, _ [][]byte) error { return emit(part, row) })
 			}
 			return err
 		})
-	})
+	}, socket.Install)
 	return cut, err
 }
 

@@ -31,8 +31,10 @@ type Source struct {
 
 // New returns the job's source without connecting to it.
 func New(spec *job.Spec) *Source {
-	// Baton's own few commits must not wait for a synchronous standby.
-	settings := map[string]string{"synchronous_commit": "local"}
+	settings := map[string]string{
+		"synchronous_commit":              "local", // Baton's own few commits must not wait for a standby
+		"max_parallel_workers_per_gather": "0",     // splits are the parallelism that the job asked for
+	}
 	return &Source{spec: spec, server: pg.Server{Side: "source", URL: spec.From, Settings: settings}}
 }
 

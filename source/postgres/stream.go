@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -34,7 +33,7 @@ func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Re
 		return err
 	}
 	// While a copy holds the slot back, a call in bulk would start from there.
-	d.probe.off = options.Keep != nil && options.Until == nil || os.Getenv("NOBULK") != ""
+	d.probe.off = options.Keep != nil && options.Until == nil
 	for {
 		if err := l.stream(ctx, d, options.Keep); !errors.Is(err, errFasterInBulk) {
 			return err
@@ -50,13 +49,8 @@ func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Re
 
 // stream reads from the walsender, starting at the decoder's position.
 func (l *log) stream(ctx context.Context, d *decoder, keep offsets.Position) error {
-	var socket pacedReader
-	conn, err := l.server.Connect(ctx, l.id.Session(), forReplication, func(config *pgconn.Config) {
-		config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
-			socket = pacedReader{from: r}
-			return pgproto3.NewFrontend(&socket, w)
-		}
-	})
+	var socket pg.Pacer
+	conn, err := l.server.Connect(ctx, l.id.Session(), forReplication, socket.Install)
 	if err != nil {
 		return err
 	}
@@ -64,7 +58,7 @@ func (l *log) stream(ctx context.Context, d *decoder, keep offsets.Position) err
 	if err := l.startReplication(ctx, conn, d.position); err != nil {
 		return err
 	}
-	socket.pace()
+	socket.Start()
 	d.probe.restart(&socket)
 
 	// From here on the socket is used directly, so that status updates go out while the receiver blocks.

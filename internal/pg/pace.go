@@ -1,0 +1,87 @@
+package pg
+
+import (
+	"context"
+	"net"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+const (
+	readBufferBytes = 512 << 10
+	// A read that brings less than smallRead is followed by a pause.
+	smallRead = 128 << 10
+	readPause = time.Millisecond
+)
+
+// Pacer lets a server's many small writes gather in the socket. A reader that is woken for each
+// costs both ends more than decoding does.
+type Pacer struct {
+	// Starved is the time spent waiting for the server. It belongs to the goroutine that reads.
+	Starved time.Duration
+	on      atomic.Bool
+}
+
+// Install is an argument for Connect. The pacing goes beneath TLS, which reads a record at a time.
+func (p *Pacer) Install(config *pgconn.Config) {
+	dial := config.DialFunc
+	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		socket, err := dial(ctx, network, address)
+		if tcp, ok := socket.(*net.TCPConn); ok && !p.on.Load() {
+			raw, err := tcp.SyscallConn()
+			return &pacedConn{Conn: tcp, pacer: p, raw: raw}, err
+		}
+		return socket, err
+	}
+}
+
+// Start begins the pacing, once the connection has only long results left to read.
+func (p *Pacer) Start() { p.on.Store(true) }
+
+type pacedConn struct {
+	net.Conn
+	pacer          *Pacer
+	raw            syscall.RawConn
+	buffer, unread []byte
+	nextRead       time.Time
+}
+
+func (c *pacedConn) Read(into []byte) (int, error) {
+	if !c.pacer.on.Load() {
+		return c.Conn.Read(into)
+	}
+	if len(c.unread) == 0 {
+		if err := c.fill(); len(c.unread) == 0 {
+			return 0, err
+		}
+	}
+	n := copy(into, c.unread)
+	c.unread = c.unread[n:]
+	return n, nil
+}
+
+func (c *pacedConn) fill() error {
+	if c.buffer == nil {
+		c.buffer = make([]byte, readBufferBytes)
+	}
+	began := time.Now()
+	time.Sleep(c.nextRead.Sub(began))
+	c.wakeAt(1)
+	n, err := c.Conn.Read(c.buffer)
+	c.wakeAt(readBufferBytes)
+	now := time.Now()
+	if c.unread = c.buffer[:n]; n < smallRead {
+		c.nextRead = now.Add(readPause)
+	}
+	c.pacer.Starved += now.Sub(began)
+	return err
+}
+
+// wakeAt sets how many bytes must wait before the kernel wakes the process, whose poller it wakes
+// even if no goroutine is reading. It is only a saving, so a failure does not matter.
+func (c *pacedConn) wakeAt(bytes int) {
+	_ = c.raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, bytes) })
+}
