@@ -1,7 +1,7 @@
 # Recipes find or install their tools through scripts/tools.
 tool = "$$(scripts/tools $(1))/$(1)"
 
-.PHONY: build dist test test-versions chaos lint generate demo bench tools
+.PHONY: build dist test test-full test-versions chaos lint generate demo bench tools
 
 build:
 	go build -o bin/ ./cmd/...
@@ -18,6 +18,9 @@ tools:
 
 test: tools
 	go test -race -ldflags=-w -timeout 20m ./...
+
+test-full: tools
+	go test -ldflags=-w -timeout 60m ./test -full
 
 test-versions: tools
 	for version in 14 15 16 17; do \

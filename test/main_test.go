@@ -9,6 +9,8 @@ import (
 	"github.com/baton-cdc/baton/test/servers"
 )
 
+var full = flag.Bool("full", false, "run every combination of engines and orders, where CI runs one of each")
+
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so more of them fit side by side than there are cores. The flag still overrides this.
 	if err := flag.Set("test.parallel", "5"); err != nil {

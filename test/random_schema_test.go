@@ -18,7 +18,7 @@ var reshapers = map[string]func(job *rig.Job) reshaper{"postgresql": newPostgres
 
 func TestRandomWorkloadUnderSchemaChangesResyncsAndHandoffs(t *testing.T) {
 	t.Parallel()
-	for _, p := range pairs {
+	for _, p := range chosenPairs() {
 		if reshapers[p.source] == nil {
 			continue
 		}

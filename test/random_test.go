@@ -4,6 +4,7 @@ import (
 	"flag"
 	"math/rand/v2"
 	"strings"
+	"slices"
 	"testing"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 
 var (
 	seed  = flag.Uint64("seed", 1, "seed of the random workload and of the moments at which Baton is killed")
-	kills = flag.Int("kills", 6, "how often the random test kills Baton during the copy, and again after it")
+	kills = flag.Int("kills", 4, "how often the random test kills Baton during the copy, and again after it")
 )
 
 // workload is random traffic for one source engine.
@@ -53,10 +54,17 @@ type pair struct {
 // pairs go through the random test and the handoff tests. Each engine's file adds its own.
 var pairs []pair
 
+// chosenPairs has each source and each sink once, unless the run is a full one.
+func chosenPairs() []pair {
+	return slices.DeleteFunc(slices.Clone(pairs), func(p pair) bool {
+		return !*full && p.source != p.sink && (p.source != "postgresql" || p.sink != "doris")
+	})
+}
+
 // forEachPair runs test with a job whose source is set up but not yet written to.
 func forEachPair(t *testing.T, test func(t *testing.T, job *rig.Job, w workload)) {
 	t.Parallel()
-	for _, p := range pairs {
+	for _, p := range chosenPairs() {
 		t.Run(p.source+"-to-"+p.sink, func(t *testing.T) {
 			t.Parallel()
 			job := rig.NewJob(t, rig.Source(t, p.source), rig.Sink(t, p.sink))

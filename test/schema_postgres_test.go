@@ -76,6 +76,10 @@ func TestPostgresSchemaChanges(t *testing.T) {
 	cluster := rig.NewCluster(t, rig.Options{Readers: 2})
 	for name, c := range postgresSchemaChanges {
 		for _, way := range []string{"running", "paused"} {
+			// A paused job meets the changes in a backlog, which is the harder way.
+			if way == "running" && !*full && !c.backlogged && strings.Count(c.changes, "\n") < 2 {
+				continue
+			}
 			t.Run(name+"/"+way, func(t *testing.T) {
 				t.Parallel()
 				job := postgresJob(t, c.setup)

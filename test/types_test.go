@@ -15,7 +15,10 @@ import (
 func TestBoundaryValues(t *testing.T) {
 	t.Parallel()
 	cluster := rig.NewCluster(t, rig.Options{})
-	engines := []string{"postgresql", "mysql", "mariadb"}
+	engines := []string{"postgresql", "mysql"}
+	if *full {
+		engines = append(engines, "mariadb")
+	}
 	for _, source := range engines {
 		for _, sink := range engines {
 			t.Run(source+"-to-"+sink, func(t *testing.T) {

@@ -13,13 +13,19 @@ import (
 const (
 	readBufferBytes = 512 << 10
 	// A read that brings less than smallRead is followed by a pause.
-	smallRead = 128 << 10
-	readPause = time.Millisecond
+	smallRead = 256 << 10
+	readPause = 500 * time.Microsecond
+	// A small window makes the server's kernel join its writes into full packets. It would throttle
+	// a long link, so it is only for a server that answered within nearby.
+	smallWindow = 104 << 10
+	nearby      = time.Millisecond
 )
 
 // Pacer lets a server's many small writes gather in the socket. A reader that is woken for each
 // costs both ends more than decoding does.
 type Pacer struct {
+	// Trickle is for a server that sends every message on its own.
+	Trickle bool
 	// Starved is the time spent waiting for the server. It belongs to the goroutine that reads.
 	Starved time.Duration
 	on      atomic.Bool
@@ -29,8 +35,12 @@ type Pacer struct {
 func (p *Pacer) Install(config *pgconn.Config) {
 	dial := config.DialFunc
 	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		began := time.Now()
 		socket, err := dial(ctx, network, address)
 		if tcp, ok := socket.(*net.TCPConn); ok && !p.on.Load() {
+			if p.Trickle && time.Since(began) < nearby {
+				_ = tcp.SetReadBuffer(smallWindow)
+			}
 			raw, err := tcp.SyscallConn()
 			return &pacedConn{Conn: tcp, pacer: p, raw: raw}, err
 		}
@@ -71,7 +81,7 @@ func (c *pacedConn) fill() error {
 	time.Sleep(c.nextRead.Sub(began))
 	c.wakeAt(1)
 	n, err := c.Conn.Read(c.buffer)
-	c.wakeAt(readBufferBytes)
+	c.wakeAt(smallWindow / 2)
 	now := time.Now()
 	if c.unread = c.buffer[:n]; n < smallRead {
 		c.nextRead = now.Add(readPause)

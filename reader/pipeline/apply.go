@@ -11,8 +11,13 @@ import (
 	"github.com/baton-cdc/baton/task"
 )
 
-// idleCommitInterval spaces the checkpoints that only let the source recycle its log.
-const idleCommitInterval = time.Second
+const (
+	// idleCommitInterval spaces the checkpoints that only let the source recycle its log.
+	idleCommitInterval = time.Second
+	// A stream that is so far behind lets its batches grow for backlogInterval: it is short of
+	// throughput, not of latency.
+	behind, backlogInterval = time.Second, 50 * time.Millisecond
+)
 
 // applier writes what the queue holds whenever the sink is free, so that a quiet stream has low
 // latency and a backlog has large batches.
@@ -100,6 +105,8 @@ func (a *applier) spacing(waiting backlog) time.Duration {
 		return 0
 	case waiting == idlePosition:
 		return idleCommitInterval
+	case a.queue.lag() > behind:
+		return max(backlogInterval, a.ends.Sink.Traits().CommitInterval)
 	default:
 		return a.ends.Sink.Traits().CommitInterval
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // splitBatchBytes is smaller than a stream's budget, because a reader runs several splits at once.
-const splitBatchBytes = 2 << 20
+const splitBatchBytes = 4 << 20
 
 // runSplit does one task of a copy run. It writes a split's rows and marks it done in one sink transaction.
 func (p *Pipeline) runSplit(ctx context.Context, writer sink.Writer, entry sink.Entry) error {

@@ -12,8 +12,11 @@ import (
 	"github.com/baton-cdc/baton/internal/pg"
 )
 
+// sortInMemory raises the server's default of 64 MB for an index build, and lowers no setting.
+const sortInMemory = `SELECT set_config('maintenance_work_mem', '256MB', true) WHERE pg_size_bytes(current_setting('maintenance_work_mem')) = 64 << 20`
+
 func (w *writer) execFenced(ctx context.Context, statement string) error {
-	return w.fenced(ctx, func() error { return w.exec(ctx, statement) })
+	return w.fenced(ctx, func() error { return w.exec(ctx, sortInMemory, statement) })
 }
 
 func (w *writer) BuildKeys(ctx context.Context, tables []change.Table) error {

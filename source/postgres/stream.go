@@ -49,7 +49,7 @@ func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Re
 
 // stream reads from the walsender, starting at the decoder's position.
 func (l *log) stream(ctx context.Context, d *decoder, keep offsets.Position) error {
-	var socket pg.Pacer
+	socket := pg.Pacer{Trickle: true}
 	conn, err := l.server.Connect(ctx, l.id.Session(), forReplication, socket.Install)
 	if err != nil {
 		return err

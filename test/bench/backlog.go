@@ -124,6 +124,7 @@ func (b backlog) race(r *round) {
 	job.Sink.Exec(r, "VACUUM ANALYZE")
 	native.Exec(r, "VACUUM ANALYZE")
 	job.Sink.Exec(r, "CHECKPOINT")
+	native.Exec(r, "CHECKPOINT")
 	r.race(cluster.Readers[0],
 		drain(r, job.Sink, func() { job.Do("resume") }),
 		drain(r, native, func() { native.Exec(r, "ALTER SUBSCRIPTION native ENABLE") }))

@@ -20,7 +20,7 @@ func init() {
 	workloads["mysql-to-postgres"] = workload{about: "drain 500,000 of sysbench's rows into PostgreSQL", round: func(r *round) {
 		rows, cluster := r.scaled(500_000), rig.NewCluster(r, rig.Options{})
 		source := mysqlSource(r, 0)
-		job := rig.NewJob(r, source, postgresJob(r, nil).Sink)
+		job := rig.NewJob(r, source, postgresSink(r))
 		job.Options = fmt.Sprintf("rename: {%s: public}", source.Name)
 		job.Start(cluster)
 		job.Do("pause")

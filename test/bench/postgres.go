@@ -10,11 +10,14 @@ import (
 // postgresJob returns a job between two new servers that sync their commits.
 func postgresJob(r *round, sourceSettings map[string]string) *rig.Job {
 	source := servers.New(r, servers.Config{Engine: servers.PostgreSQL, Durable: true, Settings: sourceSettings})
-	sink := servers.New(r, servers.Config{Engine: servers.PostgreSQL, Durable: true, Settings: map[string]string{
+	return rig.NewJob(r, rig.NewPostgres(r, source), postgresSink(r))
+}
+
+func postgresSink(r *round) rig.Postgres {
+	return rig.NewPostgres(r, servers.New(r, servers.Config{Engine: servers.PostgreSQL, Durable: true, Settings: map[string]string{
 		"wal_level":                   "replica",
 		"wal_retrieve_retry_interval": "10ms", // or a subscription waits five seconds between starts
-	}})
-	return rig.NewJob(r, rig.NewPostgres(r, source), rig.NewPostgres(r, sink))
+	}}))
 }
 
 // Rows of t have about 200 bytes. A row in done marks the end of a backlog.
@@ -28,7 +31,8 @@ func insertRows(n int) string {
 	return fmt.Sprintf("INSERT INTO t SELECT %s FROM generate_series(1, %d) g", rowForG, n)
 }
 
-// subscription is PostgreSQL's own logical replication of the job's source, into another database of the sink's server.
+// subscription is PostgreSQL's own logical replication of the job's source. It has a server of its own,
+// or whoever went second would reuse the other's log files and share its checkpoint.
 type subscription struct {
 	rig.Postgres
 	r   *round
@@ -36,7 +40,7 @@ type subscription struct {
 }
 
 func newSubscription(r *round, job *rig.Job, schema string) subscription {
-	s := subscription{rig.NewPostgres(r, job.Sink.(rig.Postgres).Server), r, job}
+	s := subscription{postgresSink(r), r, job}
 	s.Exec(r, schema)
 	job.Source.Exec(r, "CREATE PUBLICATION native FOR ALL TABLES")
 	return s

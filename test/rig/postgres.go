@@ -25,7 +25,9 @@ type Postgres struct{ *servers.Database }
 func NewPostgres(t T, server *servers.Server) Postgres {
 	t.Helper()
 	db := Postgres{server.Database(t)}
-	db.Exec(t, fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", db.Role(), Password))
+	// The usual 4,096 rounds of hashing for each connection are slow under the race detector.
+	const quickHash = "SELECT set_config(name, '1', false) FROM pg_settings WHERE name = 'scram_iterations'; "
+	db.Exec(t, quickHash+fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", db.Role(), Password))
 	return db
 }
 
