@@ -102,8 +102,17 @@ func TestBlackHoledLink(t *testing.T) {
 		load := w.start(t, job.Source)
 		for _, link := range []*servers.Link{source, sink} {
 			before := job.AwaitState("streaming")
-			link.Strand()
+			// A Doris writer may have no connection open at this moment, and then has none to strand.
+			_, connectionless := job.Sink.(rig.Doris)
+			if connectionless = connectionless && link == sink; connectionless {
+				link.BlackHole()
+			} else {
+				link.Strand()
+			}
 			job.RequireOutcome(before.Generation, "task_timeout", "interrupted")
+			if connectionless {
+				link.Heal()
+			}
 			job.Wait()
 			link.Heal() // what the old task sent arrives now
 

@@ -6,6 +6,7 @@ import (
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/task"
 )
 
@@ -51,7 +52,7 @@ func (s *Scheduler) Adopt(spec job.Spec, owner task.ID) error {
 	// A reader that is frozen or cut off can hold a generation that no ledger has seen. No cluster
 	// issues a thousand a second for long, so the clock is above those too.
 	s.issue(max(s.issued, owner.Generation+adoptionMargin, task.Generation(max(s.now.UnixMilli(), 0))))
-	j.Outranked, j.Error, j.Position, j.CurrentAt = "", "", Position{}, time.Time{}
+	j.Outranked, j.Error, j.Position, j.CurrentAt = "", "", offsets.Stored{}, time.Time{}
 	const reason = "the job was adopted"
 	s.stopCopy(j, reason)
 	s.replaceStream(j, reason)

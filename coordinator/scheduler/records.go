@@ -33,7 +33,7 @@ type Job struct {
 	// Error stands until the unit that raised it advances, or the job is resumed.
 	Error         string          `json:"error,omitempty"`
 	ErrorUnit     task.Unit       `json:"error_unit,omitempty"`
-	Position      Position        `json:"position"`
+	Position      offsets.Stored  `json:"position"`
 	Root          task.Generation `json:"root"`          // of the stream's family
 	Owner         Owner           `json:"owner"`         // the stream's current or last task
 	Next          Handoff         `json:"next,omitzero"` // where the stream should go, while it has no owner
@@ -122,11 +122,11 @@ type Task struct {
 	Path      []string        `json:"path"`
 	StartedAt time.Time       `json:"started_at"`
 	// Handoff is set before the reader is asked to release the task.
-	Handoff  Handoff      `json:"handoff,omitzero"`
-	Outcome  task.Outcome `json:"outcome,omitempty"` // empty while it owns the unit
-	Reason   string       `json:"reason,omitempty"`
-	Position Position     `json:"position,omitzero"`
-	EndedAt  time.Time    `json:"ended_at,omitzero"`
+	Handoff  Handoff        `json:"handoff,omitzero"`
+	Outcome  task.Outcome   `json:"outcome,omitempty"` // empty while it owns the unit
+	Reason   string         `json:"reason,omitempty"`
+	Position offsets.Stored `json:"position,omitzero"`
+	EndedAt  time.Time      `json:"ended_at,omitzero"`
 	// Orphaned is set while the reaper has yet to end the task's server sessions.
 	Orphaned bool `json:"orphaned,omitempty"`
 }
@@ -136,18 +136,6 @@ type Handoff struct {
 	Reason string `json:"reason"`
 	To     string `json:"to,omitempty"`
 	Avoid  string `json:"avoid,omitempty"`
-}
-
-// Position is a checkpoint, or none, that can be stored.
-type Position struct{ offsets.Position }
-
-// MarshalText implements encoding.TextMarshaler.
-func (p Position) MarshalText() ([]byte, error) { return []byte(offsets.Encode(p.Position)), nil }
-
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (p *Position) UnmarshalText(text []byte) (err error) {
-	p.Position, err = offsets.Decode(string(text))
-	return err
 }
 
 // Records is either all that a scheduler needs to resume, or the part of it that has changed.

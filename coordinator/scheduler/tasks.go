@@ -217,7 +217,7 @@ func (s *Scheduler) reached(j *jobState, by task.Generation, position offsets.Po
 	if known != nil && known.Covers(position) {
 		return
 	}
-	j.Position = Position{position}
+	j.Position = offsets.Stored{Position: position}
 	if known == nil || s.now.Sub(j.savedAt) >= saveInterval {
 		s.saveJob(j)
 	}
@@ -245,7 +245,7 @@ func (s *Scheduler) end(t *taskState, outcome task.Outcome, reason string, orpha
 		reason = cmp.Or(t.Handoff.Reason, reason, "it was released on its reader")
 	}
 	t.Outcome, t.Reason, t.EndedAt, t.Orphaned = outcome, reason, s.now, orphaned
-	t.Position = Position{t.progress.Position}
+	t.Position = offsets.Stored{Position: t.progress.Position}
 	s.saveTask(t.Task)
 	s.effects.Ended = append(s.effects.Ended, t.Task)
 	if orphaned {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/task"
 )
 
@@ -110,7 +111,7 @@ func (s *Scheduler) resync(j *jobState, table change.Name) (task.Generation, err
 	reason := "an operator asked to resync " + table.String()
 	if whole {
 		reason = "an operator asked to resync the job"
-		j.Position, j.Copy, j.CurrentAt = Position{}, Copy{}, time.Time{}
+		j.Position, j.Copy, j.CurrentAt = offsets.Stored{}, Copy{}, time.Time{}
 		s.setCopies(j, nil)
 		s.stopCopy(j, reason)
 	}

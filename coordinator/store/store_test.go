@@ -52,7 +52,7 @@ func TestRecordsComeBackAndGoWithTheirJob(t *testing.T) {
 	live.Outcome, live.Handoff, orphan.Orphaned = "", scheduler.Handoff{Reason: "moving", To: "b"}, true
 	want := scheduler.Records{
 		Issued:  3,
-		Jobs:    []scheduler.Job{{ID: id, Spec: spec, Standing: scheduler.Paused, Position: scheduler.Position{Position: offsets.LSN(9)}}},
+		Jobs:    []scheduler.Job{{ID: id, Spec: spec, Standing: scheduler.Paused, Position: offsets.Stored{Position: offsets.LSN(9)}}},
 		Tasks:   []scheduler.Task{orphan, live},
 		Readers: []scheduler.Reader{{Process: scheduler.Process{Name: "a/1", Incarnation: "x"}, Draining: true}},
 		Copies:  []scheduler.TableCopy{{Job: id, Progress: task.TableCopy{Table: "a/b", Rows: 5}}},

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -20,6 +21,9 @@ import (
 
 // auditInterval bounds how long a table that lost its replica identity stays published.
 const auditInterval = 2 * time.Second
+
+// leastAuditTimeout lets an audit wait behind a lock at the source, however short the job's timeout is.
+const leastAuditTimeout = time.Minute
 
 // leg is one stretch of following the log for a fixed set of tables. While it runs, the state
 // changes only in its positions and memos.
@@ -130,7 +134,7 @@ func (l *leg) run(ctx context.Context, work legWork) (err error) {
 		})
 	}
 	changes := newQueue(aside, &l.watchdog, mapping.NewProjector(l.tables), l.options.Until)
-	start(false, func() error { return l.auditRegularly(aside) })
+	start(false, func() error { return l.auditRegularly(aside, fail) })
 	if l.reads {
 		start(true, func() error { return changes.fill(l.log, l.options) })
 	}
@@ -212,11 +216,16 @@ func (l *leg) sinkCounters(ctx context.Context) ([]change.Counter, error) {
 	return slices.DeleteFunc(counters, func(c change.Counter) bool { return c.Column < 0 }), err
 }
 
-func (l *leg) auditRegularly(ctx context.Context) error {
+// auditRegularly has a timeout of its own, because a stream that moves satisfies the watchdog even
+// if the source's other connection is dead.
+func (l *leg) auditRegularly(ctx context.Context, fail context.CancelCauseFunc) error {
+	limit := max(l.task.Spec.TaskTimeout, leastAuditTimeout)
 	ticker := time.NewTicker(auditInterval)
 	defer ticker.Stop()
 	for {
-		if _, err := l.audit(ctx); err != nil {
+		overdue := time.AfterFunc(limit, func() { fail(fmt.Errorf("%w: the source has not answered a query for %v", errTaskTimeout, limit)) })
+		_, err := l.audit(ctx)
+		if overdue.Stop(); err != nil {
 			return err
 		}
 		select {

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -28,6 +29,24 @@ func TestSettleOutlastsAChangeThatIsUndone(t *testing.T) {
 		l := &leg{stream: &stream{Pipeline: new(Pipeline)}, log: log}
 		if err := l.settle(ctx); err != nil || log.audits != 2 {
 			t.Fatalf("settle returned %v after %d audits", err, log.audits)
+		}
+	})
+}
+
+type deadLog struct{ source.Log }
+
+func (deadLog) Audit(ctx context.Context) (source.Backlog, error) {
+	<-ctx.Done()
+	return source.Backlog{}, ctx.Err()
+}
+
+func TestAuditThatIsNeverAnsweredEndsTheTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, fail := context.WithCancelCause(t.Context())
+		defer fail(nil)
+		l := &leg{stream: &stream{Pipeline: new(Pipeline)}, log: deadLog{}}
+		if err := l.auditRegularly(ctx, fail); err == nil || !errors.Is(context.Cause(ctx), errTaskTimeout) {
+			t.Fatalf("got %v, caused by %v", err, context.Cause(ctx))
 		}
 	})
 }
