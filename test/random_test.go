@@ -3,8 +3,8 @@ package test
 import (
 	"flag"
 	"math/rand/v2"
-	"strings"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 

@@ -62,7 +62,8 @@ func (t *target) wireForms() []wireForm {
 func (e *encoder) binaryCopyData(columns []int, forms []wireForm, rows []change.Row) []byte {
 	const signature, null, trailer = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00", 1<<32 - 1, 1<<16 - 1
 	e.reset()
-	b := append(e.buffer, signature...)
+	e.buffer = append(e.buffer, signature...)
+	b := e.buffer
 	for _, row := range rows {
 		e.values = row.Values(e.values)
 		b = binary.BigEndian.AppendUint16(b, uint16(len(columns)))
