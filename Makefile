@@ -37,6 +37,8 @@ FAULTS = 1000
 chaos:
 	go test -count=1 -timeout 0 -v ./test/chaos -seed $(SEED) -faults $(FAULTS)
 
+# Cached findings carry the paths of the checkout that made them, so checkouts must not share a cache.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.cache/golangci-lint
 lint:
 	$(call tool,golangci-lint) run
 	go vet ./...
