@@ -202,6 +202,7 @@ func TestBackPressureOutlastsTheLimitOnFailures(t *testing.T) {
 		"[INTERNAL_ERROR]tablet error: [E-235]failed to init rowset builder. version count: 2001, exceed limit: 2000",
 		"[E-238]too many segments in rowset",
 		"[ANALYSIS_ERROR]current running txns on db 10002 is 1000, larger than limit 1000",
+		"[ANALYSIS_ERROR]current committed txns on table 10003 is 501",
 	} {
 		t.Run(message[:16], func(t *testing.T) {
 			t.Parallel()
@@ -268,9 +269,13 @@ func TestRefusals(t *testing.T) {
 	_, err = b.Prepare(t.Context(), rows("a", "ok"))
 	wantRefusal(t, err, streamload.NoTwoPhase)
 	wantRefusal(t, b.Load(t.Context(), rows("no.dots", "ok")), streamload.Unsupported)
-	elsewhere := rows("a", "ok")
-	elsewhere.Table = "no/such@table"
-	wantRefusal(t, b.Load(t.Context(), elsewhere), streamload.Missing)
+	brief, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	for _, table := range []string{"no/such@table", "publishing_houses", "store-235"} {
+		elsewhere := rows("a", "ok")
+		elsewhere.Table = table
+		wantRefusal(t, b.Load(brief, elsewhere), streamload.Missing)
+	}
 }
 
 // serve starts a server of the test's own, and returns its address.
@@ -281,11 +286,21 @@ func serve(t *testing.T, server *httptest.Server) string {
 
 func TestNextFrontEndTakesOver(t *testing.T) {
 	broken := serve(t, httptest.NewServer(http.HandlerFunc(fakedoris.HangUp)))
-	b := start(t, fakedoris.Options{}, func(c *streamload.Config) {
-		c.Frontends, c.Gzip = []string{broken, c.Frontends[0]}, true
-	})
-	b.must(b.Load(t.Context(), rows("a", "ok")))
-	b.want("ok")
+	for name, first := range map[string]http.HandlerFunc{
+		"hangs up":          fakedoris.HangUp,
+		"redirects in vain": redirectTo("http://" + broken + "/api/d/t/_stream_load?"),
+		"only fails": func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, `{"status":"FAILED","msg":"No backend available"}`)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := start(t, fakedoris.Options{}, func(c *streamload.Config) {
+				c.Frontends, c.Gzip = []string{serve(t, httptest.NewServer(first)), c.Frontends[0]}, true
+			})
+			b.must(b.Load(t.Context(), rows("a", "ok")))
+			b.want("ok")
+		})
+	}
 }
 
 func TestPasswordInRedirectReachesNoError(t *testing.T) {

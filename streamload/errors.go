@@ -59,6 +59,7 @@ type busyError string
 func (e busyError) Error() string { return string(e) }
 
 // classify sorts a server's message, which is all that Doris gives to tell its failures apart.
+// Refusals come first: they quote names, and a name that reads like back-pressure would be waited out for ever.
 func classify(message string) error {
 	message = credentials.ReplaceAllString(strings.TrimSpace(message), "://")
 	lower := strings.ToLower(message)
@@ -66,11 +67,6 @@ func classify(message string) error {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(lower, phrase) })
 	}
 	switch {
-	case says("current running txns"):
-		return fmt.Errorf("%w: %s", ErrCrowded, message)
-	case says("e-235", "e-238", "too_many_version", "too many versions", "too_many_segments", "too_many_tasks",
-		"mem_limit_exceeded", "mem_alloc_failed", "publishing"):
-		return busyError(message)
 	case says("access denied"):
 		return &RefusedError{Denied, message}
 	case says("unknown table", "unknown database"):
@@ -79,6 +75,11 @@ func classify(message string) error {
 		return &RefusedError{NoTwoPhase, message}
 	case says("label format error", "compress data of json format is not supported", "not_implemented_error"):
 		return &RefusedError{Unsupported, message}
+	case says("current running txns"):
+		return fmt.Errorf("%w: %s", ErrCrowded, message)
+	case says("e-235", "e-238", "too_many_version", "too many versions", "too_many_segments", "too_many_tasks",
+		"mem_limit_exceeded", "mem_alloc_failed", "current committed txns"):
+		return busyError(message)
 	}
 	return errors.New(message)
 }

@@ -20,6 +20,7 @@ func (c *Client) retry(ctx context.Context, attempt func() error) error {
 	pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause, MaxInterval: longestPause, Multiplier: 2, RandomizationFactor: 0.2}
 	failures, start := 0, time.Now()
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		turn := c.frontend.Load()
 		err := attempt()
 		if _, busy := errors.AsType[busyError](err); busy || err == nil {
 			if c.noteProgress(); busy && c.config.Waiting != nil {
@@ -27,6 +28,9 @@ func (c *Client) retry(ctx context.Context, attempt func() error) error {
 			}
 		} else if failures++; final(err) || failures >= len(c.config.Frontends)+spareAttempts {
 			err = backoff.Permanent(err)
+		} else if failures >= spareAttempts {
+			// An FE that is cut off from its cluster still answers, with failures or with redirects that lead nowhere.
+			c.frontend.CompareAndSwap(turn, turn+1)
 		}
 		return struct{}{}, err
 	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
