@@ -22,7 +22,7 @@ func (s *Sink) Owners(ctx context.Context, _ task.ID, tables []change.Name) (map
 		}
 		rows, err := db.query(ctx, "SELECT table_name, job_id FROM "+ownersTable)
 		for _, row := range rows {
-			if wanted[row[0]] && err == nil {
+			if wanted[db.canonical(row[0])] && err == nil {
 				var job uuid.UUID
 				job, err = uuid.Parse(row[1])
 				jobs[job] = 0

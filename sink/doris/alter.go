@@ -122,14 +122,17 @@ func (w *writer) takeStep(ctx context.Context, db *catalog, table string, step c
 	} else {
 		err = db.alter(ctx, table, "RENAME COLUMN %s %s", step.from, aside)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case step.to == "":
-		return w.finishColumn(ctx, db, table, "DROP COLUMN %s", aside)
-	default:
-		return w.finishColumn(ctx, db, table, "RENAME COLUMN %s %s", aside, step.to)
 	}
+	if err := w.fence(ctx); err != nil {
+		w.backOut(ctx, db, table, aside, step)
+		return err
+	}
+	if step.to == "" {
+		return db.alter(ctx, table, "DROP COLUMN %s", aside)
+	}
+	return db.alter(ctx, table, "RENAME COLUMN %s %s", aside, step.to)
 }
 
 func findColumn(columns []column, name string) *column {

@@ -131,11 +131,15 @@ func (w *writer) setTableAside(ctx context.Context, db *catalog, table string) (
 	return aside, nil
 }
 
-// finishColumn runs the clause that drops or names a column that the task has just set aside or added.
-func (w *writer) finishColumn(ctx context.Context, db *catalog, table, format string, names ...string) error {
-	if err := w.fence(ctx); err != nil {
-		_, _ = db.restoreColumns(ctx, w.id, table) // or else the owner will
-		return err
+// backOut undoes the first half of a step, for a task that may have been replaced. Whatever it leaves, the owner undoes.
+func (w *writer) backOut(ctx context.Context, db *catalog, table, aside string, step columnStep) {
+	if step.from == "" {
+		_ = db.alter(ctx, table, "DROP COLUMN %s", aside)
+		return
 	}
-	return db.alter(ctx, table, format, names...)
+	// Doris has dropped the column's values from the owner's loads meanwhile. A spare column keeps
+	// the table from looking unaltered, so that the owner does not commit them.
+	if db.alter(ctx, table, "ADD COLUMN %s BOOLEAN NULL", asideName(w.id, newColumnMark, "")) == nil {
+		_ = db.alter(ctx, table, "RENAME COLUMN %s %s", aside, step.from)
+	}
 }

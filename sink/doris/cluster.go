@@ -111,7 +111,7 @@ func sibling(first *mysqlconn.Config, address string) *mysqlconn.Config {
 func (c *cluster) withCatalog(ctx context.Context, use func(*catalog) error) error {
 	var failures []error
 	for range c.frontends {
-		conn, err := c.frontends[c.current].Dial(ctx)
+		conn, err := dialSynced(ctx, c.frontends[c.current])
 		if err == nil {
 			defer conn.Close()
 			return use(&catalog{conn: conn, answered: func() { c.answered.Store(time.Now().UnixNano()) }})
@@ -120,6 +120,26 @@ func (c *cluster) withCatalog(ctx context.Context, use func(*catalog) error) err
 		c.current = (c.current + 1) % len(c.frontends)
 	}
 	return errors.Join(failures...)
+}
+
+// dialSynced has the front end catch up with its master. One that lags could hide a predecessor's
+// shadow, a column that was set aside or a rival's claim on a table.
+func dialSynced(ctx context.Context, frontend *mysqlconn.Config) (*mysqlconn.Conn, error) {
+	conn, err := frontend.Dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := conn.Run(ctx, "SYNC"); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// missing reports whether Stream Load found no such table or database.
+func missing(err error) bool {
+	refused, ok := errors.AsType[*streamload.RefusedError](err)
+	return ok && refused.Reason == streamload.Missing
 }
 
 var remedies = map[streamload.Reason]string{

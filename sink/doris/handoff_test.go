@@ -75,6 +75,9 @@ func TestFrozenOwnerBringsNothingBack(t *testing.T) {
 		"before a shadow's swap":  atNth(1, fakedoris.BeforeStatement, "REPLACE"),
 		"between shadows' swaps":  atNth(2, fakedoris.BeforeStatement, "REPLACE"),
 		"before a shadow's check": atEvent(fakedoris.BeforeStatement, "DESC"),
+		"before a shadow's swap, unseen by the front end": func(f *fixture, hold func()) {
+			atNth(1, fakedoris.BeforeStatement, "REPLACE")(f, func() { f.FallBehind(); hold() })
+		},
 	}
 	for name, point := range points {
 		for _, truncate := range []bool{false, true} {
@@ -154,6 +157,30 @@ func TestExpiredLoadsCostAReplay(t *testing.T) {
 			t.Fatalf("after %v the entry is %v, %q", idle, entry.Position, entry.State)
 		}
 		f.want()
+	}
+}
+
+func TestRecordedLoadOfADroppedTableHoldsNothingUp(t *testing.T) {
+	for name, next := range map[string]func(*fixture){
+		"claim": func(f *fixture) {
+			if _, entry, err := f.tryClaim(task.Stream); err != nil || entry.Position != offsets.LSN(1) {
+				f.t.Fatalf("the successor got %v, %v", entry.Position, err)
+			}
+		},
+		"drop": func(f *fixture) {
+			if f.must(f.sink.Drop(f.ctx, f.id.Job)); len(f.sql("SELECT job_id FROM "+ownersTable)) > 0 {
+				f.t.Fatal("the job still owns its tables")
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, fakedoris.Options{}, pairs("a", "b")...)
+			f.dieAfterRecording(f.start(), sink.Entry{Position: offsets.LSN(2)}, change.Delta{Upserts: rows("1|x")})
+			f.sql("DROP TABLE a FORCE")
+			if next(f); len(f.OpenLoads()) > 0 {
+				t.Fatalf("the loads %q are open", f.OpenLoads())
+			}
+		})
 	}
 }
 

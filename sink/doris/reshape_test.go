@@ -90,11 +90,39 @@ func TestFrozenAlterUndoesNothing(t *testing.T) {
 		f.must(f.commit(w, 3, change.Delta{Upserts: rows("2|new")}))
 		thaw()
 		f.want("1|fill", "2|new")
+		f.claim(task.Stream) // drops the spare column of a task that backed out
 		f.wantColumns("a", "id", "v")
 		if in, err := f.sink.Inspect(f.ctx, f.id, f.tables); err != nil || !in.Held[0] {
 			t.Fatalf("frozen at statement %d, it cost the job its table: %v", n, err)
 		}
 	}
+}
+
+func TestLoadWhileAColumnWasAsideIsNotCommitted(t *testing.T) {
+	f := newFixture(t, fakedoris.Options{}, pairs("a")...)
+	stale, after := f.start(), pairs("a")[0]
+	after.Columns[1].Name = "w"
+	staleID, delta := f.id, change.Delta{Upserts: rows("1|kept")}
+	var owner sink.Writer
+	f.journal.around = func(writer task.ID, write func() error) error {
+		switch {
+		case writer != staleID:
+		case owner == nil: // it passes its first check, and is replaced
+			defer func() { owner, _ = f.claim(task.Stream) }()
+		default: // it has set the column aside
+			f.must(f.apply(owner, delta))
+		}
+		return write()
+	}
+	err := stale.Alter(f.ctx, change.Alteration{Before: f.tables[0], After: after, Origins: []change.Origin{{Column: 0}, {Column: 1}}})
+	if !errors.Is(err, task.ErrFenced) {
+		t.Fatalf("the stale task got %v", err)
+	}
+	wantMention(t, f.commit(owner, 2), "altered")
+	owner, _ = f.claim(task.Stream)
+	f.must(f.commit(owner, 2, delta))
+	f.want("1|kept")
+	f.wantColumns("a", "id", "v")
 }
 
 // copyAgain makes a shadow of the first table, with these rows.

@@ -3,6 +3,7 @@ package doris
 import (
 	"testing"
 
+	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/sink"
 	"github.com/baton-cdc/baton/task"
@@ -25,5 +26,14 @@ func TestNewPositionIsNeverPairedWithARestoredState(t *testing.T) {
 
 	if _, entry := f.claim(task.Stream); entry.Position != nil || entry.State != nil {
 		t.Fatalf("the successor would go on from %v with the state %q", entry.Position, entry.State)
+	}
+}
+
+func TestOwnerIsFoundWhereDorisIgnoresCase(t *testing.T) {
+	f := newFixture(t, fakedoris.Options{IgnoresCase: true}, pairs("Orders")...)
+	f.start()
+	owners, err := f.sink.Owners(f.ctx, f.id, []change.Name{f.tables[0].Name})
+	if _, found := owners[f.id.Job]; err != nil || !found {
+		t.Fatalf("the owners are %v, %v", owners, err)
 	}
 }

@@ -84,8 +84,9 @@ func (c *cluster) settle(ctx context.Context, id task.ID, last head) (complete b
 	if r := last.Round; r != nil {
 		if r.Entry != nil {
 			// Finishing spares the readers of Doris a replay, in which rows can go back in time.
+			// A load whose table has been dropped can only be aborted.
 			err := c.commit(ctx, r)
-			if complete = err == nil; !complete && !errors.Is(err, streamload.ErrAborted) {
+			if complete = err == nil; !complete && !errors.Is(err, streamload.ErrAborted) && !missing(err) {
 				return false, err
 			}
 		}
@@ -100,12 +101,12 @@ func (c *cluster) settle(ctx context.Context, id task.ID, last head) (complete b
 // never be committed, but would take up room until they expire. Labels are used in order, so
 // before the last that Doris has seen, fewer are missing than can be under way at once.
 func (c *cluster) unrecorded(ctx context.Context, id task.ID, used int) (open []string, err error) {
-	for n, missing := used+1, 0; missing < parallelism; n++ {
+	for n, unseen := used+1, 0; unseen < parallelism; n++ {
 		switch state, err := c.loads.State(ctx, label(id, n)); {
 		case err != nil:
 			return nil, err
 		case state == streamload.Unknown:
-			missing++
+			unseen++
 		case state.Open():
 			open = append(open, label(id, n))
 		}

@@ -9,7 +9,6 @@ package doris
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -20,7 +19,6 @@ import (
 	"github.com/baton-cdc/baton/internal/mysqlconn"
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/streamload"
 	"github.com/baton-cdc/baton/task"
 )
 
@@ -109,8 +107,7 @@ func (s *Sink) cleanUp(clean func(*cluster) error) error {
 	}
 	defer c.loads.Close()
 	err = clean(c)
-	refused, ok := errors.AsType[*streamload.RefusedError](err)
-	if ok && refused.Reason == streamload.Missing || mysqlconn.Code(err) == mysql.ER_BAD_DB_ERROR {
+	if missing(err) || mysqlconn.Code(err) == mysql.ER_BAD_DB_ERROR {
 		return nil
 	}
 	return err

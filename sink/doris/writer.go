@@ -132,7 +132,7 @@ func (w *writer) fence(ctx context.Context) error { return w.store(ctx, w.head, 
 // shadows can look like a fault that needs a person.
 func (w *writer) explain(ctx context.Context, err error) error {
 	// A stale task may have set the table aside. If it is really gone, the next task's Use says so.
-	if refused, ok := errors.AsType[*streamload.RefusedError](err); ok && refused.Reason == streamload.Missing {
+	if missing(err) {
 		return cmp.Or(w.fence(ctx), err)
 	}
 	if err = needsPerson(err); fault.NeedsPerson(err) || errors.Is(err, streamload.ErrAborted) {

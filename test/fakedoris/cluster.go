@@ -30,6 +30,7 @@ type Options struct {
 	Backends        int  // how many the FE reports
 	CloudMode       bool // refuses two-phase commit on merge-on-write tables
 	DisableTwoPhase bool
+	IgnoresCase     bool // reports lower_case_table_names=2, though names must still be given as they were made
 	OmitFirstError  bool // an older release, without FirstErrorMsg
 	MaxRunning      int  // max_running_txn_num_per_db
 	KeepLabels      int  // label_num_threshold
@@ -81,6 +82,7 @@ type Cluster struct {
 	lastTxn    int64
 	skew       time.Duration
 	holding    bool
+	behind     bool
 	errorPages []string
 }
 
@@ -142,6 +144,13 @@ func (c *Cluster) URL() string {
 
 // SetHook replaces the hook; nil removes it.
 func (c *Cluster) SetHook(hook Hook) { c.hook.Store(&hook) }
+
+// FallBehind makes the FE a follower that has yet to hear of any table: SHOW TABLES lists none until SYNC.
+func (c *Cluster) FallBehind() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.behind = true
+}
 
 // FrontEndBytes is how much has been sent to the FE's HTTP port.
 func (c *Cluster) FrontEndBytes() int64 { return c.feBytes.Load() }

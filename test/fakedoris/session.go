@@ -124,8 +124,15 @@ func (s *session) run(t *tokens) (result, error) {
 		if c.options.CloudMode {
 			version += " (Cloud Mode)"
 		}
-		res.add(version, "0")
+		folding := "0"
+		if c.options.IgnoresCase {
+			folding = "2"
+		}
+		res.add(version, folding)
 		return res, t.end()
+	case t.accept("SYNC"):
+		c.behind = false
+		return result{}, t.end()
 	case t.accept("SET query_timeout ="):
 		t.number()
 		t.expect(", sql_select_limit =")
@@ -155,7 +162,9 @@ func (s *session) runInDatabase(t *tokens) (result, error) {
 	case t.accept("SHOW TABLES"):
 		res := result{names: []string{"Tables"}}
 		for _, name := range slices.Sorted(maps.Keys(s.db.tables)) {
-			res.add(name)
+			if !s.cluster.behind {
+				res.add(name)
+			}
 		}
 		return res, t.end()
 	case t.accept("SHOW CREATE TABLE"):
