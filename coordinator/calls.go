@@ -40,7 +40,7 @@ func (c *coordinator) perform(call scheduler.Call) {
 		dead := c.readers.probe(c.life, call.Reader) == gone
 		c.tell(func(s *scheduler.Scheduler) { s.Probed(call.Reader, dead) })
 	case scheduler.EvictCall:
-		err := c.onDatabases(c.evictions, databaseTimeout, call.Task.Job, &call.Spec, func(ctx context.Context, pair Pair) error {
+		err := c.onDatabases(c.life, c.evictions, databaseTimeout, call.Task.Job, &call.Spec, func(ctx context.Context, pair Pair) error {
 			return pair.Evict(ctx, call.Task)
 		})
 		if err != nil && c.life.Err() == nil {
@@ -49,19 +49,19 @@ func (c *coordinator) perform(call scheduler.Call) {
 		}
 		c.tell(func(s *scheduler.Scheduler) { s.Evicted(call.Task, err) })
 	case scheduler.GuardCall:
-		err := c.guard(call, databaseTimeout)
-		c.tell(func(s *scheduler.Scheduler) { s.Guarded(call.Job, err) })
+		err := c.guard(c.life, call)
+		c.tell(func(s *scheduler.Scheduler) { s.Guarded(call, err) })
 	case scheduler.DropCall:
-		err := c.onDatabases(c.drops, dropTimeout, call.Job, &call.Spec, func(ctx context.Context, pair Pair) error {
+		err := c.onDatabases(c.life, c.drops, dropTimeout, call.Job, &call.Spec, func(ctx context.Context, pair Pair) error {
 			return pair.Drop(ctx, call.Job)
 		})
 		c.tell(func(s *scheduler.Scheduler) { s.Dropped(call.Job, err) })
 	}
 }
 
-func (c *coordinator) guard(call scheduler.GuardCall, timeout time.Duration) error {
+func (c *coordinator) guard(ctx context.Context, call scheduler.GuardCall) error {
 	var backlog source.Backlog
-	err := c.onDatabases(c.guards, timeout, call.Job, &call.Spec, func(ctx context.Context, pair Pair) (err error) {
+	err := c.onDatabases(ctx, c.guards, databaseTimeout, call.Job, &call.Spec, func(ctx context.Context, pair Pair) (err error) {
 		backlog, err = pair.Guard(ctx, call.Job)
 		return err
 	})
@@ -125,17 +125,20 @@ func callReader[Request, Response any](
 // limiter holds a token for each call in flight.
 type limiter chan struct{}
 
-func (c *coordinator) onDatabases(tokens limiter, timeout time.Duration, id uuid.UUID, spec *job.Spec, do func(context.Context, Pair) error) error {
+// onDatabases waits its turn for as long as ctx allows. The timeout starts after that.
+func (c *coordinator) onDatabases(
+	ctx context.Context, tokens limiter, timeout time.Duration, id uuid.UUID, spec *job.Spec, do func(context.Context, Pair) error,
+) error {
 	select {
 	case tokens <- struct{}{}:
 		defer func() { <-tokens }()
-	case <-c.life.Done():
-		return c.life.Err()
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 	if !c.leads() {
 		return errStopping
 	}
-	ctx, cancel := context.WithTimeout(c.life, timeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return do(ctx, c.databases(spec, c.store.Journal(id)))
 }

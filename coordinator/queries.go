@@ -39,12 +39,15 @@ var runningStates = map[task.Phase]batonv1.JobState{
 	task.Streaming:  batonv1.JobState_JOB_STATE_STREAMING,
 }
 
-func (a *operatorAPI) GetJob(_ context.Context, request *batonv1.GetJobRequest) (*batonv1.GetJobResponse, error) {
+func (a *operatorAPI) GetJob(ctx context.Context, request *batonv1.GetJobRequest) (*batonv1.GetJobResponse, error) {
 	name := request.GetJob()
 	if request.GetMeasure() {
 		if current, err := a.status(name); err == nil && current.Unwatched {
-			found := a.guard(scheduler.GuardCall{Job: current.ID, Spec: current.Spec}, measureTimeout)
-			a.tell(func(s *scheduler.Scheduler) { s.SourceChecked(current.ID, found) })
+			ctx, cancel := context.WithTimeout(ctx, measureTimeout)
+			defer cancel()
+			call := scheduler.GuardCall{Job: current.ID, Spec: current.Spec}
+			found := a.guard(ctx, call)
+			a.tell(func(s *scheduler.Scheduler) { s.SourceChecked(call, found) })
 		}
 	}
 	var current scheduler.Status

@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"slices"
+
 	"github.com/google/uuid"
 
 	"github.com/baton-cdc/baton/fault"
@@ -54,21 +56,22 @@ func (s *Scheduler) guardLater(j *jobState) {
 }
 
 // Guarded answers a GuardCall.
-func (s *Scheduler) Guarded(id uuid.UUID, err error) {
-	if j := s.jobs[id]; j != nil {
+func (s *Scheduler) Guarded(call GuardCall, err error) {
+	if j := s.jobs[call.Job]; j != nil {
 		s.guardLater(j)
-		s.SourceChecked(id, err)
+		s.SourceChecked(call, err)
 	}
 }
 
 // SourceChecked takes the result of a guard that the scheduler did not ask for.
-func (s *Scheduler) SourceChecked(id uuid.UUID, err error) {
-	j := s.jobs[id]
+func (s *Scheduler) SourceChecked(call GuardCall, err error) {
+	j := s.jobs[call.Job]
 	if j == nil {
 		return
 	}
 	switch {
 	case !fault.NeedsPerson(err), j.Standing == Dropping:
+	case slices.Contains(j.Spec.ChangedKeys(&call.Spec), "from"): // it tried credentials that have since been replaced
 	case j.Standing == Active:
 		s.fail(j, err.Error())
 	case j.Error != err.Error():

@@ -53,3 +53,19 @@ func TestHandoffWaitsForItsReaderToFindTheNewCoordinator(t *testing.T) {
 		s.expect("start 2 on a")
 	})
 }
+
+func TestOwnerIsTheTaskThatWasStored(t *testing.T) {
+	s := newScript(t, "a", "b")
+	s.expect("start 1 on a")
+	stored := s.stored[0]
+	s.silent["a"] = true
+	s.pass(2 * lease)
+	s.expect("evict 1", "start 2 on b")
+	reaping := s.stored[len(s.stored)-1]
+	stored.Issued, stored.Jobs = reaping.Issued, reaping.Jobs[len(reaping.Jobs)-1:]
+
+	s.Scheduler = Restore(stored, lease, s.now)
+	if owner := s.expectJob(Active, "").Owner; owner != (Owner{Reader: "a", Generation: 1}) {
+		t.Fatalf("the stream's task is generation 1 on a, but its owner is %v", owner)
+	}
+}

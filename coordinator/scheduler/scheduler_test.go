@@ -175,14 +175,19 @@ func TestGuardWatchesAJobThatNoTaskDoes(t *testing.T) {
 	if s.pass(3 * guardInterval); s.guards != 3 {
 		t.Fatalf("guarded %d times, want 3", s.guards)
 	}
-	s.Guarded(s.shop, errors.New("unreachable"))
+	guard := GuardCall{Job: s.shop, Spec: s.starts[1].Spec}
+	s.Guarded(guard, errors.New("unreachable"))
 	s.expectJob(Paused, "")
 	stop := fault.Stopf("add a key", "unpublished")
-	s.Guarded(s.shop, stop)
+	s.Guarded(guard, stop)
 	s.expectJob(Paused, stop.Error())
 	s.ok(s.Resume("shop"))
-	s.Guarded(s.shop, stop)
+	s.Guarded(guard, stop)
 	s.expectJob(Failed, stop.Error())
+
+	s.ok(s.Update(s.spec("shop", func(spec *batonv1.JobSpec) { spec.From = "postgres://cdc:new@db1/shop" })))
+	s.Guarded(guard, stop) // it set out with the old password
+	s.expectJob(Active, "")
 }
 
 func TestDropWaitsForTasksAndEvictions(t *testing.T) {

@@ -107,7 +107,7 @@ func (s *script) collect() {
 			s.calls = append(s.calls, "drop")
 		case GuardCall:
 			s.guards++
-			s.Guarded(call.Job, nil)
+			s.Guarded(call, nil)
 		}
 	}
 }

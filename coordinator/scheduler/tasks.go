@@ -74,6 +74,10 @@ func (s *Scheduler) adopt(record Task) {
 	}
 	t := s.attach(u, r, record)
 	t.adopted = true
+	if record.ID.Unit == task.Stream {
+		// A crash can fall between storing the job with its next owner, and storing the change of tasks.
+		j.Owner = Owner{Reader: r.Name, Generation: record.ID.Generation}
+	}
 	switch {
 	case t.releasing():
 		s.askToRelease(t)

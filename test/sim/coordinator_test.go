@@ -76,7 +76,7 @@ func (c *coordinator) perform(asked scheduler.Call) {
 		err := c.atDatabases(func() { c.databases[asked.Task.Job].evict(asked.Task) })
 		c.answer(func(s *scheduler.Scheduler) { s.Evicted(asked.Task, err) })
 	case scheduler.GuardCall:
-		c.answer(func(s *scheduler.Scheduler) { s.Guarded(asked.Job, nil) })
+		c.answer(func(s *scheduler.Scheduler) { s.Guarded(asked, nil) })
 	case scheduler.DropCall:
 		c.require(!slices.ContainsFunc(c.store.Tasks, func(t scheduler.Task) bool { return t.ID.Job == asked.Job && t.Outcome == "" }) &&
 			slices.ContainsFunc(c.store.Jobs, func(j scheduler.Job) bool { return j.ID == asked.Job && j.Standing == scheduler.Dropping }),
