@@ -1,13 +1,13 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/baton-cdc/baton/coordinator"
+	"github.com/baton-cdc/baton/internal/access"
 )
 
 // addEtcdFlags has no flag for the password itself, which any user could then read in the list of processes.
@@ -26,11 +26,8 @@ func addEtcdFlags(command *cobra.Command, config *coordinator.Config) {
 		if etcd.Password = os.Getenv("BATON_ETCD_PASSWORD"); passwordFile == "" {
 			return nil
 		}
-		text, err := os.ReadFile(passwordFile)
-		if err != nil {
-			return fmt.Errorf("--etcd-password-file: %w", err)
-		}
-		etcd.Password = strings.TrimRight(strings.TrimPrefix(string(text), "\uFEFF"), "\r\n")
-		return nil
+		text, err := access.ReadFile("--etcd-password-file", passwordFile)
+		etcd.Password = strings.TrimRight(string(text), "\r\n")
+		return err
 	}
 }

@@ -149,6 +149,18 @@ func TestExternalEtcd(t *testing.T) {
 		}
 	})
 
+	t.Run("a split's stamp goes with it", func(t *testing.T) {
+		s, copier := elect(t, config("stamps")).Store(), owner
+		copier.ID.Unit = 1
+		check(t, s.Save(t.Context(), scheduler.Records{Tasks: []scheduler.Task{copier}}))
+		check(t, s.Journal(copier.ID.Job).Write(t.Context(), copier.ID, record))
+		copier.Outcome = task.Completed
+		check(t, s.Save(t.Context(), scheduler.Records{Splits: []scheduler.Split{{Job: copier.ID.Job, Unit: 1, Gone: true}}, Tasks: []scheduler.Task{copier}}))
+		if left, err := s.kv.Get(t.Context(), stampsPrefix, clientv3.WithPrefix()); err != nil || left.Count > 0 {
+			t.Fatalf("got %v, %v", left, err)
+		}
+	})
+
 	t.Run("wrong credentials are refused", func(t *testing.T) {
 		etcd := config("")
 		etcd.Password = "wrong-" + password
@@ -174,6 +186,7 @@ func TestEtcdSettingsAreChecked(t *testing.T) {
 		"in the clear":        {Endpoints: []string{"http://etcd.invalid:2379"}},
 		"user and a password": {Endpoints: local, Password: "s3cret"},
 		"--etcd-key":          {Endpoints: local, CertFile: "cert"},
+		"no such file":        {Endpoints: []string{"https://127.0.0.1:1"}, CertFile: "keys.go", KeyFile: "s3cret"},
 		"with https://":       {Endpoints: local, CAFile: "ca"},
 	} {
 		if _, err := etcd.clientConfig(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {

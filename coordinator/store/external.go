@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/url"
 	"strings"
@@ -92,6 +93,9 @@ func (e Etcd) clientConfig() (config clientv3.Config, err error) {
 		err = errors.New("certificates for etcd were given, but its URLs start with http://: write them with https://")
 	case secure:
 		if config.TLS, err = (transport.TLSInfo{TrustedCAFile: e.CAFile, CertFile: e.CertFile, KeyFile: e.KeyFile}).ClientConfig(); err != nil {
+			if unread, ok := errors.AsType[*fs.PathError](err); ok {
+				err = unread.Err // the path may be a key, given in place of its file's name
+			}
 			err = fmt.Errorf("read the files of --etcd-ca, --etcd-cert and --etcd-key: %w", err)
 		}
 	}

@@ -70,5 +70,5 @@ func (j journal) Write(ctx context.Context, writer task.ID, records ...task.Reco
 		groups = append(groups, clientv3.OpTxn(nil, group, nil))
 	}
 	owns := clientv3.Compare(clientv3.Version(taskKey(ownersPrefix, writer)), ">", 0)
-	return j.commit(ctx, under(stampsPrefix, j.job)+number(writer.Unit), groups, owns)
+	return j.commit(ctx, stampKey(j.job, writer.Unit), groups, owns)
 }

@@ -42,6 +42,8 @@ func taskKey(prefix string, id task.ID) string {
 	return under(prefix, id.Job) + number(id.Unit) + "/" + number(id.Generation)
 }
 
+func stampKey(job uuid.UUID, unit task.Unit) string { return under(stampsPrefix, job) + number(unit) }
+
 // pathPrefix takes the part of a path that follows the job's name.
 func pathPrefix(job uuid.UUID, path []string) string {
 	var key strings.Builder

@@ -86,6 +86,12 @@ func (s *Store) Save(ctx context.Context, changes scheduler.Records) error {
 		w.add(ctx, w.put(pathKey(t), t), w.put(familyKey(t), t),
 			w.set(taskKey(ownersPrefix, t.ID), t, t.Outcome == ""), w.set(taskKey(orphansPrefix, t.ID), t, t.Orphaned))
 	}
+	// Only now can no task of a split that is gone write to the journal.
+	for _, split := range changes.Splits {
+		if split.Gone && s.term != nil {
+			w.add(ctx, clientv3.OpDelete(stampKey(split.Job, split.Unit)))
+		}
+	}
 	for _, reader := range changes.Readers {
 		w.add(ctx, w.set(readersPrefix+url.PathEscape(reader.Name), reader, !reader.Gone))
 	}

@@ -75,8 +75,8 @@ func (f Files) Load(lookup func(string) (string, bool)) (c Credentials, err erro
 	return c, err
 }
 
-// readFile leaves the path out of its errors, since people give a secret in place of its file's name.
-func readFile(flag, path string) ([]byte, error) {
+// ReadFile reads the file that a flag names. Its errors leave the path out, since people give a secret in place of its file's name.
+func ReadFile(flag, path string) ([]byte, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the file that %s names: %w", flag, errors.Unwrap(err))
@@ -91,8 +91,8 @@ func readPair(certPath, keyPath string) (*tls.Certificate, error) {
 	if certPath == "" || keyPath == "" {
 		return nil, errors.New("--tls-cert and --tls-key go together: set both")
 	}
-	cert, certErr := readFile("--tls-cert", certPath)
-	key, keyErr := readFile("--tls-key", keyPath)
+	cert, certErr := ReadFile("--tls-cert", certPath)
+	key, keyErr := ReadFile("--tls-key", keyPath)
 	if err := cmp.Or(certErr, keyErr); err != nil {
 		return nil, err
 	}
@@ -107,7 +107,7 @@ func readAuthority(flag, path string) (*x509.CertPool, error) {
 	if path == "" {
 		return nil, nil
 	}
-	text, err := readFile(flag, path)
+	text, err := ReadFile(flag, path)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +119,7 @@ func readAuthority(flag, path string) (*x509.CertPool, error) {
 }
 
 func readTokens(path string) (*[]string, error) {
-	text, err := readFile("--token-file", path)
+	text, err := ReadFile("--token-file", path)
 	if err != nil {
 		return nil, err
 	}
