@@ -20,6 +20,7 @@ import (
 type Conn struct {
 	client *client.Conn
 	socket net.Conn
+	config *Config
 }
 
 // Result is the server's account of a statement.
@@ -127,6 +128,9 @@ func (c *Conn) QueryRow(ctx context.Context, query string) ([]string, error) {
 	}
 	return rows[0], nil
 }
+
+// Config returns what the connection was dialled with.
+func (c *Conn) Config() *Config { return c.config }
 
 // ID returns the server's number for the session.
 func (c *Conn) ID() uint32 { return c.client.GetConnectionID() }

@@ -30,7 +30,7 @@ func (c *Config) dial(ctx context.Context, attributes map[string]string) (*Conn,
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", c, err)
 	}
-	conn := &Conn{socket: socket}
+	conn := &Conn{socket: socket, config: c}
 	err = conn.Do(ctx, func(*client.Conn) (err error) {
 		conn.client, err = c.handshake(ctx, socket, attributes)
 		return err

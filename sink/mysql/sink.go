@@ -9,7 +9,6 @@ import (
 	protocol "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/google/uuid"
 
-	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/internal/mysqlconn"
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/sink"
@@ -27,12 +26,7 @@ func New(url job.URL) *Sink { return &Sink{url: url} }
 // Traits implements sink.Sink.
 func (*Sink) Traits() sink.Traits { return sink.Traits{OneSchema: true, Cascades: true} }
 
-func (s *Sink) config() (*mysqlconn.Config, error) {
-	if s.url.Database() == "" {
-		return nil, fault.Stopf("end the URL with /DATABASE", "the sink %s names no database", s.url)
-	}
-	return mysqlconn.Parse(s.url, "3306")
-}
+func (s *Sink) database() mysqlconn.Database { return mysqlconn.Database{URL: s.url, Setup: setup} }
 
 // rowLockWait is in seconds. Without the PROCESS privilege, nothing else tells a wait for a row from work.
 const rowLockWait = 20
@@ -44,34 +38,26 @@ type session struct {
 	id     task.ID
 }
 
+func setup(version mysqlconn.Version) ([]string, error) {
+	// Zero and invalid dates are allowed because a MySQL source can hold them. A DDL statement
+	// that waits for a lock makes the table's readers wait too, so it soon gives up.
+	settings := fmt.Sprintf(`SET SESSION lc_messages = 'en_US',
+		sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION,ALLOW_INVALID_DATES',
+		sql_notes = 1, foreign_key_checks = 0, unique_checks = 1, sql_safe_updates = 0, sql_auto_is_null = 0,
+		wait_timeout = 31536000, lock_wait_timeout = 10, innodb_lock_wait_timeout = %d`, rowLockWait)
+	if version.MariaDB {
+		settings += ", in_predicate_conversion_threshold = 0"
+	}
+	// That level takes no gap locks, so splits of one table do not block each other.
+	return []string{settings, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"}, nil
+}
+
 func (s *Sink) connect(ctx context.Context, id task.ID) (*session, error) {
-	config, err := s.config()
+	conn, err := s.database().Connect(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := config.Connect(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	flavored := "max_execution_time = 0, information_schema_stats_expiry = 0"
-	if conn.Version().MariaDB {
-		flavored = "max_statement_time = 0, in_predicate_conversion_threshold = 0"
-	}
-	err = conn.Run(ctx,
-		// Zero and invalid dates are allowed because a MySQL source can hold them. A DDL statement
-		// that waits for a lock makes the table's readers wait too, so it soon gives up.
-		fmt.Sprintf(`SET NAMES utf8mb4, time_zone = '+00:00', lc_messages = 'en_US',
-			sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION,ALLOW_INVALID_DATES',
-			sql_notes = 1, sql_quote_show_create = 1, foreign_key_checks = 0, unique_checks = 1, autocommit = 1, completion_type = 'NO_CHAIN',
-			sql_safe_updates = 0, sql_big_selects = 1, sql_auto_is_null = 0, sql_select_limit = 18446744073709551615,
-			wait_timeout = 31536000, lock_wait_timeout = 10, innodb_lock_wait_timeout = %d, %s`, rowLockWait, flavored),
-		// It takes no gap locks, so splits of one table do not block each other.
-		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
-	if err != nil {
-		conn.Close()
-		return nil, fmt.Errorf("set up a session on %s: %w", config, err)
-	}
-	return &session{Conn: conn, config: config, id: id}, nil
+	return &session{Conn: conn, config: conn.Config(), id: id}, nil
 }
 
 // Claim implements sink.Sink.
@@ -93,21 +79,13 @@ func (s *Sink) Claim(ctx context.Context, id task.ID) (sink.Writer, sink.Entry, 
 
 // Evict implements sink.Sink.
 func (s *Sink) Evict(ctx context.Context, id task.ID) error {
-	config, err := s.config()
-	if err != nil {
-		return err
-	}
-	return config.Evict(ctx, id)
+	return s.database().Evict(ctx, id)
 }
 
 // Drop implements sink.Sink.
 func (s *Sink) Drop(ctx context.Context, job uuid.UUID) error {
-	config, err := s.config()
-	if err != nil {
-		return err
-	}
 	// The first eviction frees the ledger's rows; the second ends whoever claimed one meanwhile.
-	if err := config.EvictJob(ctx, job); err != nil {
+	if err := s.database().EvictJob(ctx, job); err != nil {
 		return err
 	}
 	session, err := s.connect(ctx, task.ID{Job: job})
@@ -121,5 +99,5 @@ func (s *Sink) Drop(ctx context.Context, job uuid.UUID) error {
 	if err != nil {
 		return fmt.Errorf("drop the job from the ledger in %s: %w", s.url, err)
 	}
-	return config.EvictJob(ctx, job)
+	return s.database().EvictJob(ctx, job)
 }

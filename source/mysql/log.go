@@ -77,12 +77,8 @@ func (l *session) ask(ctx context.Context, use func(context.Context, *mysqlconn.
 }
 
 func (l *session) prepare(ctx context.Context, conn *mysqlconn.Conn, from offsets.Checkpoint) error {
-	config, err := l.source.config()
-	if err != nil {
-		return err
-	}
 	if l.id.Generation > 0 {
-		if err := config.EvictOver(ctx, conn, l.id.Predecessors()); err != nil {
+		if err := conn.Config().EvictOver(ctx, conn, l.id.Predecessors()); err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,6 @@ package mysql
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/google/uuid"
@@ -27,42 +26,23 @@ var _ source.Source = (*Source)(nil)
 // New returns the source of a job, without connecting to it.
 func New(spec *job.Spec) *Source { return &Source{spec: spec, schema: spec.From.Database()} }
 
-func (s *Source) config() (*mysqlconn.Config, error) {
-	if s.schema == "" {
-		return nil, fault.Stopf("end the URL with /DATABASE", "%s names no database", s.spec.From)
-	}
-	return mysqlconn.Parse(s.spec.From, "3306")
+func (s *Source) database() mysqlconn.Database {
+	return mysqlconn.Database{URL: s.spec.From, Setup: setup}
 }
 
-// sessionSettings override every server default that could change, cut short or end a read. The
-// long timeouts let a session wait for a slow sink; Evict ends those of a task that is gone.
-const sessionSettings = `SET NAMES utf8mb4, SESSION time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', autocommit = 1,
-	sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_quote_show_create = 1,
-	net_write_timeout = 2000000, wait_timeout = 2000000, `
+// setup has long timeouts, which let a session wait for a slow sink. Evict ends those of a task that is gone.
+func setup(version mysqlconn.Version) ([]string, error) {
+	settings := "SET SESSION sql_mode = 'ALLOW_INVALID_DATES', net_write_timeout = 2000000, wait_timeout = 2000000"
+	if version.MariaDB {
+		settings += ", idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0"
+	} else if version.AtLeast(8, 0, 30) {
+		settings += ", show_gipk_in_create_table_and_information_schema = 1"
+	}
+	return []string{settings}, checkVersion(version)
+}
 
 func (s *Source) connect(ctx context.Context, id task.ID) (*mysqlconn.Conn, error) {
-	config, err := s.config()
-	if err != nil {
-		return nil, err
-	}
-	conn, err := config.Connect(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	own := "max_execution_time = 0, information_schema_stats_expiry = 0"
-	if conn.Version().MariaDB {
-		own = "max_statement_time = 0, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0"
-	} else if conn.Version().AtLeast(8, 0, 30) {
-		own += ", show_gipk_in_create_table_and_information_schema = 1"
-	}
-	if err = checkVersion(conn.Version()); err == nil {
-		err = conn.Run(ctx, sessionSettings+own)
-	}
-	if err != nil {
-		conn.Close()
-		return nil, fmt.Errorf("set up a session on %s: %w", config, err)
-	}
-	return conn, nil
+	return s.database().Connect(ctx, id)
 }
 
 func checkVersion(version mysqlconn.Version) error {
@@ -74,11 +54,7 @@ func checkVersion(version mysqlconn.Version) error {
 
 // Evict implements source.Source.
 func (s *Source) Evict(ctx context.Context, id task.ID) error {
-	config, err := s.config()
-	if err != nil {
-		return err
-	}
-	return config.Evict(ctx, id)
+	return s.database().Evict(ctx, id)
 }
 
 // Guard implements source.Source. Nothing that a job does can make MySQL's writers fail.
@@ -88,11 +64,7 @@ func (*Source) Guard(context.Context, uuid.UUID) (source.Backlog, error) {
 
 // Drop implements source.Source.
 func (s *Source) Drop(ctx context.Context, job uuid.UUID) error {
-	config, err := s.config()
-	if err != nil {
-		return err
-	}
-	return config.EvictJob(ctx, job)
+	return s.database().EvictJob(ctx, job)
 }
 
 func quoted(table change.Name) string { return mysqlconn.Ident(table.Schema, table.Name) }
