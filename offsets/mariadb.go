@@ -64,6 +64,9 @@ func (p MariaDBPosition) Has(id MariaDBGTID) bool {
 	return found && p.last[i].Sequence >= id.Sequence
 }
 
+// Domains returns how many replication domains the position has.
+func (p MariaDBPosition) Domains() int { return len(p.last) }
+
 // Covers implements Position.
 func (p MariaDBPosition) Covers(other Position) bool {
 	o, ok := other.(MariaDBPosition)

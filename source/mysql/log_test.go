@@ -466,3 +466,22 @@ func TestCheckpointHasTheTimeOfItsCommit(t *testing.T) {
 		}
 	})
 }
+
+// Without gtid_strict_mode, a replica that is also written to logs a sequence number twice.
+func TestTransactionOutOfOrderStopsEveryGeneration(t *testing.T) {
+	for name, before := range map[string]string{
+		"by its GTID":     "DO 0",
+		"from a landmark": "FLUSH BINARY LOGS; CREATE TABLE other " + numbered(180, "REPEAT('x', 100000) AS v"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, mariaDB, idTable).start()
+			f.setGlobal("gtid_strict_mode", "OFF")
+			f.exec(before + "; INSERT INTO t VALUES (1)")
+			expect(t, f.inserted(), "1")
+			last := f.checkpoint.Position.String()
+			f.exec("SET server_id = 77, gtid_seq_no = " + last[strings.LastIndexByte(last, '-')+1:] + "; INSERT INTO t VALUES (2)")
+			f.exec("INSERT INTO t VALUES (3)")
+			expectStop(t, f.catchUp(ignore), "out of order")
+		})
+	}
+}

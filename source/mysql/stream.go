@@ -56,7 +56,13 @@ func (s *stream) start() offsets.Position {
 
 // open starts the dump, and reads enough of it to know that the server has accepted the position.
 func (s *stream) open(ctx context.Context) (err error) {
-	if mark := s.notes.Landmark; !mark.IsZero() && s.notes.Reread.Position == nil {
+	// A landmark does not say how far MariaDB's other domains had come, so a transaction that is out
+	// of order in one of them would pass for one that was read before.
+	domains, _ := s.checkpoint.Position.(offsets.MariaDBPosition)
+	if mark := s.notes.Landmark; !mark.IsZero() && s.notes.Reread.Position == nil && domains.Domains() <= 1 {
+		if s.mariaDB {
+			s.reread = offsets.MariaDBPosition{}
+		}
 		if s.dump, err = s.session.source.openDump(ctx, s.session.id, mark.At.Position); err != nil {
 			return err
 		}
@@ -65,7 +71,7 @@ func (s *stream) open(ctx context.Context) (err error) {
 		}
 		// The file is gone, or this is another server's log: only the GTIDs count.
 		s.dump.close()
-		s.txn = transaction{}
+		s.txn, s.reread = transaction{}, s.start()
 	}
 	if s.dump, err = s.session.source.openDump(ctx, s.session.id, s.start()); err != nil {
 		return err

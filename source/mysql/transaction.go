@@ -113,7 +113,7 @@ func (s *stream) begin(event binlog.Event) (err error) {
 		if s.until != nil && !s.checkpoint.Position.Covers(s.until) && !s.txn.in(s.until) {
 			s.txn.old, s.reordered = true, true
 		}
-	} else if s.mariaDB && !s.txn.in(s.session.from) {
+	} else if s.mariaDB && (!s.txn.in(s.session.from) || s.txn.in(s.reread)) { // the dump has passed its number
 		return fault.Stopf("SET GLOBAL gtid_strict_mode = ON, give each writing server its own gtid_domain_id, and "+fault.Recopy,
 			"the transaction %s is out of order after %s", s.txn.mariaDB, s.checkpoint.Position)
 	}
