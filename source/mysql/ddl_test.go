@@ -226,3 +226,23 @@ func TestChangeBeforeTheCopy(t *testing.T) {
 		}
 	})
 }
+
+func TestClausesThatChangeRowsUnseen(t *testing.T) {
+	onBothEngines(t, func(t *testing.T, config servers.Config) {
+		for clauses, rows := range map[string]string{
+			"REORGANIZE PARTITION a, b INTO (PARTITION c VALUES IN (1, 3))": "1",
+			"ADD x int DEFAULT 1, ALTER x SET DEFAULT 5":                    "1 | 5\n2 | 5",
+			"ALTER COLUMN X DROP DEFAULT, ADD x int NOT NULL DEFAULT 1":     "1 | 0\n2 | 0",
+		} {
+			if strings.Contains(clauses, "ADD x") && config.Engine != servers.MariaDB {
+				continue // MySQL refuses these
+			}
+			f := newFollower(t, config, idTable+" PARTITION BY LIST(id) (PARTITION a VALUES IN (1, 2), PARTITION b VALUES IN (3)); INSERT INTO t VALUES (1), (2)")
+			f.exec("ALTER TABLE t " + clauses)
+			rig.Expect(t, f, "SELECT * FROM t ORDER BY id", rows)
+			if f.followAll(); len(f.lost) != 1 {
+				t.Errorf("%s was followed in place, to the rows %q", clauses, format(f.rows))
+			}
+		}
+	})
+}

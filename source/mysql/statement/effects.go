@@ -2,6 +2,7 @@ package statement
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/baton-cdc/baton/change"
 )
@@ -182,11 +183,27 @@ func (r *reader) alter(ts tokens) {
 		r.add(table, ReplaceRows, "")
 	}
 	for _, clause := range ts.list() {
+		if clause.starts("REORGANIZE PARTITION") && ts.holds("VALUES IN") { // rows that no new list takes are deleted
+			r.add(table, ReplaceRows, "")
+		}
 		if clause.starts(listsPartitions...) {
-			return
+			break
 		}
 		r.alterClause(table, clause)
 	}
+	if slices.ContainsFunc(ts.list(), r.altersNewColumn) {
+		r.add(table, Redefine, "")
+	}
+}
+
+// altersNewColumn finds a clause by which MariaDB gives the old rows another default than ADD named.
+func (r *reader) altersNewColumn(clause tokens) bool {
+	if !clause.take("ALTER COLUMN", "ALTER") {
+		return false
+	}
+	clause.take("IF EXISTS")
+	name := clause.name()
+	return slices.ContainsFunc(r.Columns, func(c ColumnChange) bool { return c.Old == "" && strings.EqualFold(c.New, name) })
 }
 
 // These clauses keep rows, columns and keys. Those that list partitions come last, and have commas of their own.

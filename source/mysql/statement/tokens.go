@@ -174,6 +174,16 @@ func (ts *tokens) past(phrases ...string) bool {
 
 func (ts tokens) has(phrases ...string) bool { return ts.past(phrases...) }
 
+// holds is has at any depth of parentheses.
+func (ts tokens) holds(phrase string) bool {
+	for ; len(ts) > 0; ts = ts[1:] {
+		if ts.starts(phrase) {
+			return true
+		}
+	}
+	return false
+}
+
 // group consumes through the next parenthesis and its partner, and returns what is between them.
 func (ts *tokens) group() tokens {
 	ts.past("(")
