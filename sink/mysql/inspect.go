@@ -1,10 +1,8 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"strings"
 
 	protocol "github.com/go-mysql-org/go-mysql/mysql"
@@ -92,7 +90,7 @@ func (s *session) checkPrivileges(ctx context.Context, findings *fault.Findings)
 			return false, fmt.Errorf("try the %s privilege: %w", probe[0], err)
 		}
 	}
-	if sees, err := s.seesTriggers(ctx); err != nil {
+	if sees, err := s.SeesTriggers(ctx, s.config.Database); err != nil {
 		return false, err
 	} else if !sees {
 		missing = append(missing, "TRIGGER")
@@ -109,26 +107,4 @@ func (s *session) checkPrivileges(ctx context.Context, findings *fault.Findings)
 	findings.Problemf(fmt.Sprintf("GRANT %s ON %s.* TO %s@%s", list, mysqlconn.Ident(s.config.Database), mysqlconn.Literal(account[0][:at]), mysqlconn.Literal(account[0][at+1:])),
 		"the sink's user %s lacks %s on database %s", account[0], list, s.config.Database)
 	return false, nil
-}
-
-var triggerGrant = regexp.MustCompile("^(GRANT|REVOKE) [A-Z_, ]*(?:TRIGGER|ALL PRIVILEGES)[A-Z_, ]* ON (?:\\*|`(.*)`)\\.\\* (?:TO|FROM) ")
-
-// seesTriggers looks for the TRIGGER privilege, without which the server hides them. No harmless
-// statement needs it, so it has to be read from the grants of the user and its active roles.
-func (s *session) seesTriggers(ctx context.Context) (sees bool, err error) {
-	grants, err := s.Query(ctx, "SHOW GRANTS")
-	for _, grant := range grants {
-		match := triggerGrant.FindStringSubmatch(grant[0])
-		if match == nil {
-			continue
-		}
-		applies, err := s.QueryRow(ctx, "SELECT CONVERT(DATABASE() USING utf8mb4) LIKE "+mysqlconn.Literal(cmp.Or(match[2], "%"))+" COLLATE utf8mb4_bin")
-		if err != nil {
-			return false, err
-		}
-		if applies[0] == "1" {
-			sees = match[1] == "GRANT" // partial revokes are listed last
-		}
-	}
-	return sees, err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/baton-cdc/baton/change"
@@ -66,9 +65,12 @@ func (s *stream) interpret(ctx context.Context, query binlog.Query) error {
 		return s.statementFormat("called a stored function, which may have written to the job's tables,", fault.Recopy)
 	}
 	for _, effect := range meaning.Effects {
-		if err := s.changeRows(ctx, effect); err != nil {
+		if err := s.changeRows(effect); err != nil {
 			return err
 		}
+	}
+	if err := s.checkIndirectWrite(ctx, &meaning, query); err != nil {
+		return err
 	}
 	if !utf8.ValidString(text) { // it has binary strings, so its names and other strings are not decoded
 		for i, effect := range meaning.Effects {
@@ -108,31 +110,13 @@ func (s *stream) statementFormat(did, recopy string) error {
 }
 
 // changeRows deals with the effects that are on a table's rows alone.
-func (s *stream) changeRows(ctx context.Context, effect statement.Effect) error {
+func (s *stream) changeRows(effect statement.Effect) error {
 	switch w := s.watched[s.fold(effect.Table)]; {
 	case effect.Kind == statement.Write && w != nil:
 		return s.statementFormat("wrote to "+w.name.String(), w.recopy())
-	case effect.Kind == statement.Write:
-		return s.checkIndirectWrite(ctx, effect.Table)
 	case effect.Kind == statement.Truncate && w != nil && w.table != nil:
 		return s.add(change.Change{Table: w.index, Op: change.Truncate})
 	default:
 		return nil
 	}
-}
-
-// checkIndirectWrite stops at a statement-format write to a view, or to a table with a trigger, as
-// far as the user can see them: either may have passed it on to the job's tables.
-func (s *stream) checkIndirectWrite(ctx context.Context, target change.Name) error {
-	var rows [][]string
-	err := s.session.ask(ctx, func(ctx context.Context, conn *mysqlconn.Conn) (err error) {
-		rows, err = conn.Query(ctx, fmt.Sprintf(`SELECT 'the view' FROM information_schema.VIEWS WHERE TABLE_SCHEMA = %[1]s AND TABLE_NAME = %[2]s
-			UNION ALL SELECT 'a trigger of' FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = %[1]s AND EVENT_OBJECT_TABLE = %[2]s`,
-			mysqlconn.Literal(strings.ToValidUTF8(target.Schema, "?")), mysqlconn.Literal(strings.ToValidUTF8(target.Name, "?"))))
-		return err
-	})
-	if len(rows) == 0 {
-		return err
-	}
-	return s.statementFormat(fmt.Sprintf("may have written to the job's tables through %s %s", rows[0][0], target), fault.Recopy)
 }

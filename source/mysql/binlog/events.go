@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -55,6 +56,9 @@ type Query struct {
 	// values are not what they usually are.
 	Strict, OddMode bool
 	Collation       uint16 // of the client, and so of Text; 0 if it is not given
+	// Databases are those whose tables it used, also through triggers, functions and views. MySQL
+	// lists them unless there are many, or a foreign key refers to one of the tables. MariaDB never does.
+	Databases []string
 }
 
 // Query decodes a statement, compressed or not, or a LOAD DATA in statement format.
@@ -76,10 +80,12 @@ func (e Event) Query() (query Query, err error) {
 	return query, err
 }
 
-// readSettings goes as far as the character sets, which servers write after only these others.
+// readSettings goes as far as the databases, which servers write after only these others.
 func (q *Query) readSettings(vars []byte) {
 	const (
 		flags, sqlMode, autoIncrement, charsets, catalog = 0, 1, 3, 4, 6
+		timeZone, locale, databaseCharset, updatedTables = 5, 7, 8, 9
+		invoker, databases, unlisted                     = 11, 12, 254
 		modeANSIQuotes, modeNoBackslashEscapes           = 1 << 2, 1 << 20
 		modesStrict                                      = 1<<21 | 1<<22
 		modesOdd                                         = 1<<9 | 1<<12 | 1<<31 // ORACLE, MAXDB, PAD_CHAR_TO_FULL_LENGTH
@@ -95,10 +101,22 @@ func (q *Query) readSettings(vars []byte) {
 			q.ANSIQuotes, q.NoBackslashEscapes = mode&modeANSIQuotes != 0, mode&modeNoBackslashEscapes != 0
 			q.Strict, q.OddMode = mode&modesStrict != 0, mode&(modesOdd|modeEmptyIsNull) != 0
 			vars = value[8:]
-		case catalog:
+		case catalog, timeZone:
 			vars = value[1+int(value[0]):]
 		case charsets:
 			q.Collation = binary.LittleEndian.Uint16(value)
+			vars = value[6:]
+		case locale, databaseCharset:
+			vars = value[2:]
+		case updatedTables:
+			vars = value[8:]
+		case invoker:
+			host := value[1+int(value[0]):]
+			vars = host[1+int(host[0]):]
+		case databases:
+			if count := int(value[0]); count != unlisted {
+				q.Databases = strings.SplitN(string(value[1:]), "\x00", count+1)[:count]
+			}
 			return
 		default:
 			return

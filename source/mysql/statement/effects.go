@@ -40,6 +40,9 @@ type Statement struct {
 	Encoding Encoding
 	// Opaque is set for a call of a stored function, which may have written to any table.
 	Opaque bool
+	// Reads are the tables and views that a write selects from, and Calls the names that it may call
+	// as functions, with a schema only if it gives one. Either may have some that are no such thing.
+	Reads, Calls []change.Name
 	// Savepoint and RollbackTo name the savepoint that it sets or returns to.
 	Savepoint, RollbackTo string
 }
@@ -56,8 +59,9 @@ func Read(sql, schema string, mode Mode) Statement {
 		ts.past("FOR")
 	}
 	ts.take("ANALYZE FORMAT = JSON", "ANALYZE") // MariaDB's, which runs what follows
+	var with tokens
 	if ts.take("WITH") {
-		ts.until("UPDATE", "DELETE", "SELECT")
+		with = ts.until("UPDATE", "DELETE", "SELECT")
 	}
 	switch {
 	case ts.take("SAVEPOINT"):
@@ -77,6 +81,7 @@ func Read(sql, schema string, mode Mode) Statement {
 	case ts.take("CREATE OR REPLACE"):
 		r.replace(ts)
 	default:
+		r.uses(with)
 		r.write(ts)
 	}
 	return r.Statement
@@ -104,30 +109,64 @@ func (r *reader) write(ts tokens) {
 	case ts.take("INSERT", "REPLACE"):
 		ts.skip(modifiers...)
 		r.add(r.table(&ts), Write, "")
+		ts.take("VALUE")
 	case ts.take("LOAD DATA", "LOAD XML"):
 		ts.past("TABLE")
 		r.add(r.table(&ts), Write, "")
 	case ts.take("UPDATE"):
 		ts.skip(modifiers...)
-		r.joined(ts.until("SET"))
+		r.writeJoined(ts, "SET")
 	case ts.take("DELETE"):
 		ts.skip(modifiers...)
 		ts.past("FROM")
-		r.joined(ts.until("WHERE", "ORDER BY", "RETURNING"))
+		r.writeJoined(ts, "WHERE", "ORDER BY", "RETURNING")
+	default:
+		return
+	}
+	r.uses(ts)
+}
+
+// writeJoined takes every table of a join as written: only the server could tell which of them are.
+func (r *reader) writeJoined(ts tokens, ends ...string) {
+	for _, table := range r.joined(ts.until(ends...)) {
+		r.add(table, Write, "")
 	}
 }
 
-// joined takes every table of a join as written: only the server could tell which of them are.
-func (r *reader) joined(ts tokens) {
+func (r *reader) joined(ts tokens) (tables []change.Name) {
 	for len(ts) > 0 {
 		if ts.starts("(") {
 			if inner := ts.group(); !inner.starts("SELECT", "WITH") {
-				r.joined(inner)
+				tables = append(tables, r.joined(inner)...)
 			}
 		} else if ts[0].isName() {
-			r.add(r.table(&ts), Write, "")
+			tables = append(tables, r.table(&ts))
 		}
 		ts.past(",", "JOIN", "STRAIGHT_JOIN", "USING")
+	}
+	return tables
+}
+
+// uses finds the Reads and Calls in a part of a write.
+func (r *reader) uses(ts tokens) {
+	note := func(list *[]change.Name, name change.Name) {
+		if !slices.Contains(*list, name) {
+			*list = append(*list, name)
+		}
+	}
+	for i, t := range ts {
+		before, rest := ts[max(i-1, 0):i], ts[i+1:]
+		switch {
+		case ts[i:].starts("FROM", "TABLE"):
+			for _, table := range r.joined(rest.until(")", "WHERE", "GROUP BY", "ORDER BY", "UNION", "ON DUPLICATE")) {
+				note(&r.Reads, table)
+			}
+		case !t.isName() || !rest.starts("(") || before.starts(")", "AS"): // a keyword, a type or an alias follows those
+		case i > 1 && before.starts("."):
+			note(&r.Calls, change.Name{Schema: ts[i-2].text, Name: t.text})
+		default:
+			note(&r.Calls, change.Name{Name: t.text})
+		}
 	}
 }
 

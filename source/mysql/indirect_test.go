@@ -1,0 +1,50 @@
+package mysql_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/test/rig"
+	"github.com/baton-cdc/baton/test/servers"
+)
+
+func TestStatementFormatWriteToAnotherTable(t *testing.T) {
+	const asStatement = "SET binlog_format = STATEMENT, time_zone = '+01:00', lc_time_names = 'de_DE'; "
+	onBothEngines(t, func(t *testing.T, config servers.Config) {
+		f := newFixture(t, config, `CREATE TABLE t(n int); CREATE TABLE plain(n int UNIQUE); CREATE TABLE wired(n int);
+			CREATE TRIGGER pass AFTER INSERT ON wired FOR EACH ROW INSERT INTO t VALUES (NEW.n);
+			CREATE FUNCTION sneak() RETURNS int DETERMINISTIC BEGIN INSERT INTO t VALUES (0); RETURN NULL; END;
+			CREATE VIEW calling AS SELECT sneak() AS n; CREATE VIEW same AS SELECT n FROM t`)
+		pattern, err := job.ParsePattern("t")
+		rig.Must(t, err)
+		f.spec.Tables = []job.Pattern{pattern}
+		f.start()
+
+		far := rig.NewMySQL(t, f.Server)
+		far.Exec(t, "CREATE TABLE plain(n int); "+asStatement+"INSERT INTO plain VALUES (ABS(1)), (HOUR(NOW()))")
+		f.exec("INSERT INTO t VALUES (1)")
+		expect(t, f.inserted(), "1")
+		if config.Engine == servers.MySQL { // only its log says that this reached the job's database
+			far.Exec(t, "CREATE TRIGGER pass AFTER INSERT ON plain FOR EACH ROW INSERT INTO "+f.Name+".t VALUES (0); "+asStatement+"INSERT INTO plain VALUES (1)")
+			expectStop(t, f.catchUp(ignore), "statement format", far.Name+".plain")
+		}
+
+		f.start().exec(asStatement + `INSERT INTO plain(n) VALUE (CAST(CONCAT('1', '') AS DECIMAL(3))) ON DUPLICATE KEY UPDATE n = VALUES(n);
+			REPLACE INTO plain (n) SELECT COUNT(*) + COALESCE(BIT_XOR(CRC32(n)), 0) % 9 FROM t WHERE n IN (1) AND (PI() > 3);
+			UPDATE plain, plain AS p SET plain.n = NULL; INSERT INTO wired VALUES (2)`)
+		expectStop(t, f.catchUp(ignore), ".plain in statement format", "GRANT TRIGGER")
+		f.exec(fmt.Sprintf("GRANT TRIGGER, EXECUTE ON %s.* TO %s", f.Name, f.Role()))
+		expectStop(t, f.catchUp(ignore), "a trigger of "+f.Name+".wired")
+
+		for sql, want := range map[string]string{
+			"INSERT INTO plain VALUES (sneak())":               "the stored function sneak",
+			"UPDATE plain SET n = " + f.Name + ".`sneak` ()":   "the stored function " + f.Name + ".sneak",
+			"INSERT INTO plain SELECT (SELECT n FROM calling)": "the view " + f.Name + ".calling",
+			"INSERT INTO same VALUES (3)":                      "the view " + f.Name + ".same",
+		} {
+			f.start().exec(asStatement + sql)
+			expectStop(t, f.catchUp(ignore), "statement format", want)
+		}
+	})
+}
