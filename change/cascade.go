@@ -50,7 +50,8 @@ func (c Cause) Change(scratch Row) Change {
 	return Change{Table: c.Table, Op: Cascade, Old: append(scratch[:0].Append(reference[:]), c.Old...), New: c.New}
 }
 
-func (c Change) cause() Cause {
+// Cause unpacks a Cascade.
+func (c Change) Cause() Cause {
 	reference, old := c.Old.Next()
 	return Cause{Table: c.Table, Reference: int(reference.Data[0]) | int(reference.Data[1])<<8, Old: old, New: c.New}
 }
@@ -129,7 +130,7 @@ func nextRun(changes []Change) (run []Change, causes []Cause, rest []Change) {
 		return changes, nil, nil
 	}
 	for rest = changes[first:]; len(rest) > 0 && rest[0].Op == Cascade; rest = rest[1:] {
-		causes = append(causes, rest[0].cause())
+		causes = append(causes, rest[0].Cause())
 	}
 	return changes[:first], causes, rest
 }

@@ -40,3 +40,23 @@ func TestAFoldEndsOnlyWhereACascadeCanReach(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestEffectsSpreadOnlyThroughWhatChanged(t *testing.T) {
+	table := func(name, parent, referenced string, onDelete, onUpdate change.Action) change.Table {
+		return change.Table{Name: change.Name{Name: name}, Columns: []change.Column{{Name: "id"}, {Name: "up"}}, References: []change.Reference{
+			{Columns: []int{1}, Parent: change.Name{Name: parent}, ParentColumns: []string{referenced}, OnDelete: onDelete, OnUpdate: onUpdate},
+		}}
+	}
+	tables := []change.Table{
+		table("follows the nulls", "nulled", "up", "", change.Follow),
+		table("refers to an id that stays", "nulled", "id", change.Follow, change.Follow),
+		table("nulled", "tree", "id", change.SetNull, ""),
+		table("tree", "tree", "id", change.Follow, ""),
+	}
+	effects := []*change.Effect{{}, {}, {}, {}}
+	effects[3].Add(&tables[3].References[0], true)
+	change.Spread(tables, effects)
+	if got, want := fmt.Sprint(effects[0], effects[1], effects[2], effects[3]), "&{false [1]} &{false []} &{false [1]} &{true []}"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

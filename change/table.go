@@ -102,3 +102,15 @@ func Ranges(table Table, bounds []Row, rows uint64) []Range {
 func (t *Table) ColumnIndex(name string) int {
 	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })
 }
+
+// Narrowed describes rows that hold only some of the table's columns, among them its key.
+func (t *Table) Narrowed(columns []int) Table {
+	narrow := Table{Name: t.Name, Engine: t.Engine}
+	for _, column := range columns {
+		narrow.Columns = append(narrow.Columns, t.Columns[column])
+	}
+	for _, column := range t.Key {
+		narrow.Key = append(narrow.Key, slices.Index(columns, column))
+	}
+	return narrow
+}

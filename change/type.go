@@ -1,5 +1,7 @@
 package change
 
+import "bytes"
+
 // Engine is a family of database servers. Native definitions mean something only within one.
 type Engine string
 
@@ -64,4 +66,15 @@ func (t Type) Holds(other Type) bool {
 	default:
 		return other.Kind == t.Kind
 	}
+}
+
+// TrimFraction drops the zeros at the end of a number's or a time's fraction, on which engines disagree.
+func TrimFraction(value []byte) []byte {
+	if bytes.IndexByte(value, '.') >= 0 {
+		value = bytes.TrimSuffix(bytes.TrimRight(value, "0"), []byte("."))
+	}
+	if string(value) == "-0" { // what a tiny number is rounded to
+		return value[1:]
+	}
+	return value
 }

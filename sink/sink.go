@@ -84,9 +84,14 @@ type Writer interface {
 	// Use names the tables that batches refer to by index. It comes before Apply, and checks that
 	// the sink's tables can still take their rows.
 	Use(ctx context.Context, tables []change.Table) error
-	// Apply adds a batch to the open transaction, beginning one if need be. A split's batches hold
-	// only Inserts, and its tables may have no keys yet.
+	// Apply adds a batch to the open transaction, beginning one if need be. Until BuildKeys has run,
+	// a table's deltas hold only Truncate and Inserts.
 	Apply(ctx context.Context, batch *change.Batch) error
+	// Count and Scan read a table in use, with all that was applied to it. Scan gives some columns of
+	// each row, none of the kinds Float, Bits or JSON, in a form that Apply takes. A value need not
+	// have the bytes that it was written with. Rows are valid until emit returns.
+	Count(ctx context.Context, table int) (uint64, error)
+	Scan(ctx context.Context, table int, columns []int, emit func(change.Row) error) error
 	// Commit makes what was applied durable together with the unit's entry, or fails with
 	// task.ErrFenced and keeps none of it.
 	Commit(ctx context.Context, entry Entry) error

@@ -44,17 +44,22 @@ func begin(t *testing.T, db rig.Database, statement string) *rig.Session {
 // that table and whenever. It returns the function that opens the gate.
 func closeGate(t *testing.T, sink rig.Database, condition string) (open func()) {
 	t.Helper()
+	return closeGateIn(t, sink, "public", condition)
+}
+
+func closeGateIn(t *testing.T, sink rig.Database, schema, condition string) (open func()) {
+	t.Helper()
 	keeper := rig.Connect(t, sink)
 	keeper.Exec(fmt.Sprintf(`
 		SELECT pg_advisory_lock(1);
 		CREATE FUNCTION add_gate() RETURNS event_trigger LANGUAGE plpgsql SECURITY DEFINER AS $$ BEGIN
-			IF to_regclass('public.t') IS NOT NULL AND NOT EXISTS (SELECT FROM pg_constraint WHERE conname = 'gate') THEN
-				ALTER TABLE public.t ADD CONSTRAINT gate CHECK (CASE WHEN %s THEN pg_advisory_xact_lock_shared(1) IS NOT NULL END);
+			IF to_regclass('%[1]s.t') IS NOT NULL AND NOT EXISTS (SELECT FROM pg_constraint WHERE conname = 'gate') THEN
+				ALTER TABLE %[1]s.t ADD CONSTRAINT gate CHECK (CASE WHEN %[2]s THEN pg_advisory_xact_lock_shared(1) IS NOT NULL END);
 			END IF;
 		END $$;
 		CREATE EVENT TRIGGER add_gate ON ddl_command_end WHEN TAG IN ('CREATE TABLE', 'COMMENT') EXECUTE FUNCTION add_gate();
 		ALTER EVENT TRIGGER add_gate ENABLE ALWAYS;
-		COMMENT ON FUNCTION add_gate IS 'this comment sets the trigger off for a table that exists'`, condition))
+		COMMENT ON FUNCTION add_gate IS 'this comment sets the trigger off for a table that exists'`, schema, condition))
 	return func() { keeper.Exec("SELECT pg_advisory_unlock(1)") }
 }
 

@@ -21,8 +21,8 @@ var mysqlWorkload = workload{
 			INSERT INTO items SELECT 2 * g + 1, 0, REPEAT('p', 900) FROM g;
 			CREATE TABLE users(region varchar(1), id int, email varchar(9) UNIQUE, pad text, PRIMARY KEY(region, id));
 			INSERT INTO users SELECT ELT(1 + g % 3, 'a', 'B', 'c'), g, CONCAT('e', g), REPEAT('p', 1000) FROM g WHERE g < 300;
-			CREATE TABLE orders(id int PRIMARY KEY, item int, FOREIGN KEY(item) REFERENCES items(id) ON DELETE CASCADE ON UPDATE CASCADE);
-			INSERT INTO orders SELECT g, 5 + 100 * (g % 20) FROM g WHERE g < 100;
+			CREATE TABLE orders(id int PRIMARY KEY, item int, pad text, FOREIGN KEY(item) REFERENCES items(id) ON DELETE CASCADE ON UPDATE CASCADE);
+			INSERT INTO orders SELECT g, IF(g < 100, 5 + 100 * (g % 20), 2 * g + 1), REPEAT('p', 200) FROM g;
 			CREATE TABLE notes(id int PRIMARY KEY, about int, FOREIGN KEY(about) REFERENCES orders(id) ON DELETE SET NULL);
 			INSERT INTO notes SELECT id, id FROM orders;
 			CREATE TABLE bag(a int, b text);
@@ -30,7 +30,7 @@ var mysqlWorkload = workload{
 			CREATE TABLE scratch(id int PRIMARY KEY, n int);
 			CREATE TABLE journal(n int);
 			DROP TABLE g;
-			ANALYZE TABLE items, users`,
+			ANALYZE TABLE items, users, orders`,
 	writers: []func(*rand.Rand) string{mysqlTransaction, mysqlJournalEntry},
 }
 
@@ -108,9 +108,9 @@ func mysqlStatement(r *rand.Rand) string {
 	case 8:
 		return fmt.Sprintf("UPDATE bag SET a = %d, b = NULLIF('%d', '0') WHERE a = %d LIMIT 1", n%10, b%3, a%10)
 	case 9, 10:
-		return fmt.Sprintf("REPLACE INTO orders SELECT %d, id FROM items WHERE id = %d", n%100, a)
+		return fmt.Sprintf("REPLACE INTO orders SELECT %d, id, '' FROM items WHERE id = %d", n, a)
 	case 11:
-		return fmt.Sprintf("REPLACE INTO notes SELECT %d, id FROM orders WHERE id = %d", b%100, n%100)
+		return fmt.Sprintf("REPLACE INTO notes SELECT %d, id FROM orders WHERE id = %d", b%1000, n)
 	}
 	return fmt.Sprintf("INSERT INTO scratch VALUES (%d, 0) ON DUPLICATE KEY UPDATE n = n + 1", a)
 }

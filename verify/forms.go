@@ -61,16 +61,7 @@ func boolForm(dst, value []byte) []byte {
 	return append(dst, value...)
 }
 
-// fractionForm drops the zeros at the end of a number's or a time's fraction.
-func fractionForm(dst, value []byte) []byte {
-	if bytes.IndexByte(value, '.') >= 0 {
-		value = bytes.TrimSuffix(bytes.TrimRight(value, "0"), []byte("."))
-	}
-	if string(value) == "-0" { // what a tiny number is rounded to
-		value = value[1:]
-	}
-	return append(dst, value...)
-}
+func fractionForm(dst, value []byte) []byte { return append(dst, change.TrimFraction(value)...) }
 
 func instantForm(dst, value []byte) []byte {
 	return fractionForm(dst, bytes.TrimSuffix(value, []byte("+00")))

@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/tally"
 	"github.com/baton-cdc/baton/source"
 	"github.com/baton-cdc/baton/task"
 )
@@ -16,7 +15,6 @@ const (
 	// rangeBytes is about how much of a table with a key one transaction reads.
 	rangeBytes    = 32 << 20
 	keysPerLookup = 500
-	marksPerTurn  = 512
 )
 
 // end reads the rows of one side.
@@ -102,14 +100,14 @@ func (e *end) lookUp(ctx context.Context, t *table, suspects []*suspect) (err er
 
 // collector starts a reading of the suspects, and returns what takes its rows.
 func collector(t *table, suspects []*suspect) func(change.Row) error {
-	byID := make(map[identity]*suspect, len(suspects))
+	byID := make(map[tally.Identity]*suspect, len(suspects))
 	for _, s := range suspects {
 		byID[s.id] = s
 		s.reading.reset()
 	}
 	var key change.Row
 	return func(row change.Row) error {
-		var id identity
+		var id tally.Identity
 		if key, id = t.identify(key[:0], row); byID[id] != nil {
 			byID[id].take(t, row)
 		}
@@ -117,64 +115,22 @@ func collector(t *table, suspects []*suspect) func(change.Row) error {
 	}
 }
 
-// survey reads a table once on each side into a tally. The sides take turns, so that as far as
-// their orders agree, rows cancel at once.
-func (r *run) survey(ctx context.Context, t *table, into *tally) error {
-	group, ctx := errgroup.WithContext(ctx)
-	var turns [2]chan []mark
-	for _, s := range sides {
-		turns[s] = make(chan []mark, 2)
-		group.Go(func() error {
-			defer close(turns[s])
-			return r.ends[s].marks(ctx, t, turns[s])
-		})
-	}
-	group.Go(func() error {
-		for more := true; more; {
-			more = false
-			for s, rows := range [...]*uint64{&t.report.SourceRows, &t.report.SinkRows} {
-				marks, open := <-turns[s]
-				more, *rows = more || open, *rows+uint64(len(marks))
-				for _, m := range marks {
-					if err := into.add(m); err != nil {
-						return err
-					}
-				}
-				if side(s) == atSource {
-					r.progress.Rows += uint64(len(marks))
-				}
-			}
-			r.tell("reading " + t.report.Name)
-		}
-		return nil
+// survey reads a table once on each side into a tally.
+func (r *run) survey(ctx context.Context, t *table, into *tally.Tally) error {
+	return into.Compare(ctx, r.ends[atSource].rows(t), r.ends[atSink].rows(t), func(fromSource, fromSink uint64) {
+		t.report.SourceRows, t.report.SinkRows = t.report.SourceRows+fromSource, t.report.SinkRows+fromSink
+		r.progress.Rows += fromSource
+		r.tell("reading " + t.report.Name)
 	})
-	return group.Wait()
 }
 
-func (e *end) marks(ctx context.Context, t *table, to chan<- []mark) error {
-	sign := [...]int64{atSource: 1, atSink: -1}[e.side]
-	var marks []mark
-	var keys change.Row
-	send := func() error {
-		select {
-		case to <- marks:
-			marks, keys = make([]mark, 0, marksPerTurn), make(change.Row, 0, len(keys))
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+func (e *end) rows(t *table) tally.Rows {
+	return func(ctx context.Context, add tally.Add) error {
+		var key change.Row
+		return e.scan(ctx, t, func(row change.Row) error {
+			var id tally.Identity
+			key, id = t.identify(key[:0], row)
+			return add(id, tally.Digest(row), key)
+		})
 	}
-	err := e.scan(ctx, t, func(row change.Row) error {
-		m, start := mark{count: sign, digest: uint64(sign) * digest(row)}, len(keys)
-		keys, m.id = t.identify(keys, row)
-		m.key = keys[start:]
-		if marks = append(marks, m); len(marks) < marksPerTurn {
-			return nil
-		}
-		return send()
-	})
-	if err != nil {
-		return err
-	}
-	return send()
 }

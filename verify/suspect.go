@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/tally"
 )
 
 const (
@@ -26,7 +27,7 @@ func (h *holding) reset() { *h = holding{columns: h.columns[:0]} }
 
 // suspect is an identity that differed in the survey.
 type suspect struct {
-	id identity
+	id tally.Identity
 	// key is empty in a table without one, until a reading fills it with the start of each value.
 	key     change.Row
 	reading holding // under way
@@ -41,8 +42,8 @@ type suspect struct {
 	versions, matches int
 }
 
-func newSuspect(t *table, m mark) *suspect {
-	s := &suspect{id: m.id, key: m.key, since: make([]int32, 1)}
+func newSuspect(t *table, m tally.Mark) *suspect {
+	s := &suspect{id: m.ID, key: m.Key, since: make([]int32, 1)}
 	if t.keyed() {
 		s.since = make([]int32, 1+len(t.shared.Columns))
 	}
@@ -50,10 +51,10 @@ func newSuspect(t *table, m mark) *suspect {
 }
 
 // suspectBytes is about the most that a suspect of the table takes.
-func suspectBytes(t *table, m mark) int {
+func suspectBytes(t *table, m tally.Mark) int {
 	const fixed, perColumn = 320, 3*8 + 4
 	if t.keyed() {
-		return fixed + len(m.key) + perColumn*len(t.shared.Columns)
+		return fixed + len(m.Key) + perColumn*len(t.shared.Columns)
 	}
 	return fixed + (4+shownBytesPerValue)*len(t.shared.Columns)
 }
@@ -61,13 +62,13 @@ func suspectBytes(t *table, m mark) int {
 // take adds a row to the reading that is under way.
 func (s *suspect) take(t *table, row change.Row) {
 	r := &s.reading
-	r.count, r.digest = r.count+1, r.digest+digest(row)
+	r.count, r.digest = r.count+1, r.digest+tally.Digest(row)
 	switch {
 	case t.keyed() && r.count == 1:
 		r.columns = slices.Grow(r.columns, len(t.shared.Columns))
 		for len(row) > 0 {
 			_, rest := row.Next()
-			r.columns, row = append(r.columns, digest(row[:len(row)-len(rest)])), rest
+			r.columns, row = append(r.columns, tally.Digest(row[:len(row)-len(rest)])), rest
 		}
 	case len(s.key) == 0:
 		for _, value := range row.Values(nil) {

@@ -1,11 +1,11 @@
 package verify
 
 import (
-	"hash/maphash"
 	"slices"
 	"strings"
 
 	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/tally"
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/unfit"
 )
@@ -152,20 +152,13 @@ func (v *view) share(row change.Row) change.Row {
 	return v.found
 }
 
-// identity stands for a row's key or, in a table without one, for all its values.
-type identity [2]uint64
-
-// The seeds are new in each process, so no two rows are confused twice.
-var seeds = [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
-
-func digest(data []byte) uint64 { return maphash.Bytes(seeds[0], data) }
-
-// identify appends a shared row's key to keys, and returns its identity too.
-func (t *table) identify(keys, row change.Row) (change.Row, identity) {
+// identify appends a shared row's key to keys, and returns its identity too: that of the key or, in
+// a table without one, of all its values.
+func (t *table) identify(keys, row change.Row) (change.Row, tally.Identity) {
 	if t.keyed() {
 		start := len(keys)
 		keys = t.shared.AppendKey(keys, row)
 		row = keys[start:]
 	}
-	return keys, identity{digest(row), maphash.Bytes(seeds[1], row)}
+	return keys, tally.Identify(row)
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/engine"
+	"github.com/baton-cdc/baton/internal/tally"
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/sink"
 	"github.com/baton-cdc/baton/task"
@@ -175,16 +176,16 @@ func (r *run) prepare(ctx context.Context, t *table) error {
 
 // compare surveys a table, and adds its suspects to the batch.
 func (r *run) compare(ctx context.Context, t *table) error {
-	marks := newTally(r.options.Budget)
-	defer marks.close()
+	marks := tally.New(r.options.Budget)
+	defer marks.Close()
 	if err := r.survey(ctx, t, marks); err != nil {
 		return err
 	}
-	return marks.drain(func(m mark) error {
+	return marks.Drain(func(m tally.Mark) error {
 		scanned := t.views[atSource].key == nil || t.views[atSink].key == nil
 		switch {
-		case r.spec.Mode == job.Latest && m.count > 0:
-			t.report.NotCopied += uint64(m.count)
+		case r.spec.Mode == job.Latest && m.Count > 0:
+			t.report.NotCopied += uint64(m.Count)
 		case scanned && t.report.Differing() >= scannedDifferences:
 			r.report.undecided(t.report, 1, "their table cannot be read by key, and so many rows of it differ that the rest were read only once")
 		default:

@@ -33,7 +33,7 @@ func (s *stream) runTasks(ctx context.Context) error {
 		return err
 	}
 	if len(order.Pending) > 0 {
-		s.enter(map[stage]string{keying: "building keys", indexing: "building indexes"}[run.Stage])
+		s.enter(map[stage]string{keying: "building keys", settling: "settling what changed between splits", indexing: "building indexes"}[run.Stage])
 		return s.alongside(ctx, run.Position.Position, func(ctx context.Context, l *leg) error {
 			if l == nil || !l.reads {
 				s.watchdog.excused.Store(true) // the tasks have timeouts of their own
@@ -51,6 +51,12 @@ func (s *stream) runTasks(ctx context.Context) error {
 		run.Copied = order.Tables
 		return s.build(ctx, keying)
 	case keying:
+		if slices.ContainsFunc(run.Members, func(m member) bool { return m.Group != 0 }) {
+			return s.beginSettling(ctx)
+		}
+		run.Stage = replaying
+	case settling:
+		s.mapped += mapped
 		run.Stage = replaying
 	default:
 		run.Stage = levelling
@@ -77,13 +83,13 @@ func (s *stream) surveySplits(ctx context.Context) (order task.CopyOrder, mapped
 		if splits[i], err = decodeState[splitState](entry.State); err != nil {
 			return order, 0, err
 		}
-		if splits[i].Obsolete {
-			for _, t := range splits[i].Tables {
+		for n, t := range splits[i].Tables {
+			if splits[i].Obsolete || splits[i].Settling != nil && splits[i].Settling.Tables[n].Outcome == outdated {
 				s.state.sendAway(t.Source.Name, source.ErrChanged.Error(), false)
 			}
 		}
 	}
-	members, progress := run.byName(), newTally(run.Copied)
+	members, progress := run.byName(), newTotals(run.Copied)
 	for i, split := range splits {
 		if !slices.ContainsFunc(split.Tables, func(t mapping.Table) bool { return members[t.Source.Name] != nil }) {
 			continue
@@ -95,8 +101,12 @@ func (s *stream) surveySplits(ctx context.Context) (order task.CopyOrder, mapped
 			progress.add(&split)
 		}
 		mapped += split.Mapped
-		for _, t := range split.Tables {
-			if m := members[t.Source.Name]; m != nil && split.Exact {
+		for n, t := range split.Tables {
+			switch m := members[t.Source.Name]; {
+			case m == nil, !split.Done:
+			case split.Settling != nil:
+				m.Cut = split.Settling.Tables[n].Cut
+			case split.Exact:
 				m.Cut = split.Cut
 			}
 		}

@@ -27,6 +27,11 @@ type plan struct {
 	tables []engine.Candidate
 	start  offsets.Checkpoint
 	ranges [][]change.Range // by table; nil if nothing is to be copied
+	// groups has the same number, and not zero, for tables that the log cannot make agree: those
+	// through which one cascade can pass and, with no log to replay, all.
+	groups []int
+	// large marks the groups that are copied in splits and then settled. Any other is one split.
+	large map[int]bool
 }
 
 // beginRun streams the live tables until others need a copy. It then fixes the log position for
@@ -73,7 +78,7 @@ func (s *stream) makePlan(ctx context.Context, p *plan) (err error) {
 	mode := s.task.Spec.Mode
 	tables, whole := make([]change.Table, len(p.tables)), make([]bool, len(p.tables))
 	for i, t := range p.tables {
-		tables[i], whole[i] = t.Source, mode == job.Snapshot || len(t.Source.Key) == 0 || len(t.Source.References) > 0
+		tables[i], whole[i] = t.Source, mode == job.Snapshot || len(t.Source.Key) == 0
 	}
 	if mode != job.Snapshot {
 		s.describe("fixing the copy's start position, which waits for transactions that are open at the source")
@@ -86,10 +91,34 @@ func (s *stream) makePlan(ctx context.Context, p *plan) (err error) {
 	}
 	s.describe("planning the copy")
 	size, err := splitBytes()
-	if err == nil {
-		p.ranges, err = s.ends.Source.Divide(ctx, s.task.ID, tables, whole, size)
+	if err != nil {
+		return err
 	}
-	return err
+	if p.ranges, err = s.ends.Source.Divide(ctx, s.task.ID, tables, whole, size); err != nil {
+		return err
+	}
+	if p.groups = change.CascadeGroups(tables); mode == job.Snapshot {
+		p.groups = slices.Repeat([]int{1}, len(tables))
+	}
+	p.findLarge(whole, size)
+	return nil
+}
+
+// findLarge marks the groups whose divisible tables are more than a split's worth.
+func (p *plan) findLarge(whole []bool, splitBytes int64) {
+	const typicalRowBytes = 100
+	p.large = map[int]bool{}
+	rows := map[int]uint64{}
+	for i, group := range p.groups {
+		if group == 0 || whole[i] {
+			continue
+		}
+		_, several := rows[group]
+		rows[group] += p.ranges[i][0].EstimatedRows
+		if len(p.ranges[i]) > 1 || several && rows[group] > uint64(splitBytes)/typicalRowBytes {
+			p.large[group] = true
+		}
+	}
 }
 
 func (s *stream) storePlan(ctx context.Context, p *plan) error {
@@ -107,7 +136,10 @@ func (s *stream) storePlan(ctx context.Context, p *plan) error {
 		} else if s.state.Runs > 1 {
 			m.Reason = "it is new"
 		}
-		if t.Held || t.Whole && p.ranges != nil && len(p.ranges[i]) > 1 {
+		if p.ranges != nil && p.large[p.groups[i]] {
+			m.Group = p.groups[i]
+		}
+		if t.Held || t.Whole && p.ranges != nil && (len(p.ranges[i]) > 1 || m.Group != 0) {
 			m.Shadow = s.ends.Sink.Shadow(s.task.ID.Job, s.state.Runs, m.Into)
 			// An attempt that did not finish may have left one with other columns.
 			if err := s.writer.Discard(ctx, m.Shadow); err != nil {
@@ -122,15 +154,14 @@ func (s *stream) storePlan(ctx context.Context, p *plan) error {
 
 func (s *stream) runName() string { return "copy-" + strconv.Itoa(s.state.Runs) }
 
-// splits makes a split of each range, except where tables have to be read in one snapshot: those
-// through which one cascade can pass and, with no log to replay, all.
+// splits makes a split of each range, except that a small group is read in one snapshot.
 func (s *stream) splits(p *plan) (splits []splitState) {
 	run, snapshot := s.state.Run, s.task.Spec.Mode == job.Snapshot
-	groups, splitOfGroup := change.CascadeGroups(run.sources()), map[int]int{}
+	splitOfGroup := map[int]int{}
 	for i, ranges := range p.ranges {
-		m, group := &run.Members[i], groups[i]
-		if snapshot {
-			group = 1
+		m, group := &run.Members[i], p.groups[i]
+		if p.large[group] {
+			group = 0
 		}
 		for n, keys := range ranges {
 			at, begun := splitOfGroup[group]

@@ -44,6 +44,8 @@ func (p *Pipeline) doSplit(ctx context.Context, writer sink.Writer, split *split
 	switch split.Stage {
 	case keying:
 		return writer.BuildKeys(ctx, p.toCreate(mapping.Sinks(split.Tables)))
+	case settling:
+		return p.settleSplits(ctx, writer, split)
 	case indexing:
 		advice, err := writer.BuildIndexes(ctx, p.toCreate(mapping.Sinks(split.Tables)))
 		for _, finding := range advice {

@@ -54,6 +54,8 @@ type member struct {
 	Former *change.Table `json:"former,omitempty"` // what the job last wrote there
 	Reason string        `json:"reason,omitempty"`
 	Cut    source.Cut    `json:"cut,omitempty"`
+	// Group is the same, and not zero, for tables whose splits have to be settled together.
+	Group int `json:"group,omitempty"`
 }
 
 // copyRun is tables that are being copied. They follow the log on their own, from where it was when
@@ -73,6 +75,7 @@ type stage string
 const (
 	copying   stage = "copying"
 	keying    stage = "keying"
+	settling  stage = "settling"  // only in a run with groups
 	replaying stage = "replaying" // the tables may be ahead of the run's position
 	indexing  stage = "indexing"  // from here on they are exactly at it
 	levelling stage = "levelling" // they catch up with what the live tables did meanwhile
@@ -98,12 +101,13 @@ type alteration struct {
 type splitState struct {
 	versioned
 	Path  []string `json:"path"`
-	Stage stage    `json:"stage"` // copying, keying or indexing
+	Stage stage    `json:"stage"` // copying, keying, settling or indexing
 	// Tables are mapped into their shadows, if they have them. To copy, each has its bounds in Ranges.
 	Tables []mapping.Table `json:"tables"`
 	Ranges []bounds        `json:"ranges,omitempty"`
 	// Exact asks for a cut, because the tables' changes cannot be replayed over their copy.
-	Exact bool `json:"exact,omitempty"`
+	Exact    bool        `json:"exact,omitempty"`
+	Settling *settlement `json:"settling,omitempty"`
 
 	Done bool `json:"done,omitempty"`
 	// Obsolete means that it wrote nothing, because a table had changed.
@@ -178,7 +182,7 @@ func (l *lane) remove(name change.Name) (member, bool) {
 	return m, true
 }
 
-// sendAway stops writing a table, wherever it is.
+// sendAway stops writing a table, wherever it is, and those that cannot be settled without it.
 func (s *streamState) sendAway(name change.Name, reason string, left bool) {
 	m, found := s.Live.remove(name)
 	if !found && s.Run != nil {
@@ -187,6 +191,19 @@ func (s *streamState) sendAway(name change.Name, reason string, left bool) {
 	if !found {
 		return
 	}
+	s.putAway(m, reason, left)
+	if m.Group != 0 {
+		s.Run.Members = slices.DeleteFunc(s.Run.Members, func(other member) bool {
+			if other.Group == m.Group {
+				s.putAway(other, "it has to be copied together with "+name.String(), false)
+			}
+			return other.Group == m.Group
+		})
+	}
+}
+
+func (s *streamState) putAway(m member, reason string, left bool) {
+	name := m.Source.Name
 	if m.shadowed() {
 		s.Litter = append(s.Litter, m.Shadow)
 	} else {

@@ -65,6 +65,10 @@ func (s *Sink) ColumnLimits(ctx context.Context, _ task.ID, table change.Table) 
 // Select reads a table that Tables described, with values as Doris spells them: all of it, or at
 // least the rows with the given keys. Rows are valid until emit returns.
 func (s *Sink) Select(ctx context.Context, table *change.Table, keys []change.Row, emit func(change.Row) error) error {
+	return s.look(ctx, func(db *catalog) error { return db.selectRows(ctx, table, keys, emit) })
+}
+
+func (db *catalog) selectRows(ctx context.Context, table *change.Table, keys []change.Row, emit func(change.Row) error) error {
 	names := make([]string, len(table.Columns))
 	for i, c := range table.Columns {
 		names[i] = mysqlconn.Ident(c.Name)
@@ -73,20 +77,18 @@ func (s *Sink) Select(ctx context.Context, table *change.Table, keys []change.Ro
 	if keys != nil {
 		query += " WHERE " + amongKeys(table, keys)
 	}
-	return s.look(ctx, func(db *catalog) error {
-		// The defaults would end a long read, and may cut one short.
-		if err := db.exec(ctx, "SET query_timeout = 259200, sql_select_limit = 9223372036854775807"); err != nil {
-			return err
+	// The defaults would end a long read, and may cut one short.
+	if err := db.exec(ctx, "SET query_timeout = 259200, sql_select_limit = 9223372036854775807"); err != nil {
+		return err
+	}
+	var row change.Row
+	return db.classify(db.conn.Stream(ctx, query, func(values []change.Value) error {
+		row = row[:0]
+		for _, value := range values {
+			row = row.AppendValue(value)
 		}
-		var row change.Row
-		return db.classify(db.conn.Stream(ctx, query, func(values []change.Value) error {
-			row = row[:0]
-			for _, value := range values {
-				row = row.AppendValue(value)
-			}
-			return emit(row)
-		}))
-	})
+		return emit(row)
+	}))
 }
 
 // amongKeys has a list for each column, by which Doris skips tablets and segments.

@@ -12,21 +12,63 @@ import (
 	"github.com/baton-cdc/baton/task"
 )
 
-// Copy implements source.Source. A cut is an encoded position.
+var _ source.Cascading = (*Source)(nil)
+
+// Copy implements source.Source.
 func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, exact bool, emit func(int, change.Row) error) (source.Cut, error) {
-	conn, err := s.connect(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	tables, codecs, loaded := make([]change.Table, len(ranges)), make([][]codec, len(ranges)), charsets{}
+	tables := make([]change.Table, len(ranges))
 	for i := range ranges {
 		tables[i] = ranges[i].Table
-		if codecs[i], err = loaded.codecs(ctx, conn, &tables[i]); err != nil {
-			return nil, err
+	}
+	var cut source.Cut
+	err := s.hold(ctx, id, tables, exact, func(h *held) error {
+		if exact {
+			cut = source.CutAt(h.position)
+		}
+		for part := range ranges {
+			if err := copyRange(ctx, h.conn, &ranges[part], h.codecs[part], func(row change.Row) error { return emit(part, row) }); err != nil {
+				return fmt.Errorf("copy %s: %w", tables[part].Name, err)
+			}
+		}
+		return nil
+	})
+	return cut, err
+}
+
+// Hold implements source.Cascading.
+func (s *Source) Hold(ctx context.Context, id task.ID, tables []change.Table, use func(source.Snapshot, offsets.Position) error) error {
+	return s.hold(ctx, id, tables, true, func(h *held) error { return use(h, h.position) })
+}
+
+// held implements source.Snapshot.
+type held struct {
+	conn     *mysqlconn.Conn
+	tables   []change.Table
+	codecs   [][]codec
+	position offsets.Position // nil unless the snapshot is exact
+}
+
+func (h *held) Read(ctx context.Context, table int, columns []int, emit func(change.Row) error) error {
+	narrow, codecs := h.tables[table].Narrowed(columns), make([]codec, len(columns))
+	for i, column := range columns {
+		codecs[i] = h.codecs[table][column]
+	}
+	return copyWhere(ctx, h.conn, &narrow, "TRUE", codecs, emit)
+}
+
+func (s *Source) hold(ctx context.Context, id task.ID, tables []change.Table, exact bool, use func(*held) error) error {
+	conn, err := s.connect(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	h, loaded := held{conn: conn, tables: tables, codecs: make([][]codec, len(tables))}, charsets{}
+	for i := range tables {
+		if h.codecs[i], err = loaded.codecs(ctx, conn, &tables[i]); err != nil {
+			return err
 		}
 	}
-	cut, err := s.snapshot(ctx, id, conn, tables, exact)
+	h.position, err = s.snapshot(ctx, id, conn, tables, exact)
 	if err == nil {
 		err = s.holdDefinitions(ctx, conn, tables)
 	}
@@ -34,17 +76,9 @@ func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, ex
 		err = conn.Run(ctx, "SET character_set_results = binary")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("begin a snapshot of %s: %w", s.spec.From, orChanged(err))
+		return fmt.Errorf("begin a snapshot of %s: %w", s.spec.From, orChanged(err))
 	}
-	for part := range ranges {
-		if err := copyRange(ctx, conn, &ranges[part], codecs[part], func(row change.Row) error { return emit(part, row) }); err != nil {
-			return nil, fmt.Errorf("copy %s: %w", tables[part].Name, err)
-		}
-	}
-	if cut == nil {
-		return nil, nil
-	}
-	return source.Cut(offsets.Encode(cut)), nil
+	return use(&h)
 }
 
 // snapshot begins one on conn. If exact is set, it returns a position that parts the transactions on

@@ -50,7 +50,11 @@ func condition(t *tokens, from *table) func(row) bool {
 }
 
 func (s *session) selectRows(t *tokens) (result, error) {
-	res := result{names: []string{t.name()}}
+	counts := t.accept("COUNT ( * )")
+	res := result{names: []string{"1"}}
+	if !counts {
+		res.names[0] = t.name()
+	}
 	for t.accept(",") {
 		res.names = append(res.names, t.name())
 	}
@@ -67,6 +71,10 @@ func (s *session) selectRows(t *tokens) (result, error) {
 		return res, err
 	}
 	rows := slices.DeleteFunc(slices.Collect(maps.Values(from.rows)), func(r row) bool { return !matches(r) })
+	if counts {
+		res.rows = append(res.rows, row{new(strconv.Itoa(len(rows)))})
+		return res, nil
+	}
 	slices.SortFunc(rows, order)
 	for _, r := range rows[:min(limit, len(rows))] {
 		selected := make(row, len(res.names))

@@ -1,4 +1,5 @@
-package verify
+// Package tally finds where two large sets of rows differ, in bounded memory and whatever their order.
+package tally
 
 import (
 	"bufio"
@@ -16,20 +17,24 @@ const (
 	headerSize = 5 * 8
 )
 
-// mark is the source's rows of one identity less the sink's.
-type mark struct {
-	id     identity
-	count  int64
-	digest uint64
-	key    []byte
+// Mark is the source's rows of one identity less the sink's.
+type Mark struct {
+	ID     Identity
+	Count  int64
+	Digest uint64
+	// Key is what was given with the source's row or, if the source has none, with the sink's.
+	Key []byte
 }
 
-// tally adds up marks, in any order, to find the identities whose marks do not cancel. What does
+// Tally adds up marks, in any order, to find the identities whose marks do not cancel. What does
 // not fit in its budget goes to files, divided by identity, each of which is then tallied alone.
-type tally struct {
+type Tally struct {
+	// Working, if set, is called whenever Drain has got through a file.
+	Working func()
+
 	budget  int
 	depth   int // how many times these marks have been divided
-	marks   map[identity]mark
+	marks   map[Identity]Mark
 	bytes   int
 	shelves []shelf
 }
@@ -39,31 +44,36 @@ type shelf struct {
 	*bufio.Writer
 }
 
-func newTally(budget int) *tally { return &tally{budget: budget, marks: map[identity]mark{}} }
+// New returns a tally that keeps about so many bytes in memory.
+func New(budget int) *Tally { return &Tally{budget: budget, marks: map[Identity]Mark{}} }
 
 // add copies the key if it keeps it.
-func (t *tally) add(m mark) error {
-	sum, known := t.marks[m.id]
+func (t *Tally) add(m Mark) error {
+	sum, known := t.marks[m.ID]
 	if !known {
-		sum = mark{id: m.id, key: append([]byte(nil), m.key...)}
-		t.bytes += markBytes + len(sum.key)
+		sum = Mark{ID: m.ID, Key: append([]byte(nil), m.Key...)}
+		t.bytes += markBytes + len(sum.Key)
 	}
-	sum.count, sum.digest = sum.count+m.count, sum.digest+m.digest
-	if sum.count == 0 && sum.digest == 0 {
-		delete(t.marks, m.id)
-		t.bytes -= markBytes + len(sum.key)
+	sum.Count, sum.Digest = sum.Count+m.Count, sum.Digest+m.Digest
+	if sum.Count == 0 && sum.Digest == 0 {
+		delete(t.marks, m.ID)
+		t.bytes -= markBytes + len(sum.Key)
 		return nil
 	}
-	t.marks[m.id] = sum
+	if known && m.Count > 0 {
+		t.bytes += len(m.Key) - len(sum.Key)
+		sum.Key = append(sum.Key[:0], m.Key...)
+	}
+	t.marks[m.ID] = sum
 	if t.bytes > t.budget && len(t.marks) > 1 {
 		return t.shelve()
 	}
 	return nil
 }
 
-func (t *tally) shelve() error {
+func (t *Tally) shelve() error {
 	for len(t.shelves) < 1<<shelfBits {
-		file, err := os.CreateTemp("", "baton-verify-")
+		file, err := os.CreateTemp("", "baton-tally-")
 		if err != nil {
 			return fmt.Errorf("make a scratch file (TMPDIR says where): %w", err)
 		}
@@ -76,11 +86,11 @@ func (t *tally) shelve() error {
 	var record []byte
 	for _, m := range t.marks {
 		record = record[:0]
-		for _, field := range [...]uint64{m.id[0], m.id[1], uint64(m.count), m.digest, uint64(len(m.key))} {
+		for _, field := range [...]uint64{m.ID[0], m.ID[1], uint64(m.Count), m.Digest, uint64(len(m.Key))} {
 			record = binary.LittleEndian.AppendUint64(record, field)
 		}
-		record = append(record, m.key...)
-		if _, err := t.shelves[m.id[0]>>(shelfBits*t.depth)%(1<<shelfBits)].Write(record); err != nil {
+		record = append(record, m.Key...)
+		if _, err := t.shelves[m.ID[0]>>(shelfBits*t.depth)%(1<<shelfBits)].Write(record); err != nil {
 			return fmt.Errorf("write a scratch file (TMPDIR says where): %w", err)
 		}
 	}
@@ -89,8 +99,8 @@ func (t *tally) shelve() error {
 	return nil
 }
 
-// drain passes on each identity's sum that is not zero. It ends the tally's use.
-func (t *tally) drain(each func(mark) error) error {
+// Drain passes on each identity's sum that is not zero. It ends the tally's use.
+func (t *Tally) Drain(each func(Mark) error) error {
 	if t.shelves == nil {
 		for _, m := range t.marks {
 			if err := each(m); err != nil {
@@ -102,17 +112,19 @@ func (t *tally) drain(each func(mark) error) error {
 	err := t.shelve()
 	t.marks = nil
 	for i := 0; i < len(t.shelves) && err == nil; i++ {
-		part := newTally(t.budget)
-		part.depth = t.depth + 1
+		part := New(t.budget)
+		part.depth, part.Working = t.depth+1, t.Working
 		if err = t.shelves[i].load(part); err == nil {
-			err = part.drain(each)
+			err = part.Drain(each)
 		}
-		part.close()
+		if part.Close(); t.Working != nil {
+			t.Working()
+		}
 	}
 	return err
 }
 
-func (s shelf) load(into *tally) error {
+func (s shelf) load(into *Tally) error {
 	if err := s.Flush(); err != nil {
 		return fmt.Errorf("write a scratch file (TMPDIR says where): %w", err)
 	}
@@ -132,13 +144,14 @@ func (s shelf) load(into *tally) error {
 		if _, err := io.ReadFull(records, key); err != nil {
 			return err
 		}
-		if err := into.add(mark{identity{field(0), field(1)}, int64(field(2)), field(3), key}); err != nil {
+		if err := into.add(Mark{Identity{field(0), field(1)}, int64(field(2)), field(3), key}); err != nil {
 			return err
 		}
 	}
 }
 
-func (t *tally) close() {
+// Close frees the files.
+func (t *Tally) Close() {
 	for _, s := range t.shelves {
 		_ = s.file.Close()
 	}

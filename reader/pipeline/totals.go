@@ -2,21 +2,21 @@ package pipeline
 
 import "github.com/baton-cdc/baton/task"
 
-// tally adds up the progress of a copy.
-type tally struct {
+// totals adds up the progress of a copy.
+type totals struct {
 	order   task.CopyOrder
 	byTable map[string]int
 }
 
-func newTally(copied []task.TableCopy) *tally {
-	t := &tally{byTable: map[string]int{}}
+func newTotals(copied []task.TableCopy) *totals {
+	t := &totals{byTable: map[string]int{}}
 	for _, table := range copied {
 		t.count(table)
 	}
 	return t
 }
 
-func (t *tally) add(split *splitState) {
+func (t *totals) add(split *splitState) {
 	part := task.TableCopy{Table: split.Path[1], Splits: 1, Rows: split.Rows}
 	if split.Done {
 		part.SplitsDone = 1
@@ -27,7 +27,7 @@ func (t *tally) add(split *splitState) {
 	t.count(part)
 }
 
-func (t *tally) count(part task.TableCopy) {
+func (t *totals) count(part task.TableCopy) {
 	at, known := t.byTable[part.Table]
 	if !known {
 		at, t.byTable[part.Table] = len(t.order.Tables), len(t.order.Tables)
