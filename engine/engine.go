@@ -46,6 +46,14 @@ func Open(spec *job.Spec, journal task.Journal) Pair {
 	return pair
 }
 
+// WithLog returns the ends of a job that only copies, with a source that reads its log as for a job that streams.
+func (p Pair) WithLog() Pair {
+	spec := *p.spec
+	spec.Mode = job.Initial
+	p.Source, p.spec = Open(&spec, nil).Source, &spec
+	return p
+}
+
 // Evict ends the sessions of id's unit, up to and including its generation, at both ends. An end
 // that does not answer does not hold up the other.
 func (p Pair) Evict(ctx context.Context, id task.ID) error {

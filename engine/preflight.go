@@ -9,7 +9,9 @@ import (
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/source"
 	"github.com/baton-cdc/baton/task"
 )
 
@@ -20,6 +22,8 @@ type Preflight struct {
 	Findings fault.Findings
 	// Errors are those that kept an end from being inspected.
 	Errors []error
+	// Logged means that the job only copies, and that all this is about the ends of WithLog.
+	Logged bool
 }
 
 // Candidate is a table to copy.
@@ -30,7 +34,26 @@ type Candidate struct {
 
 // Inspect runs preflight for copying the wanted tables, and those that cascades tie to them. It
 // inspects the sink even if the source cannot be reached.
-func (p Pair) Inspect(ctx context.Context, id task.ID, wanted func(change.Name) bool) (result Preflight) {
+func (p Pair) Inspect(ctx context.Context, id task.ID, wanted func(change.Name) bool) Preflight {
+	result := p.inspect(ctx, id, wanted)
+	if _, dating := p.Source.(source.Dating); dating || p.spec.Mode != job.Snapshot || len(result.Errors) > 0 || result.Findings.Err() != nil {
+		return result
+	}
+	// Only the log can bring such a source's splits to one instant, and to read it leaves nothing behind.
+	logged := p.WithLog().inspect(ctx, id, wanted)
+	obstacle := errors.Join(append(logged.Errors, logged.Findings.Err())...)
+	if logged.Logged = obstacle == nil; logged.Logged {
+		return logged
+	}
+	fix := "let the user read the binary log"
+	if stop, ok := errors.AsType[*fault.Stop](obstacle); ok {
+		obstacle, fix = stop.Cause, stop.Remedy
+	}
+	result.Findings.Advisef(fix, "all tables will be read in one transaction, which a crash repeats, because the log cannot be replayed over splits: %v", obstacle)
+	return result
+}
+
+func (p Pair) inspect(ctx context.Context, id task.ID, wanted func(change.Name) bool) (result Preflight) {
 	from, err := p.Source.Inspect(ctx, id)
 	all := make([]mapping.Table, len(from.Tables))
 	for i, table := range from.Tables {

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/offsets"
@@ -23,3 +24,25 @@ type Cascading interface {
 
 // CutAt is the cut of a table that holds exactly the transactions up to a position.
 func CutAt(position offsets.Position) Cut { return Cut(offsets.Encode(position)) }
+
+// Dating is a Source that can tell, without a log, which rows were written since a copy read them.
+// In a job that only copies, that is what the cut of an exact Copy of one table is for.
+type Dating interface {
+	// Earliest returns a cut that stands for two copies of one table.
+	Earliest(a, b Cut) (Cut, error)
+	// Hold lends a snapshot. Like Copy, it may return ErrChanged before any row.
+	Hold(ctx context.Context, id task.ID, tables []change.Table, use func(DatedSnapshot) error) error
+}
+
+// DatedSnapshot is a Snapshot of a Dating source.
+type DatedSnapshot interface {
+	Snapshot
+	// Quiet is true only if the table is as it was at the cut. It reads no row.
+	Quiet(table int, since Cut) bool
+	// Recent is Read for at least those rows that may not have been as they are ever since the cut.
+	// It returns the number of all rows, or ErrUndated before any. It calls scanned as it gets on.
+	Recent(ctx context.Context, table int, columns []int, since Cut, emit func(change.Row) error, scanned func()) (uint64, error)
+}
+
+// ErrUndated means that any row of a table may have changed.
+var ErrUndated = errors.New("the table's rows do not show whether they have changed")

@@ -60,6 +60,7 @@ const cascadingTables = `
 	INSERT INTO still SELECT * FROM forest ORDER BY id;
 	CREATE TABLE zlate(id int PRIMARY KEY, t int, FOREIGN KEY(t) REFERENCES t(id) ON DELETE SET NULL);
 	INSERT INTO zlate SELECT n, n FROM n;
+	CREATE TABLE books(id int PRIMARY KEY) SELECT n AS id FROM n;
 	DROP TABLE n`
 
 const cascadesBetweenSplits = `
@@ -70,6 +71,7 @@ const cascadesBetweenSplits = `
 	UPDATE outside SET id = 0 WHERE id = 2; UPDATE outside SET id = 2 WHERE id = 3; UPDATE outside SET id = 3 WHERE id = 0;
 	UPDATE outside SET id = 70 WHERE id = 7;
 	DELETE FROM forest WHERE id = 2;
+	UPDATE books SET id = 0 WHERE id = 1000;
 	UPDATE still SET up = 1 WHERE id = 999`
 
 // cascadingJob returns when half of t is copied, and the cascades have come after that.

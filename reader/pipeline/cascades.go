@@ -109,9 +109,11 @@ func (r *repairer) after(ctx context.Context, effect *change.Effect) error {
 	// Rows that have traded keys differ only in their other columns.
 	case len(key) == 0, slices.ContainsFunc(key, func(column int) bool { return slices.Contains(effect.Updated, column) }):
 		return r.refill(ctx)
-	default:
-		return r.reconcile(ctx, effect.Updated)
 	}
+	if err := r.reconcile(ctx, effect.Updated); !errors.Is(err, errKeysDiffer) {
+		return err
+	}
+	return r.refill(ctx)
 }
 
 // giveUpChanged leaves to the next run the groups whose definitions, as err says, have changed. It returns any other error.

@@ -106,6 +106,10 @@ func (s *stream) surveySplits(ctx context.Context) (order task.CopyOrder, mapped
 			case m == nil, !split.Done:
 			case split.Settling != nil:
 				m.Cut = split.Settling.Tables[n].Cut
+			case split.Exact && m.Cut != nil && s.logless():
+				if m.Cut, err = s.ends.Source.(source.Dating).Earliest(m.Cut, split.Cut); err != nil {
+					return order, 0, err
+				}
 			case split.Exact:
 				m.Cut = split.Cut
 			}

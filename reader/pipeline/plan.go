@@ -63,6 +63,9 @@ func (s *stream) beginRun(ctx context.Context) (err error) {
 	if len(found.Tables) == 0 && s.position != nil {
 		return s.save(ctx)
 	}
+	if found.Logged {
+		s.state.Logged, s.ends = true, s.ends.WithLog()
+	}
 	p := plan{tables: found.Tables}
 	err = s.alongside(ctx, s.position, func(ctx context.Context, _ *leg) error { return s.makePlan(ctx, &p) })
 	if errors.Is(err, source.ErrChanged) {
@@ -75,18 +78,18 @@ func (s *stream) beginRun(ctx context.Context) (err error) {
 }
 
 func (s *stream) makePlan(ctx context.Context, p *plan) (err error) {
-	mode := s.task.Spec.Mode
+	_, dating := s.ends.Source.(source.Dating)
 	tables, whole := make([]change.Table, len(p.tables)), make([]bool, len(p.tables))
 	for i, t := range p.tables {
-		tables[i], whole[i] = t.Source, mode == job.Snapshot || len(t.Source.Key) == 0
+		tables[i], whole[i] = t.Source, len(t.Source.Key) == 0 || s.logless() && !dating
 	}
-	if mode != job.Snapshot {
+	if !s.logless() {
 		s.describe("fixing the copy's start position, which waits for transactions that are open at the source")
 		if p.start, err = s.ends.Source.Pin(ctx, s.task.ID, tables, s.host.AwaitLease); err != nil {
 			return err
 		}
 	}
-	if mode == job.Latest && s.state.Runs == 0 && s.state.Resynced == 0 {
+	if s.task.Spec.Mode == job.Latest && s.state.Runs == 0 && s.state.Resynced == 0 {
 		return nil
 	}
 	s.describe("planning the copy")
@@ -97,7 +100,7 @@ func (s *stream) makePlan(ctx context.Context, p *plan) (err error) {
 	if p.ranges, err = s.ends.Source.Divide(ctx, s.task.ID, tables, whole, size); err != nil {
 		return err
 	}
-	if p.groups = change.CascadeGroups(tables); mode == job.Snapshot {
+	if p.groups = change.CascadeGroups(tables); s.logless() {
 		p.groups = slices.Repeat([]int{1}, len(tables))
 	}
 	p.findLarge(whole, size)
@@ -156,20 +159,24 @@ func (s *stream) runName() string { return "copy-" + strconv.Itoa(s.state.Runs) 
 
 // splits makes a split of each range, except that a small group is read in one snapshot.
 func (s *stream) splits(p *plan) (splits []splitState) {
-	run, snapshot := s.state.Run, s.task.Spec.Mode == job.Snapshot
-	splitOfGroup := map[int]int{}
+	run, splitOfGroup := s.state.Run, map[int]int{}
 	for i, ranges := range p.ranges {
 		m, group := &run.Members[i], p.groups[i]
 		if p.large[group] {
 			group = 0
+		}
+		exact := len(m.Source.Key) == 0 || group != 0 || p.tables[i].Whole && !m.shadowed()
+		if s.logless() {
+			if exact = p.large[p.groups[i]]; exact && len(m.Source.Key) == 0 {
+				continue // only the snapshot that settles the others can read it
+			}
 		}
 		for n, keys := range ranges {
 			at, begun := splitOfGroup[group]
 			if !begun || group == 0 {
 				at, splitOfGroup[group] = len(splits), len(splits)
 				splits = append(splits, splitState{
-					Stage: copying, Path: []string{s.runName(), m.Source.Name.String(), strconv.Itoa(n + 1)},
-					Exact: !snapshot && (len(m.Source.Key) == 0 || group != 0 || p.tables[i].Whole && !m.shadowed()),
+					Stage: copying, Path: []string{s.runName(), m.Source.Name.String(), strconv.Itoa(n + 1)}, Exact: exact,
 				})
 			}
 			splits[at].Tables = append(splits[at].Tables, m.written())

@@ -78,19 +78,16 @@ func (r *repairer) refill(ctx context.Context) error {
 
 // reconcile is for a table in which the sink has every row of the snapshot, right but for some
 // columns outside the key. It reads only the key and those, sets them, and deletes all other rows.
-// If the sink seems to lack a row, or to be left with too many, its keys cannot be compared here.
+// It returns errKeysDiffer if the sink seems to lack a row, or is left with too many.
 func (r *repairer) reconcile(ctx context.Context, doubtful []int) error {
 	rows, err := r.mend(ctx, slices.Concat(r.table.Source.Key, doubtful))
-	if errors.Is(err, errKeysDiffer) {
-		return r.refill(ctx)
-	}
 	if err != nil {
 		return err
 	}
 	if left, err := r.writer.Count(ctx, r.index); err != nil || left == rows {
 		return err
 	}
-	return r.refill(ctx)
+	return errKeysDiffer
 }
 
 // mend compares columns that start with the key's, and returns the number of rows in the snapshot.

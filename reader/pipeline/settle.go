@@ -16,7 +16,7 @@ import (
 
 // settlement is how far that task has come.
 type settlement struct {
-	// Position and Memo are the checkpoint of the tables that have no outcome yet.
+	// Position and Memo are the checkpoint of the tables that have no outcome yet, if there is a log.
 	Position offsets.Stored `json:"position,omitzero"`
 	Memo     []byte         `json:"memo,omitempty"`
 	Tables   []settledTable `json:"tables"` // as in the split
@@ -61,6 +61,9 @@ type settler struct {
 
 func (p *Pipeline) settleSplits(ctx context.Context, writer sink.Writer, split *splitState) error {
 	s := settler{p, split.Settling, writer, split}
+	if s.Position.Position == nil {
+		return s.settleByDate(ctx)
+	}
 	return s.settleCascades(ctx)
 }
 

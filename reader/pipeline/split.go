@@ -71,6 +71,9 @@ func (p *Pipeline) copyRows(ctx context.Context, writer sink.Writer, split *spli
 	if err := p.use(ctx, writer, split.Tables); err != nil {
 		return err
 	}
+	if err := p.startOver(ctx, writer, split); err != nil {
+		return err
+	}
 	projector, pace := mapping.NewProjector(split.Tables), p.newPacer()
 	group, ctx := errgroup.WithContext(ctx)
 	full := make(chan *change.Buffer)

@@ -34,6 +34,9 @@ type streamState struct {
 	// Litter is shadows that no run will finish.
 	Litter []change.Name `json:"litter,omitempty"`
 
+	// Logged is set once a job that only copies has begun to replay the log over its copy.
+	Logged bool `json:"logged,omitempty"`
+
 	Runs     int       `json:"runs"`               // copy runs so far
 	Units    task.Unit `json:"units"`              // splits so far
 	Resynced uint64    `json:"resynced,omitempty"` // the last request that was taken up

@@ -24,7 +24,7 @@ type stream struct {
 	writer sink.Writer
 	state  streamState
 	// position is the live tables', or the copy run's while there are none. It is nil before the
-	// first copy, and in a job that only copies.
+	// first copy, and in a job without a log.
 	position offsets.Position
 
 	surveyor surveyor
@@ -39,6 +39,9 @@ func (p *Pipeline) runStream(ctx context.Context, writer sink.Writer, entry sink
 	} else if p.task.Known != nil {
 		return fault.Stopf("point `to` at the database that the job was writing to, or "+fault.Recopy,
 			"the job had reached %s, but the sink %s has no record of it", p.task.Known, p.task.Spec.To)
+	}
+	if s.state.Logged {
+		s.ends = s.ends.WithLog()
 	}
 	s.announce()
 	if s.takeOrders() {
@@ -60,6 +63,9 @@ func (p *Pipeline) runStream(ctx context.Context, writer sink.Writer, entry sink
 func (s *stream) finished() bool {
 	return s.task.Spec.Mode == job.Snapshot && !s.state.copying()
 }
+
+// logless reports whether the job has no log to replay.
+func (s *stream) logless() bool { return s.task.Spec.Mode == job.Snapshot && !s.state.Logged }
 
 func (s *stream) step(ctx context.Context) (err error) {
 	switch {

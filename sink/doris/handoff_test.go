@@ -221,20 +221,3 @@ func TestStreamWaitsForRecordedSplit(t *testing.T) {
 	f.must(stream.BuildKeys(f.ctx, f.tables))
 	f.want("1|x")
 }
-
-// A job that only copies has no log from which to learn that a row of the first attempt is gone.
-func TestOnlySplitStartsOver(t *testing.T) {
-	f := newFixture(t, fakedoris.Options{}, numbered(maxRoundLoads+2)...)
-	f.start(sink.Entry{Unit: 1, State: []byte("pending")})
-	first, _ := f.claim(1)
-	for _, row := range []string{"1|deleted since", "2|old"} {
-		f.must(f.apply(first, change.Delta{Inserts: rows(row)}))
-	}
-	if len(f.sql("SELECT id FROM t0")) == 0 {
-		t.Fatal("the first attempt committed nothing")
-	}
-	second, _ := f.claim(1)
-	f.must(f.apply(second, change.Delta{Inserts: rows("2|new")}))
-	f.must(second.Commit(f.ctx, sink.Entry{Unit: 1, State: []byte("done")}))
-	f.want("2|new")
-}

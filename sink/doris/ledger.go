@@ -50,8 +50,6 @@ type head struct {
 	Loads int `json:"loads,omitempty"`
 	// Round is the loads that may have been committed since Entry was stored.
 	Round *round `json:"round,omitempty"`
-	// Ahead means that Doris may hold rows for which Entry does not account.
-	Ahead bool `json:"ahead,omitempty"`
 	// Finished is set once a split has committed, and has nothing open.
 	Finished bool `json:"finished,omitempty"`
 }

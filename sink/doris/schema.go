@@ -136,16 +136,7 @@ func (w *writer) Use(ctx context.Context, tables []change.Table) error {
 		}
 		return err
 	})
-	if err = cmp.Or(err, findings.Err()); err != nil || !w.startOver {
-		return err
-	}
-	w.startOver = false
-	for _, t := range w.targets {
-		if err := w.truncate(ctx, t); err != nil {
-			return w.explain(ctx, err)
-		}
-	}
-	return nil
+	return cmp.Or(err, findings.Err())
 }
 
 // BuildKeys implements sink.Schema. The tables have had their keys from the start, so it only makes

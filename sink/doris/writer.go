@@ -36,9 +36,6 @@ type writer struct {
 
 	head    head // as last stored
 	targets []*target
-	// startOver is set for a copy's only split if an earlier attempt left rows behind. There may be
-	// no log whose replay would remove those that have since been deleted.
-	startOver bool
 
 	queue      queue
 	lanes      map[*target]*lane // of the open round
@@ -63,7 +60,6 @@ func (w *writer) claim(ctx context.Context) (sink.Entry, error) {
 	if u.head.Generation >= w.id.Generation {
 		return sink.Entry{}, task.ErrFenced
 	}
-	onlySplit := false
 	if w.id.Unit != task.Stream {
 		stream, err := w.ledger.head(ctx, task.Stream)
 		if err != nil {
@@ -72,7 +68,6 @@ func (w *writer) claim(ctx context.Context) (sink.Entry, error) {
 		if !stream.lists(w.id.Unit) || u.head.Plan != stream.Plan {
 			return sink.Entry{}, task.ErrFenced
 		}
-		onlySplit = stream.LastSplit == stream.Removed+1
 	}
 	w.head = u.head
 	next, err := w.succeed(ctx)
@@ -88,7 +83,6 @@ func (w *writer) claim(ctx context.Context) (sink.Entry, error) {
 	if err != nil {
 		return sink.Entry{}, err
 	}
-	w.startOver = onlySplit && next.Ahead
 	return entry, w.store(ctx, next, nil)
 }
 
@@ -106,7 +100,7 @@ func (w *writer) succeed(ctx context.Context) (head, error) {
 	if err != nil || !complete {
 		return next, err
 	}
-	next.Entry, next.Ahead = *last.Round.Entry, false
+	next.Entry = *last.Round.Entry
 	return next, w.cluster.awaitVisible(ctx, last.Round)
 }
 
@@ -264,7 +258,7 @@ func (w *writer) Commit(ctx context.Context, entry sink.Entry) error {
 		return w.explain(ctx, err)
 	}
 	next := w.head
-	next.Entry, next.Round, next.Ahead, next.Finished = stored, nil, false, w.id.Unit != task.Stream
+	next.Entry, next.Round, next.Finished = stored, nil, w.id.Unit != task.Stream
 	return w.store(ctx, next, state)
 }
 
@@ -286,7 +280,7 @@ func (w *writer) commitRound(ctx context.Context, entry *storedEntry, state []ta
 			}
 		}
 		next := w.head
-		next.Loads, next.Round, next.Ahead = w.labels, r, true
+		next.Loads, next.Round, next.Finished = w.labels, r, false
 		if err := w.store(ctx, next, state); err != nil {
 			return err
 		}

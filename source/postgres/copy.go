@@ -14,17 +14,36 @@ import (
 )
 
 // Copy implements source.Source.
-func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, _ bool, emit func(int, change.Row) error) (cut source.Cut, err error) {
-	tables, names := make([]change.Table, len(ranges)), make([]string, len(ranges))
+func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, exact bool, emit func(int, change.Row) error) (cut source.Cut, err error) {
+	tables := make([]change.Table, len(ranges))
 	for i := range ranges {
-		tables[i], names[i] = ranges[i].Table, pg.Qualified(ranges[i].Table.Name)
+		tables[i] = ranges[i].Table
+	}
+	err = s.hold(ctx, id, tables, func(conn *pg.Conn, relations []*relation, snapshot source.Cut) (err error) {
+		if cut = snapshot; exact && !s.streams() {
+			cut, err = datedCut(ctx, conn, relations[0])
+		}
+		for part := 0; part < len(ranges) && err == nil; part++ {
+			sql, bounds := selectRange(relations[part], &ranges[part])
+			err = readRows(ctx, conn, &tables[part], sql, bounds, func(row change.Row, _ [][]byte) error { return emit(part, row) })
+		}
+		return err
+	})
+	return cut, err
+}
+
+// hold lends a snapshot in which the tables are as they were described.
+func (s *Source) hold(ctx context.Context, id task.ID, tables []change.Table, use func(*pg.Conn, []*relation, source.Cut) error) error {
+	names := make([]string, len(tables))
+	for i := range tables {
+		names[i] = pg.Qualified(tables[i].Name)
 	}
 	step := "copying " + tables[0].Name.String()
 	if len(tables) > 1 {
 		step = "copying tables"
 	}
 	var socket pg.Pacer
-	err = s.server.Do(ctx, id.Session(), step, func(conn *pg.Conn) error {
+	return s.server.Do(ctx, id.Session(), step, func(conn *pg.Conn) error {
 		if err := conn.Evict(ctx, id.Predecessors()); err != nil {
 			return err
 		}
@@ -37,17 +56,14 @@ func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, _ 
 			if err := conn.QueryRow(ctx, `SELECT pg_current_snapshot()::text`).Scan(&snapshot); err != nil {
 				return err
 			}
-			cut = source.Cut(snapshot)
 			relations, err := unchangedRelations(ctx, conn, tables)
-			socket.Start()
-			for part := 0; part < len(ranges) && err == nil; part++ {
-				sql, bounds := selectRange(relations[part], &ranges[part])
-				err = readRows(ctx, conn, &tables[part], sql, bounds, func(row change.Row, _ [][]byte) error { return emit(part, row) })
+			if err != nil {
+				return err
 			}
-			return err
+			socket.Start()
+			return use(conn, relations, source.Cut(snapshot))
 		})
 	}, socket.Install)
-	return cut, err
 }
 
 // unchangedRelations finds the tables in the catalog, and fails if one has changed.
