@@ -15,41 +15,77 @@ import (
 	"github.com/baton-cdc/baton/source/mysql/statement"
 )
 
-// indirectWrite is a statement-format write to tables outside the job. A function, a view or a
-// trigger may have passed it on to the job's tables, and the log would show nothing of that.
+// indirectWrite is a statement-format write. A function, a view or a trigger may have passed it on
+// to tables that it does not name, and the log would show nothing of that.
 type indirectWrite struct {
 	*stream
 	meaning *statement.Statement
 	targets []change.Name
 }
 
-// checkIndirectWrite stops at such a write, unless the log or the server shows that it was harmless.
-func (s *stream) checkIndirectWrite(ctx context.Context, meaning *statement.Statement, query binlog.Query) error {
+// checkWrite stops at a statement-format write, unless the log or the server shows that it left the
+// stream's tables alone. After the resync of one table the stream of the others meets the write
+// again, so a stop names that remedy only if they would then let it pass.
+func (s *stream) checkWrite(ctx context.Context, meaning *statement.Statement, query binlog.Query) error {
 	w := indirectWrite{stream: s, meaning: meaning}
+	var written []*watched
 	for _, effect := range meaning.Effects {
 		if effect.Kind == statement.Write {
 			w.targets = append(w.targets, effect.Table)
+			if table := s.watched[s.fold(effect.Table)]; table != nil && !slices.Contains(written, table) {
+				written = append(written, table)
+			}
 		}
 	}
-	if len(w.targets) == 0 || len(query.Databases) > 0 && !slices.ContainsFunc(query.Databases, s.watchesSchema) {
+	switch {
+	case len(s.watched) == 0: // every table waits for a copy, which will hold the write
 		return nil
+	case meaning.Opaque:
+		return s.statementFormat("called a stored function, which may have written to the job's tables,", fault.Recopy)
+	case len(written) > 1, len(written) == 1 && len(written[0].children) > 0:
+		return s.statementFormat("wrote to "+written[0].name.String(), fault.Recopy)
 	}
-	// MariaDB's log does not say where a statement went. To demand a privilege on every database of
-	// the server would let any other application stop the job.
-	inWatchedSchema := func(table change.Name) bool { return s.watchesSchema(table.Schema) }
-	if s.mariaDB && !slices.ContainsFunc(slices.Concat(w.targets, meaning.Reads), inWatchedSchema) {
-		return s.session.ask(ctx, w.checkVisible)
-	}
-	// An older session may list a privilege that it does not have yet.
-	conn, err := s.session.source.connect(ctx, s.session.id)
+	hidden, err := w.trace(ctx, query)
 	if err != nil {
 		return err
 	}
+	grant := "GRANT TRIGGER ON " + mysqlconn.Ident(hidden.Schema) + ".* to the user"
+	switch seen := hidden == (change.Name{}); {
+	case len(written) == 0 && seen:
+		return nil
+	case len(written) == 0:
+		return fault.Stopf(grant+", and run `baton resume`; or have every session keep binlog_format=ROW, and "+fault.Recopy,
+			"a session wrote to %s in statement format, at %s, and the user may not see whether a trigger passed that on to the job's tables", hidden, s.txn.start)
+	case seen:
+		return s.statementFormat("wrote to "+written[0].name.String(), written[0].recopy())
+	default:
+		return s.statementFormat("wrote to "+written[0].name.String(),
+			fmt.Sprintf("%s; if %s has no trigger, it is enough to %s and %s", fault.Recopy, hidden, grant, written[0].recopy()))
+	}
+}
+
+// trace stops at whatever may have passed the write on. It returns a target whose triggers the user
+// may not see, if there is one.
+func (w indirectWrite) trace(ctx context.Context, query binlog.Query) (hidden change.Name, err error) {
+	if len(w.targets) == 0 || len(query.Databases) > 0 && !slices.ContainsFunc(query.Databases, w.watchesSchema) {
+		return hidden, nil
+	}
+	// MariaDB's log does not say where a statement went. To demand a privilege on every database of
+	// the server would let any other application stop the job.
+	inWatchedSchema := func(table change.Name) bool { return w.watchesSchema(table.Schema) }
+	if w.mariaDB && !slices.ContainsFunc(slices.Concat(w.targets, w.meaning.Reads), inWatchedSchema) {
+		return hidden, w.session.ask(ctx, w.checkVisible)
+	}
+	// An older session may list a privilege that it does not have yet.
+	conn, err := w.session.source.connect(ctx, w.session.id)
+	if err != nil {
+		return hidden, err
+	}
 	defer conn.Close()
 	if err := w.checkVisible(ctx, conn); err != nil {
-		return err
+		return hidden, err
 	}
-	return w.checkNothingHidden(ctx, conn)
+	return w.findHidden(ctx, conn)
 }
 
 func (s *stream) watchesSchema(schema string) bool {
@@ -118,17 +154,14 @@ func knowsWord(ctx context.Context, conn *mysqlconn.Conn, name string) (bool, er
 	}, mysqlconn.Code(err)), nil
 }
 
-func (w indirectWrite) checkNothingHidden(ctx context.Context, conn *mysqlconn.Conn) error {
+func (w indirectWrite) findHidden(ctx context.Context, conn *mysqlconn.Conn) (change.Name, error) {
 	for _, table := range w.targets {
 		if table.Schema == "mysql" { // its tables can have no triggers, and managed services write heartbeats there
 			continue
 		}
-		if sees, err := conn.SeesTriggers(ctx, strings.ToValidUTF8(table.Schema, "?")); err != nil {
-			return err
-		} else if !sees {
-			return fault.Stopf("GRANT TRIGGER ON "+mysqlconn.Ident(table.Schema)+".* to the user, and run `baton resume`; or have every session keep binlog_format=ROW, and "+fault.Recopy,
-				"a session wrote to %s in statement format, at %s, and the user may not see whether a trigger passed that on to the job's tables", table, w.txn.start)
+		if sees, err := conn.SeesTriggers(ctx, strings.ToValidUTF8(table.Schema, "?")); err != nil || !sees {
+			return table, err
 		}
 	}
-	return nil
+	return change.Name{}, nil
 }

@@ -2,8 +2,11 @@ package mysql_test
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
+	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/test/rig"
 	"github.com/baton-cdc/baton/test/servers"
@@ -46,5 +49,54 @@ func TestStatementFormatWriteToAnotherTable(t *testing.T) {
 			f.start().exec(asStatement + sql)
 			expectStop(t, f.catchUp(ignore), "statement format", want)
 		}
+	})
+}
+
+func TestStatementFormatStopNamesAResyncThatIsEnough(t *testing.T) {
+	onBothEngines(t, func(t *testing.T, config servers.Config) {
+		f := newFixture(t, config, `CREATE TABLE a(n int); CREATE TABLE b(n int); CREATE TABLE wired(n int); INSERT INTO b VALUES (1);
+			CREATE TRIGGER pass AFTER INSERT ON wired FOR EACH ROW INSERT INTO b VALUES (NEW.n);
+			CREATE FUNCTION sneak() RETURNS int DETERMINISTIC BEGIN INSERT INTO b VALUES (0); RETURN NULL; END`)
+		write := func(sql string) error {
+			f.start().exec("SET binlog_format = STATEMENT; " + sql)
+			return f.catchUp(ignore)
+		}
+		const onlyA = "copy the table again with `baton resync JOB "
+		expectStop(t, write("INSERT INTO a VALUES (1)"), fault.Recopy+"; if "+f.Name+".a has no trigger", "GRANT TRIGGER", onlyA+f.Name+".a`")
+		f.exec(fmt.Sprintf("GRANT TRIGGER ON %s.* TO %s", f.Name, f.Role()))
+		expectStop(t, f.catchUp(ignore), "ROW, and "+onlyA+f.Name+".a`")
+		f.tables = f.tables[1:] // as during that resync
+		rig.Must(t, f.catchUp(ignore))
+
+		for _, sql := range []string{"INSERT INTO wired VALUES (1)", "INSERT INTO a VALUES (sneak())", "UPDATE a, b SET a.n = 5, b.n = 5", "DO sneak()"} {
+			expectStop(t, write(sql), "ROW, and "+fault.Recopy)
+			f.tables = nil // each has been resynced by name
+			rig.Must(t, f.catchUp(ignore))
+		}
+	})
+}
+
+func TestAdviceForPtTableChecksum(t *testing.T) {
+	onBothEngines(t, func(t *testing.T, config servers.Config) {
+		f := newFixture(t, config, "CREATE TABLE t(n int)")
+		percona := rig.NewMySQL(t, f.Server)
+		for _, step := range []struct {
+			sql     string
+			advised bool
+		}{
+			{"GRANT SELECT ON " + percona.Name + ".* TO " + f.Role(), false},
+			{"CREATE TABLE checksums(this_crc char(40))", true},
+			{"GRANT TRIGGER ON " + percona.Name + ".* TO " + f.Role(), false},
+		} {
+			percona.Exec(t, step.sql)
+			advised := slices.ContainsFunc(f.inspect(), func(found fault.Finding) bool {
+				return found.Advice && strings.HasPrefix(found.Fix, "GRANT TRIGGER ON `"+percona.Name+"`.*")
+			})
+			if advised != step.advised {
+				t.Errorf("after %s: advised is %v", step.sql, advised)
+			}
+		}
+		f.start().exec("SET binlog_format = STATEMENT; REPLACE INTO " + percona.Name + ".checksums SELECT COALESCE(BIT_XOR(CRC32(n)), 0) FROM t")
+		rig.Must(t, f.catchUp(ignore))
 	})
 }

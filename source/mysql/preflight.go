@@ -42,7 +42,7 @@ func (s *Source) Inspect(ctx context.Context, id task.ID) (source.Inspection, er
 	p := preflight{Source: s, conn: conn, mariaDB: conn.Version().MariaDB, definitions: map[change.Name]statement.Definition{}}
 	steps := []func(context.Context) error{p.identify, p.findTables, p.describeTables}
 	if s.spec.Mode != job.Snapshot {
-		steps = append(steps, p.findCascades, p.checkSettings, p.checkFilters, p.checkReplica, p.checkGrants, p.checkXA)
+		steps = append(steps, p.findCascades, p.checkSettings, p.checkFilters, p.checkReplica, p.checkGrants, p.checkXA, p.checkChecksums)
 	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
@@ -305,6 +305,20 @@ func (p *preflight) checkXA(ctx context.Context) error {
 			"the user cannot see prepared XA transactions, so one that is open when the job first starts will stop it")
 	case len(prepared) > 0:
 		p.Findings.Advisef("commit or roll back what XA RECOVER lists", "the job will not start until the prepared XA transactions %q have ended", prepared)
+	}
+	return err
+}
+
+// checkChecksums looks for the table of pt-table-checksum, which writes to it in statement format.
+func (p *preflight) checkChecksums(ctx context.Context) error {
+	rows, err := p.conn.Query(ctx, "SELECT TABLE_SCHEMA FROM information_schema.COLUMNS WHERE TABLE_NAME = 'checksums' AND COLUMN_NAME = 'this_crc'")
+	for _, row := range rows {
+		if sees, err := p.conn.SeesTriggers(ctx, row[0]); err != nil {
+			return err
+		} else if !sees {
+			p.Findings.Advisef(p.grant("TRIGGER", mysqlconn.Ident(row[0])+".*"),
+				"a run of pt-table-checksum will stop the job, because the user cannot see whether %s.checksums has triggers", row[0])
+		}
 	}
 	return err
 }

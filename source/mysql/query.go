@@ -61,16 +61,16 @@ func (s *stream) interpret(ctx context.Context, query binlog.Query) error {
 			return fault.Stopf(fault.Recopy, "the transaction at %s rolls back to %q: %w", s.txn.start, meaning.RollbackTo, err)
 		}
 		return err
-	case meaning.Opaque:
-		return s.statementFormat("called a stored function, which may have written to the job's tables,", fault.Recopy)
+	}
+	if err := s.checkWrite(ctx, &meaning, query); err != nil {
+		return err
 	}
 	for _, effect := range meaning.Effects {
-		if err := s.changeRows(effect); err != nil {
-			return err
+		if w := s.watched[s.fold(effect.Table)]; effect.Kind == statement.Truncate && w != nil && w.table != nil {
+			if err := s.add(change.Change{Table: w.index, Op: change.Truncate}); err != nil {
+				return err
+			}
 		}
-	}
-	if err := s.checkIndirectWrite(ctx, &meaning, query); err != nil {
-		return err
 	}
 	if !utf8.ValidString(text) { // it has binary strings, so its names and other strings are not decoded
 		for i, effect := range meaning.Effects {
@@ -107,16 +107,4 @@ func (s *stream) text(ctx context.Context, query binlog.Query) (string, error) {
 
 func (s *stream) statementFormat(did, recopy string) error {
 	return fault.Stopf("have every session keep binlog_format=ROW, and "+recopy, "a session %s in statement format, at %s: the log lacks the rows", did, s.txn.start)
-}
-
-// changeRows deals with the effects that are on a table's rows alone.
-func (s *stream) changeRows(effect statement.Effect) error {
-	switch w := s.watched[s.fold(effect.Table)]; {
-	case effect.Kind == statement.Write && w != nil:
-		return s.statementFormat("wrote to "+w.name.String(), w.recopy())
-	case effect.Kind == statement.Truncate && w != nil && w.table != nil:
-		return s.add(change.Change{Table: w.index, Op: change.Truncate})
-	default:
-		return nil
-	}
 }
