@@ -14,6 +14,7 @@ type Folder struct {
 	epochs []uint32       // by table; nets from before its last truncate have a lower one
 	byKey  map[slot]int32 // index into nets
 	nets   []net
+	order  []ranked
 	keys   Row
 	batch  Batch
 }
@@ -64,10 +65,15 @@ func (f *Folder) Fold(changes iter.Seq[Change], replay bool) *Batch {
 			f.addKeyed(c)
 		}
 	}
+	f.order = f.order[:0]
 	for i := range f.nets {
 		if n := &f.nets[i]; n.epoch == f.epochs[n.table] {
-			f.emit(n)
+			f.order = append(f.order, ranked{f.tables[n.table].rank(n.key), int32(i)})
 		}
+	}
+	sortByRank(f.order)
+	for _, next := range f.order {
+		f.emit(&f.nets[next.net])
 	}
 	return &f.batch
 }
