@@ -12,9 +12,14 @@ import (
 
 const (
 	readBufferBytes = 512 << 10
-	// A read that brings less than smallRead is followed by a pause.
-	smallRead = 256 << 10
-	readPause = 500 * time.Microsecond
+	// A read that brings less than smallRead has emptied the socket, and is followed by a pause.
+	smallRead  = 48 << 10
+	shortPause = 500 * time.Microsecond
+	// From floodRate bytes a second on, throughput matters more than latency. The server's kernel sends
+	// each message on its own until the window is full, so the pause should be many times what that
+	// takes, yet gather less than its send buffer holds.
+	floodRate, floodGather = 8 << 20, 3 << 19
+	longPause              = 25 * time.Millisecond
 	// A small window makes the server's kernel join its writes into full packets. It would throttle
 	// a long link, so it is only for a server that answered within nearby.
 	smallWindow = 104 << 10
@@ -35,14 +40,14 @@ type Pacer struct {
 func (p *Pacer) Install(config *pgconn.Config) {
 	dial := config.DialFunc
 	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
-		began := time.Now()
 		socket, err := dial(ctx, network, address)
 		if tcp, ok := socket.(*net.TCPConn); ok && !p.on.Load() {
-			if p.Trickle && time.Since(began) < nearby {
+			raw, err := tcp.SyscallConn()
+			narrow := err == nil && p.Trickle && answeredWithin(raw, nearby)
+			if narrow {
 				_ = tcp.SetReadBuffer(smallWindow)
 			}
-			raw, err := tcp.SyscallConn()
-			return &pacedConn{Conn: tcp, pacer: p, raw: raw}, err
+			return &pacedConn{Conn: tcp, pacer: p, raw: raw, narrow: narrow}, err
 		}
 		return socket, err
 	}
@@ -56,7 +61,10 @@ type pacedConn struct {
 	pacer          *Pacer
 	raw            syscall.RawConn
 	buffer, unread []byte
-	nextRead       time.Time
+	narrow         bool // the window is small
+	// When the socket was last emptied, what has been read since, and when to read again.
+	emptied, nextRead time.Time
+	gathered          int
 }
 
 func (c *pacedConn) Read(into []byte) (int, error) {
@@ -83,11 +91,24 @@ func (c *pacedConn) fill() error {
 	n, err := c.Conn.Read(c.buffer)
 	c.wakeAt(smallWindow / 2)
 	now := time.Now()
-	if c.unread = c.buffer[:n]; n < smallRead {
-		c.nextRead = now.Add(readPause)
+	if c.unread, c.gathered = c.buffer[:n], c.gathered+n; n < smallRead {
+		pause := shortPause
+		if c.narrow {
+			pause = pauseAfter(c.gathered, now.Sub(c.emptied))
+		}
+		c.emptied, c.nextRead, c.gathered = now, now.Add(pause), 0
 	}
 	c.pacer.Starved += now.Sub(began)
 	return err
+}
+
+// pauseAfter is told what has arrived since the socket was last empty. It at most doubles the time
+// that took, so that one burst costs no latency.
+func pauseAfter(bytes int, elapsed time.Duration) time.Duration {
+	if float64(bytes) <= floodRate*elapsed.Seconds() {
+		return shortPause
+	}
+	return max(shortPause, min(longPause, 2*elapsed, elapsed*floodGather/time.Duration(bytes)))
 }
 
 // wakeAt sets how many bytes must wait before the kernel wakes the process, whose poller it wakes
