@@ -74,6 +74,9 @@ func (p *Pipeline) copyRows(ctx context.Context, writer sink.Writer, split *spli
 	if err := p.startOver(ctx, writer, split); err != nil {
 		return err
 	}
+	if passage, ok := p.rawPassage(writer, ranges); ok {
+		return passage.copy(ctx, split)
+	}
 	projector, pace := mapping.NewProjector(split.Tables), p.newPacer()
 	group, ctx := errgroup.WithContext(ctx)
 	full := make(chan *change.Buffer)

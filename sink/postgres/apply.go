@@ -25,18 +25,24 @@ func byIndex(on bool) string {
 	return "SELECT set_config(name, " + scans + ", true) FROM unnest('{enable_seqscan,enable_hashjoin,enable_mergejoin}'::text[]) name"
 }
 
+// begin opens a transaction for the deltas, unless one is open.
+func (w *writer) begin(trip *trip, deltas []*change.Delta) {
+	if w.open {
+		return
+	}
+	w.open = true
+	trip.add(step{sql: "BEGIN"})
+	trip.add(step{sql: w.lockEntry(), check: requireOwnEntry})
+	trip.add(step{sql: "SET CONSTRAINTS ALL DEFERRED"})
+	trip.add(step{sql: byIndex(true)})
+	if !w.replica {
+		w.refuseNewReactions(trip, deltas)
+	}
+}
+
 func (w *writer) Apply(ctx context.Context, batch *change.Batch) error {
 	trip := w.newTrip(ctx)
-	if !w.open {
-		w.open = true
-		trip.add(step{sql: "BEGIN"})
-		trip.add(step{sql: w.lockEntry(), check: requireOwnEntry})
-		trip.add(step{sql: "SET CONSTRAINTS ALL DEFERRED"})
-		trip.add(step{sql: byIndex(true)})
-		if !w.replica {
-			w.refuseNewReactions(trip, batch)
-		}
-	}
+	w.begin(trip, batch.Deltas)
 	copies := map[int][]change.Row{}
 	for _, delta := range batch.Deltas {
 		if w.sql[delta.Table].insert == "" {
@@ -63,6 +69,9 @@ func (w *writer) Apply(ctx context.Context, batch *change.Batch) error {
 }
 
 func (w *writer) copyIn(ctx context.Context, t *target, sql *statements, rows []change.Row) error {
+	if err := w.noteLoad(ctx, t); err != nil {
+		return err
+	}
 	var data []byte
 	statement := sql.copy + " (FORMAT binary)"
 	if sql.wireForms != nil {
@@ -76,9 +85,9 @@ func (w *writer) copyIn(ctx context.Context, t *target, sql *statements, rows []
 }
 
 // refuseNewReactions notices triggers and foreign keys that were added since Use.
-func (w *writer) refuseNewReactions(trip *trip, batch *change.Batch) {
+func (w *writer) refuseNewReactions(trip *trip, deltas []*change.Delta) {
 	var oids []uint32
-	for _, delta := range batch.Deltas {
+	for _, delta := range deltas {
 		oids = append(oids, w.targets[delta.Table].Tree...)
 	}
 	param, err := w.conn.TypeMap().Encode(pgtype.OIDArrayOID, pgtype.BinaryFormatCode, oids, nil)

@@ -25,6 +25,7 @@ type writer struct {
 	sql      []statements      // by target
 	prepared map[string]string // statement names by SQL
 	encoder  encoder
+	load     load
 }
 
 func (w *writer) Use(ctx context.Context, tables []change.Table) (err error) {
@@ -59,14 +60,17 @@ func (w *writer) Commit(ctx context.Context, entry sink.Entry) error {
 		trip.add(step{sql: "COMMIT"})
 	}
 	w.open = false
-	return trip.send()
+	if err := trip.send(); err != nil {
+		return err
+	}
+	return w.readLoaded(ctx)
 }
 
 func (w *writer) Rollback(ctx context.Context) error {
 	if !w.open {
 		return nil
 	}
-	w.open = false
+	w.open, w.load = false, load{}
 	return w.server.Explain(w.exec(ctx, "ROLLBACK"), "abandoning a transaction")
 }
 

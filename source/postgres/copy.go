@@ -14,20 +14,46 @@ import (
 )
 
 // Copy implements source.Source.
-func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, exact bool, emit func(int, change.Row) error) (cut source.Cut, err error) {
+func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, exact bool, emit func(int, change.Row) error) (source.Cut, error) {
 	tables := make([]change.Table, len(ranges))
 	for i := range ranges {
 		tables[i] = ranges[i].Table
 	}
-	err = s.hold(ctx, id, tables, func(conn *pg.Conn, relations []*relation, snapshot source.Cut) (err error) {
-		if cut = snapshot; exact && !s.streams() {
-			cut, err = datedCut(ctx, conn, relations[0])
-		}
+	return s.copyWith(ctx, id, tables, exact, func(conn *pg.Conn, relations []*relation) (err error) {
 		for part := 0; part < len(ranges) && err == nil; part++ {
-			sql, bounds := selectRange(relations[part], &ranges[part])
-			err = readRows(ctx, conn, &tables[part], sql, bounds, func(row change.Row, _ [][]byte) error { return emit(part, row) })
+			sql := selectRange(selectList(&tables[part]), relations[part], &ranges[part])
+			err = readRows(ctx, conn, &tables[part], sql, nil, func(row change.Row, _ [][]byte) error { return emit(part, row) })
 		}
 		return err
+	})
+}
+
+// CopyRaw implements source.RawCopier.
+func (s *Source) CopyRaw(ctx context.Context, id task.ID, keys change.Range, columns []string, exact bool, emit func([]byte) error) (source.Cut, error) {
+	quoted := make([]string, len(columns))
+	for i, name := range columns {
+		quoted[i] = pg.Ident(name)
+	}
+	return s.copyWith(ctx, id, []change.Table{keys.Table}, exact, func(conn *pg.Conn, relations []*relation) error {
+		query := selectRange(strings.Join(quoted, ", "), relations[0], &keys)
+		_, err := conn.PgConn().CopyTo(ctx, messageWriter(emit), "COPY ("+query+") TO STDOUT (FORMAT binary)")
+		return err
+	})
+}
+
+// messageWriter relies on the server sending each row of a COPY as a message of its own.
+type messageWriter func([]byte) error
+
+func (emit messageWriter) Write(message []byte) (int, error) { return len(message), emit(message) }
+
+func (s *Source) copyWith(ctx context.Context, id task.ID, tables []change.Table, exact bool, read func(*pg.Conn, []*relation) error) (cut source.Cut, err error) {
+	err = s.hold(ctx, id, tables, func(conn *pg.Conn, relations []*relation, snapshot source.Cut) (err error) {
+		if cut = snapshot; exact && !s.streams() {
+			if cut, err = datedCut(ctx, conn, relations[0]); err != nil {
+				return err
+			}
+		}
+		return read(conn, relations)
 	})
 	return cut, err
 }
@@ -112,16 +138,20 @@ func (r *relation) comparableKey() string {
 	return strings.Join(columns, ", ")
 }
 
-func selectRange(r *relation, keys *change.Range) (sql string, params [][]byte) {
-	sql = "SELECT " + selectList(&keys.Table) + " FROM " + r.from() + " WHERE true"
+// selectRange spells out the bounds, because COPY takes no parameters.
+func selectRange(list string, r *relation, keys *change.Range) string {
+	sql := "SELECT " + list + " FROM " + r.from() + " WHERE true"
 	for i, bound := range []change.Row{keys.Lower, keys.Upper} {
-		if bound != nil {
-			var values []string
-			values, params = keyParameters(r, &keys.Table, bound, params)
+		var values []string
+		for place, v := range bound.Values(nil) {
+			column := keys.Table.Key[place]
+			values = append(values, pg.Literal(string(pg.AppendText(nil, keys.Table.Columns[column].Type.Kind, v.Data)))+"::"+r.columns[column].BaseType)
+		}
+		if len(values) > 0 {
 			sql += " AND (" + r.comparableKey() + ")" + r.column(r.Key[0]).Operator([]string{">=", "<"}[i]) + "(" + strings.Join(values, ", ") + ")"
 		}
 	}
-	return sql, params
+	return sql
 }
 
 // readRows runs a query whose first columns are the table's. It passes on each row with the values after them.

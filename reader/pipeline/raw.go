@@ -1,0 +1,67 @@
+package pipeline
+
+import (
+	"bufio"
+	"context"
+	"io"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/source"
+)
+
+const passageBytes = 256 << 10
+
+// passage takes a split's rows from source to sink without looking at them.
+type passage struct {
+	*Pipeline
+	from    source.RawCopier
+	to      sink.RawLoader
+	keys    change.Range
+	columns []string
+}
+
+// rawPassage reports whether both ends agree on the form of every value.
+func (p *Pipeline) rawPassage(writer sink.Writer, ranges []change.Range) (passage, bool) {
+	from, gives := p.ends.Source.(source.RawCopier)
+	to, takes := writer.(sink.RawLoader)
+	if !gives || !takes || len(ranges) != 1 {
+		return passage{}, false
+	}
+	columns := to.RawColumns(0)
+	return passage{p, from, to, ranges[0], columns}, len(columns) > 0
+}
+
+func (p passage) copy(ctx context.Context, split *splitState) error {
+	group, ctx := errgroup.WithContext(ctx)
+	exit, entrance := io.Pipe()
+	// A failure ends ctx before it breaks the pipe, so the other end's error does not hide it.
+	defer context.AfterFunc(ctx, func() { _ = entrance.CloseWithError(ctx.Err()) })()
+	group.Go(func() (err error) {
+		rows, pace, first := bufio.NewWriterSize(entrance, passageBytes), p.newPacer(), true
+		split.Cut, err = p.from.CopyRaw(ctx, p.task.ID, p.keys, p.columns, split.Exact, func(row []byte) (err error) {
+			if first {
+				// No sooner, for if the table has changed, the sink's transaction must still be able to say so.
+				group.Go(func() (err error) {
+					split.Rows, err = p.to.LoadRaw(ctx, 0, exit)
+					return err
+				})
+			} else if err := pace.row(ctx); err != nil { // the row before, since the last piece is none
+				return err
+			}
+			first = false
+			_, err = rows.Write(row)
+			return err
+		})
+		if err == nil {
+			err = rows.Flush()
+		}
+		if err != nil {
+			return err
+		}
+		return entrance.Close()
+	})
+	return group.Wait()
+}
