@@ -99,3 +99,17 @@ func TestDefinitionsOfEitherFlavor(t *testing.T) {
 		rig.Expect(t, db, indexes, "a | 1 | c1 | 2\nPRIMARY | 0 | c0 | 768")
 	})
 }
+
+func TestUpdateLeavesAKeyThatFollowsTheClock(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, engine servers.Engine) {
+		db, table := newDatabase(t, engine), foreign("t", change.Type{Kind: change.Timestamp}, integer)
+		table.Engine = change.MySQL
+		table.Columns[0].Native = change.Native{Type: "datetime", Default: "DEFAULT CURRENT_TIMESTAMP ON UPDATE CURRENT_TIMESTAMP"}
+		table.Columns[1].Native = change.Native{Type: "int"}
+		writer := db.start(t, table)
+		const then = "2001-02-03 04:05:06"
+		rig.Must(t, write(t, writer, change.Delta{Inserts: []change.Row{row(then, "1")}}))
+		rig.Must(t, write(t, writer, change.Delta{Updates: []change.Row{row(then, "2")}}))
+		rig.Expect(t, db, "SELECT * FROM t", then+" | 2")
+	})
+}

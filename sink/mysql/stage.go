@@ -165,10 +165,10 @@ func (s *stage) complete(ctx context.Context, rows *shape) error {
 func (s *stage) update(ctx context.Context, rows *shape) error {
 	var assignments []string
 	for _, column := range s.target.found.stored() {
-		switch given := slices.Contains(rows.given, column); {
-		case given && !s.target.isKey(column):
+		switch {
+		case slices.Contains(rows.given, column) && !s.target.isKey(column):
 			assignments = append(assignments, assignment("t", "s", column))
-		case !given && column.setWhenUpdated && s.target.isWritten(column):
+		case column.setWhenUpdated && s.target.isWritten(column):
 			assignments = append(assignments, assignment("t", "t", column))
 		}
 	}
