@@ -27,10 +27,12 @@ func New(spec *job.Spec) *Sink {
 func (*Sink) Traits() sink.Traits { return sink.Traits{Cascades: true} }
 
 // writerSettings makes commits durable, and keeps the user's triggers and foreign keys from firing
-// if the role may. Use makes sure that there are none if it may not.
+// if the role may. Use makes sure that there are none if it may not. Unless somebody has chosen a
+// compression, it takes lz4: with large values, the built-in one is most of the sink's work.
 const writerSettings = `DO $$ BEGIN
 	IF current_setting('synchronous_commit') = 'off' THEN SET synchronous_commit = on; END IF;
 	BEGIN SET session_replication_role = replica; EXCEPTION WHEN insufficient_privilege THEN END;
+	PERFORM set_config(name, 'lz4', false) FROM pg_settings WHERE name = 'default_toast_compression' AND source = 'default' AND 'lz4' = ANY(enumvals);
 END $$`
 
 // configureWriter reports whether triggers are switched off.
