@@ -99,10 +99,7 @@ func TestSourceEncodings(t *testing.T) {
 	t.Parallel()
 	cluster := rig.NewCluster(t, rig.Options{})
 	jobIn := func(t *testing.T, encoding string) *rig.Job {
-		source := rig.Source(t, "postgresql").(rig.Postgres)
-		source.Server.Exec(t, "DROP DATABASE "+source.Name)
-		source.Server.Exec(t, "CREATE DATABASE "+source.Name+" TEMPLATE template0 ENCODING "+encoding)
-		return rig.NewJob(t, source, rig.Sink(t, "postgresql"))
+		return rig.NewJob(t, recode(t, rig.Source(t, "postgresql"), encoding), rig.Sink(t, "postgresql"))
 	}
 	t.Run("converted", func(t *testing.T) {
 		job := jobIn(t, "WIN1251")
