@@ -27,7 +27,7 @@ type Change struct {
 
 // Batch is the net effect of a run of changes. Its rows are valid until the call that received it returns.
 type Batch struct {
-	Deltas []*Delta // at most one for each table
+	Deltas []*Delta // at most one for each table; neither they nor their rows are in the log's order
 	// Replay means that the sink may already hold later versions of these rows, or lack the earlier
 	// ones. Otherwise a Delete, Update or Move that finds no row shows that the sink has diverged.
 	Replay bool
