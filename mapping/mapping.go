@@ -3,7 +3,6 @@ package mapping
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/job"
@@ -50,16 +49,14 @@ func (t *Table) Sink() change.Table {
 		}
 		return renumbered
 	}
-	mentionsOmitted := func(sql string) bool {
-		return slices.ContainsFunc(t.Omit, func(name string) bool { return strings.Contains(sql, name) })
-	}
+	mentionsOmitted := func(clause string) bool { return mentions(table.Engine, clause, t.Omit) }
 	table.Columns, table.Key, table.Indexes, table.References = nil, renumber(table.Key), nil, nil
 	for _, i := range kept {
 		column := t.Source.Columns[i]
 		if mentionsOmitted(column.Native.Generated) {
 			column.Native.Generated = ""
 		}
-		if mentionsOmitted(column.Native.Default) && !column.Native.Counter {
+		if mentionsOmitted(column.Native.Default) {
 			column.Native.Default = ""
 		}
 		table.Columns = append(table.Columns, column)
