@@ -3,6 +3,7 @@ package streamload
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -58,6 +59,9 @@ type busyError string
 
 func (e busyError) Error() string { return string(e) }
 
+// busyCode must stand alone, or a table such as store-235 would pass for it.
+var busyCode = regexp.MustCompile(`\be-23[58]\b`)
+
 // classify sorts a server's message, which is all that Doris gives to tell its failures apart.
 // Refusals come first: they quote names, and a name that reads like back-pressure would be waited out for ever.
 func classify(message string) error {
@@ -77,7 +81,7 @@ func classify(message string) error {
 		return &RefusedError{Unsupported, message}
 	case says("current running txns"):
 		return fmt.Errorf("%w: %s", ErrCrowded, message)
-	case says("e-235", "e-238", "too_many_version", "too many versions", "too_many_segments", "too_many_tasks",
+	case busyCode.MatchString(lower), says("too_many_version", "too many versions", "too_many_segments", "too_many_tasks",
 		"mem_limit_exceeded", "mem_alloc_failed", "current committed txns"):
 		return busyError(message)
 	}

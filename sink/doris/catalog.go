@@ -19,6 +19,7 @@ const grantRemedy = "check the URL's user and password, and GRANT SELECT_PRIV, L
 // catalog is a SQL connection to a front end.
 type catalog struct {
 	conn     *mysqlconn.Conn
+	database string
 	answered func()
 
 	// Set by survey.
@@ -27,23 +28,21 @@ type catalog struct {
 	tables    map[string]string // as Doris spells them, by canonical name
 }
 
-// classify makes up for Doris giving most errors one code.
-func (db *catalog) classify(err error) error {
+// classify takes the outcome of a statement.
+func (db *catalog) classify(statement string, err error) error {
 	if err == nil {
 		db.answered()
-	} else if mysqlconn.Code(err) != 0 && strings.Contains(err.Error(), " denied") {
-		return &fault.Stop{Cause: mysqlconn.Cause(err), Remedy: grantRemedy}
 	}
-	return err
+	return classifyAnswer(err, db.database, statement)
 }
 
 func (db *catalog) exec(ctx context.Context, statement string) error {
-	return db.classify(db.conn.Run(ctx, statement))
+	return db.classify(statement, db.conn.Run(ctx, statement))
 }
 
 func (db *catalog) query(ctx context.Context, query string) ([][]string, error) {
 	rows, err := db.conn.Query(ctx, query)
-	return rows, db.classify(err)
+	return rows, db.classify(query, err)
 }
 
 func literal(text string) string {
@@ -52,9 +51,10 @@ func literal(text string) string {
 
 // survey finds out what kind of cluster this is, and which tables the database has.
 func (db *catalog) survey(ctx context.Context) error {
-	settings, err := db.conn.QueryRow(ctx, "SELECT @@version_comment, @@lower_case_table_names")
+	const query = "SELECT @@version_comment, @@lower_case_table_names"
+	settings, err := db.conn.QueryRow(ctx, query)
 	if err != nil {
-		return db.classify(err)
+		return db.classify(query, err)
 	}
 	db.cloud, db.foldsCase = strings.Contains(settings[0], "Cloud Mode"), settings[1] != "0"
 	tables, err := db.query(ctx, "SHOW TABLES")
@@ -83,7 +83,8 @@ type column struct {
 }
 
 func (db *catalog) columns(ctx context.Context, table string) (columns []column, err error) {
-	err = db.conn.Stream(ctx, "DESC "+mysqlconn.Ident(table), func(values []change.Value) error {
+	query := "DESC " + mysqlconn.Ident(table)
+	err = db.conn.Stream(ctx, query, func(values []change.Value) error {
 		columns = append(columns, column{
 			name: string(values[0].Data), spelledType: string(values[1].Data),
 			notNull:  strings.EqualFold(string(values[2].Data), "no"),
@@ -93,7 +94,7 @@ func (db *catalog) columns(ctx context.Context, table string) (columns []column,
 		})
 		return nil
 	})
-	return columns, db.classify(err)
+	return columns, db.classify(query, err)
 }
 
 // model is how a table treats rows with equal keys.
@@ -111,9 +112,10 @@ func (db *catalog) model(ctx context.Context, table string) (model, error) {
 }
 
 func (db *catalog) definition(ctx context.Context, table string) (string, error) {
-	row, err := db.conn.QueryRow(ctx, "SHOW CREATE TABLE "+mysqlconn.Ident(table))
+	query := "SHOW CREATE TABLE " + mysqlconn.Ident(table)
+	row, err := db.conn.QueryRow(ctx, query)
 	if err != nil {
-		return "", db.classify(err)
+		return "", db.classify(query, err)
 	}
 	return row[1], nil
 }
@@ -146,13 +148,6 @@ func replication(properties map[string]string) map[string]string {
 	kept := maps.Clone(properties)
 	maps.DeleteFunc(kept, func(key, _ string) bool { return !strings.HasPrefix(key, replicationPrefix) })
 	return kept
-}
-
-var passingTrouble = regexp.MustCompile(`(?i)time ?out|timed out|backend|master|not ready|not normal`)
-
-// refusal reports whether Doris turned a statement down for what it says.
-func refusal(err error) bool {
-	return mysqlconn.Code(err) != 0 && !fault.NeedsPerson(err) && !passingTrouble.MatchString(err.Error())
 }
 
 // define runs a statement that makes a table. A refusal needs a person, unless the cluster is unwell.

@@ -114,7 +114,7 @@ func (c *cluster) withCatalog(ctx context.Context, use func(*catalog) error) err
 		conn, err := dialSynced(ctx, c.frontends[c.current])
 		if err == nil {
 			defer conn.Close()
-			return use(&catalog{conn: conn, answered: func() { c.answered.Store(time.Now().UnixNano()) }})
+			return use(&catalog{conn: conn, database: c.frontends[c.current].Database, answered: func() { c.answered.Store(time.Now().UnixNano()) }})
 		}
 		failures = append(failures, err)
 		c.current = (c.current + 1) % len(c.frontends)

@@ -82,7 +82,7 @@ func (db *catalog) selectRows(ctx context.Context, table *change.Table, keys []c
 		return err
 	}
 	var row change.Row
-	return db.classify(db.conn.Stream(ctx, query, func(values []change.Value) error {
+	return db.classify(query, db.conn.Stream(ctx, query, func(values []change.Value) error {
 		row = row[:0]
 		for _, value := range values {
 			row = row.AppendValue(value)
