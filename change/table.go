@@ -68,6 +68,14 @@ type Definition struct {
 	Create string `json:"create"`
 	// Labels are an enum's, in order. A sink that has the type adds those that it lacks.
 	Labels []string `json:"labels,omitempty"`
+	// Fields are a composite's, in order.
+	Fields []Field `json:"fields,omitempty"`
+}
+
+// Field is a part of a composite type.
+type Field struct {
+	Name string `json:"name"`
+	Type string `json:"type"` // in SQL
 }
 
 // Counter is the last number that the source gave out for a column.

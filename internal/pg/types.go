@@ -28,12 +28,15 @@ type UserType struct {
 	Create       string // empty if SQL cannot make it
 	// Members are an enum's labels or a composite's fields, each with its identity in the catalog.
 	Members []string
-	Labels  []string // an enum's, in order
+	Labels  []string       // an enum's, in order
+	Fields  []change.Field // a composite's, in order
+	OfTable bool           // it is a composite that comes with a table or view
+	Owned   bool           // the session's role may alter it
 }
 
 // Definition gives the type in the form that sinks take.
 func (t *UserType) Definition() change.Definition {
-	return change.Definition{Class: t.Class, Name: change.Name{Schema: t.Schema, Name: t.Name}, Create: t.Create, Labels: t.Labels}
+	return change.Definition{Class: t.Class, Name: change.Name{Schema: t.Schema, Name: t.Name}, Create: t.Create, Labels: t.Labels, Fields: t.Fields}
 }
 
 // typeParts lists the types that the row t of pg_type is made of.
@@ -71,10 +74,14 @@ func (c *Conn) UserTypes(ctx context.Context, roots []uint32) (map[uint32]UserTy
 		            FROM pg_range WHERE rngtypid = t.oid)
 		       ELSE '' END,
 		       ARRAY(SELECT oid || ' ' || enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY oid)
-		       || ARRAY(SELECT concat_ws(' ', attnum, atttypid, atttypmod) FROM pg_attribute
+		       || ARRAY(SELECT concat_ws(' ', attnum, atttypid, atttypmod, CASE WHEN c.relkind = 'c' THEN attname END) FROM pg_attribute
 		                WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
-		       (SELECT array_agg(enumlabel::text ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid)
+		       (SELECT array_agg(enumlabel::text ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid),
+		       (SELECT json_agg(json_build_object('name', attname, 'type', format_type(atttypid, atttypmod)) ORDER BY attnum)
+		        FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped AND x.oid IS NULL),
+		       coalesce(c.relkind <> 'c', false), pg_has_role(t.typowner, 'USAGE')
 		FROM reach JOIN pg_type t USING (oid)
+		LEFT JOIN pg_class c ON c.oid = t.typrelid
 		LEFT JOIN pg_depend d ON d.classid = 'pg_type'::regclass AND d.objid = t.oid AND d.deptype = 'e'
 		LEFT JOIN pg_extension x ON x.oid = d.refobjid
 		JOIN pg_namespace n ON n.oid = coalesce(x.extnamespace, t.typnamespace)`, roots)

@@ -111,6 +111,9 @@ func (w *writer) createTable(ctx context.Context, table *change.Table) error {
 	if err := w.provide(ctx, table); err != nil {
 		return err
 	}
+	if err := w.alterComposites(ctx, table); err != nil {
+		return err
+	}
 	columns := make([]string, len(table.Columns))
 	for i, column := range table.Columns {
 		columns[i] = columnDefinition(table.Engine, column)

@@ -23,6 +23,7 @@ type inspector struct {
 	sink.Inspection
 	conn           *pg.Conn
 	job            uuid.UUID
+	tables         []change.Table
 	role, database string // quoted
 	createsSchemas bool
 	replica        bool
@@ -31,7 +32,7 @@ type inspector struct {
 
 // Inspect implements sink.Sink.
 func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (sink.Inspection, error) {
-	in := inspector{job: id.Job}
+	in := inspector{job: id.Job, tables: tables}
 	err := s.server.Do(ctx, id.Session(), "preflight", func(conn *pg.Conn) (err error) {
 		if in.conn = conn; conn.Version < oldestVersion {
 			in.Findings.Problemf("upgrade it to PostgreSQL 14 or later", "the sink runs PostgreSQL %d", conn.Version/10000)
@@ -169,12 +170,8 @@ func (in *inspector) checkNeeds(ctx context.Context, t *target) error {
 		case err != nil:
 			return err
 		case found.OID != 0 && need.Class == pg.ClassComposite:
-			types, err := in.conn.UserTypes(ctx, []uint32{found.OID})
-			if err != nil {
+			if err := in.checkComposite(ctx, found.OID, need); err != nil {
 				return err
-			}
-			if types[found.OID].Create != need.Create {
-				in.Findings.Problemf("replace it with: "+need.Create+";", "the sink's type %s has other fields than the source's", need.Name)
 			}
 		case found.OID != 0, t.OID != 0:
 		case need.Create == "":

@@ -155,7 +155,18 @@ var oneSnapshot = pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.Re
 
 // describes reports whether a relation, which may be nil, holds only rows that fit the table.
 func (c *catalog) describes(r *relation, table *change.Table) bool {
-	return r != nil && r.describes(table) && c.relax(table, r, r.columnShapes(), r.Uniques) == nil
+	return r != nil && r.describes(table) && c.relax(table, r, r.columnShapes(), r.Uniques) == nil && c.sameFields(table)
+}
+
+// sameFields reports whether the table's composite types are as it describes them.
+func (c *catalog) sameFields(table *change.Table) bool {
+	for _, t := range c.types {
+		now := t.Definition()
+		if at := needIndex(table, now); at >= 0 && !slices.Equal(table.Needs[at].Fields, now.Fields) {
+			return false
+		}
+	}
+	return true
 }
 
 // changedIfMissing is for a statement that names tables or columns from an earlier description.

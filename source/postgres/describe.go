@@ -129,8 +129,13 @@ func (c *catalog) addNeeds(table *change.Table, typeOID uint32) {
 	}
 }
 
+// needIndex finds what the table needs under a definition's name, or returns -1.
+func needIndex(table *change.Table, definition change.Definition) int {
+	return slices.IndexFunc(table.Needs, func(d change.Definition) bool { return d.Class == definition.Class && d.Name == definition.Name })
+}
+
 func need(table *change.Table, definition change.Definition) {
-	if !slices.ContainsFunc(table.Needs, func(d change.Definition) bool { return d.Class == definition.Class && d.Name == definition.Name }) {
+	if needIndex(table, definition) < 0 {
 		table.Needs = append(table.Needs, definition)
 	}
 }

@@ -120,8 +120,7 @@ func (c *catalog) relax(table *change.Table, r *relation, columns []columnShape,
 	})
 	for _, t := range c.types {
 		now := t.Definition()
-		at := slices.IndexFunc(after.Needs, func(d change.Definition) bool { return d.Class == now.Class && d.Name == now.Name })
-		if at >= 0 && !slices.Equal(after.Needs[at].Labels, now.Labels) {
+		if at := needIndex(&after, now); at >= 0 && !slices.Equal(after.Needs[at].Labels, now.Labels) {
 			after.Needs[at], changed = now, true
 		}
 	}
