@@ -1,6 +1,7 @@
 package test
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -15,6 +16,13 @@ func recode(t *testing.T, db rig.Database, encoding string) rig.Database {
 	p.Server.Exec(t, "DROP DATABASE "+p.Name)
 	p.Server.Exec(t, "CREATE DATABASE "+p.Name+" TEMPLATE template0 ENCODING "+encoding)
 	return db
+}
+
+func rowsInStatus(t *testing.T, job *rig.Job) int {
+	t.Helper()
+	var status struct{ Copy struct{ Rows int } }
+	rig.Must(t, json.Unmarshal([]byte(job.Do("status", "--json")), &status))
+	return status.Copy.Rows
 }
 
 func TestRawCopy(t *testing.T) {
@@ -51,7 +59,30 @@ func TestRawCopy(t *testing.T) {
 		rig.Expect(t, job.Sink, fmt.Sprintf(values, "made"), rig.Format(job.Source.Exec(t, fmt.Sprintf(values, "t"))))
 		rig.Expect(t, job.Sink, "SELECT bool_and(raw), (SELECT count(*) FROM empty) FROM made", "t | 0")
 		rig.Expect(t, job.Sink, "TABLE wider", "1 | 1970-01-01 | f")
-		rig.Must(t, rig.Mentions(strings.Join(strings.Fields(job.Do("status", "--json")), ""), `"rows":4,`))
+		job.Drop()
+	})
+
+	t.Run("held to its rate, and paused half way", func(t *testing.T) {
+		t.Parallel()
+		job := postgresJob(t, wideTable)
+		job.Options = "copy_parallelism: 1\ncopy_rows_per_second: 5"
+		job.Submit(cluster)
+		rig.Eventually(t, func() error {
+			if rows := rowsInStatus(t, job); rows == 0 || rows == 1000 {
+				return fmt.Errorf("the status shows %d rows", rows)
+			}
+			return nil
+		})
+		job.Do("pause")
+		requireNoSessions(t, job)
+		rig.Expect(t, job.Sink, "SELECT count(*) FROM t", "0")
+		job.Options = ""
+		job.Submit(cluster)
+		job.Do("resume")
+		job.RequireEqual()
+		if rows := rowsInStatus(t, job); rows != 1000 {
+			t.Errorf("the status shows %d rows", rows)
+		}
 		job.Drop()
 	})
 
