@@ -40,6 +40,9 @@ func TestCompositeTypeChanges(t *testing.T) {
 		job.Drop()
 	})
 	t.Run("during the copy", func(t *testing.T) {
+		if !*full {
+			t.Skip("it needs a server of its own, so it runs with -full")
+		}
 		t.Parallel()
 		job := rig.NewJob(t, privatePostgres(t, nil), rig.Sink(t, "postgresql"))
 		job.Source.Exec(t, compositeTables+"; INSERT INTO t VALUES (1000, NULL)")

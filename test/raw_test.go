@@ -3,6 +3,7 @@ package test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -115,6 +116,9 @@ func TestSplitBoundsOfAwkwardKeys(t *testing.T) {
 		"mood":                     `'z''', 'y\', 'x', ''`,
 		"pair":                     `'(1,'')', '(1,"\\")', '(1,)', '(,)'`,
 	}
+	maps.DeleteFunc(keys, func(sqlType, _ string) bool {
+		return !*full && sqlType != "bytea" && !strings.HasPrefix(sqlType, "text ")
+	})
 	job := postgresJob(t, `CREATE TYPE mood AS ENUM ('z''', 'y\', 'x', ''); CREATE TYPE pair AS (n int, s text)`)
 	for sqlType, values := range keys {
 		job.Source.Exec(t, fmt.Sprintf(`CREATE TABLE "%s"(k %s PRIMARY KEY); INSERT INTO "%[1]s" VALUES (%[3]s)`,
