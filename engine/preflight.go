@@ -125,10 +125,20 @@ func (p Pair) CheckAs(ctx context.Context, job uuid.UUID) fault.Findings {
 			result.Findings.Problemf("check the URL's host and port, and that the server is running", "%v", err)
 		}
 	}
+	p.reword(result.Findings)
 	// Many tables can have the same problem, such as a schema that may not be created.
 	said := map[[2]string]bool{}
 	return slices.DeleteFunc(result.Findings, func(f fault.Finding) (repeated bool) {
 		repeated, said[[2]string{f.Message, f.Fix}] = said[[2]string{f.Message, f.Fix}], true
 		return repeated
 	})
+}
+
+// reword keeps findings from advising a resync to a job that takes none.
+func (p Pair) reword(findings fault.Findings) {
+	if p.spec.Mode == job.Snapshot {
+		for i := range findings {
+			findings[i].Fix = fault.WithoutResync(findings[i].Fix)
+		}
+	}
 }

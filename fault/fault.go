@@ -4,6 +4,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"regexp"
 )
 
 // Stop is an error that no retry cures. Every other error is treated as transient.
@@ -40,4 +41,11 @@ const Adopt = "if the coordinator's state or the data directory was lost, or res
 // RecopyTable is Recopy for one table.
 func RecopyTable(table fmt.Stringer) string {
 	return fmt.Sprintf("copy the table again with `baton resync JOB %s`", table)
+}
+
+var recopies = regexp.MustCompile("copy the tables? again with `baton resync JOB[^`]*`")
+
+// WithoutResync rewords a message for a job that takes no resync: it advises StartOver in place of Recopy and RecopyTable.
+func WithoutResync(message string) string {
+	return recopies.ReplaceAllLiteralString(message, StartOver)
 }

@@ -166,6 +166,22 @@ func TestSnapshotOfMySQLReplaysItsLog(t *testing.T) {
 	job.AwaitNoSessions()
 }
 
+func TestSnapshotThatStopsIsNotToldToResync(t *testing.T) {
+	t.Parallel()
+	job := rig.NewJob(t, rig.Source(t, "mysql"), rig.Sink(t, "postgresql"))
+	job.Source.Exec(t, "CREATE TABLE t(id int PRIMARY KEY, v int); INSERT INTO t VALUES (500, 0)")
+	job.Options = "mode: snapshot"
+	open := closeGateIn(t, job.Sink, rig.Format(job.Source.Exec(t, "SELECT DATABASE()")), "id = 500")
+	job.Submit(rig.NewCluster(t, rig.Options{}))
+	awaitBlocked(t, job.Sink)
+	rig.Connect(t, job.Source).Exec("SET SESSION binlog_row_image = MINIMAL; UPDATE t SET v = 1")
+	open()
+	job.RequireStop("binlog_row_image", "baton drop")
+	if message := job.Status().Error; strings.Contains(message, "resync") {
+		t.Errorf("a snapshot takes no resync, but its error is: %s", message)
+	}
+}
+
 func TestSnapshotOfMySQLWithoutItsLogIsOneTransaction(t *testing.T) {
 	t.Parallel()
 	job := rig.NewJob(t, rig.Source(t, "mariadb"), rig.Sink(t, "postgresql"))

@@ -87,6 +87,9 @@ func (p *Pipeline) Run(ctx context.Context) task.Result {
 		err = context.Cause(work)
 	}
 	result := task.Result{Outcome: outcome(err), Err: err}
+	if result.Outcome == task.Failed && p.task.Spec.Mode == job.Snapshot {
+		result.Err = errors.New(fault.WithoutResync(err.Error()))
+	}
 	if err != nil && ctx.Err() != nil {
 		result = task.Result{Outcome: task.Released}
 	}
