@@ -18,6 +18,20 @@ type Position interface {
 	kind() string
 }
 
+// Near reports whether at most so many bytes of log are known to lie after one position and up to
+// another. GTIDs say nothing of bytes.
+func Near(from, to Position, bytes uint64) bool {
+	switch from := from.(type) {
+	case LSN:
+		return (from + LSN(bytes)).Covers(to)
+	case FilePosition:
+		from.Offset += bytes
+		return from.Covers(to)
+	default:
+		return from.Covers(to)
+	}
+}
+
 // Checkpoint is all that a source needs to resume its log.
 type Checkpoint struct {
 	Position Position

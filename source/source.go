@@ -35,7 +35,9 @@ type Source interface {
 	Copy(ctx context.Context, id task.ID, ranges []change.Range, exact bool, emit func(part int, row change.Row) error) (Cut, error)
 	// Follow ends the sessions of id's predecessors and makes sure that the log still reaches back
 	// to the checkpoint. A task follows again, after closing the last Log, whenever its set of tables
-	// changes: the tables may be none, or fewer than the checkpoint was made for.
+	// changes: the tables may be none, or fewer than the checkpoint was made for. A task other
+	// than the stream reads beside it: its Confirm frees none of the job's log, and Follow and Read
+	// may fail with ErrOneReader.
 	Follow(ctx context.Context, id task.ID, tables []change.Table, from offsets.Checkpoint) (Log, error)
 	// Join merges the memos of two checkpoints at the same position. The second is for tables that
 	// have just been copied, and has the last word on them.
@@ -54,6 +56,13 @@ type Source interface {
 
 // ErrChanged is returned by Pin, Divide and Copy if a table is no longer as it was described.
 var ErrChanged = errors.New("the table's definition changed during its copy")
+
+// ErrForked is the cause of a fault.Stop from Follow if the source may have lost changes that the
+// sink holds: those up to the checkpoint or, while that is replaying, those that a copy has read.
+var ErrForked = errors.New("the source's history has forked")
+
+// ErrOneReader means that no task but the stream can read the log now.
+var ErrOneReader = errors.New("the source does not let a second task read its log")
 
 // Inspection is the result of preflight.
 type Inspection struct {
@@ -75,6 +84,8 @@ type Log interface {
 	Read(ctx context.Context, options ReadOptions, to Receiver) error
 	// Confirm tells the source that the sink is durable up to a position. It does not block.
 	Confirm(offsets.Position)
+	// Keep moves ReadOptions.Keep on. It does not block.
+	Keep(offsets.Position)
 	// Head returns a position that covers every transaction committed so far, and that Read will
 	// reach even if nothing more is written.
 	Head(ctx context.Context) (offsets.Position, error)

@@ -18,3 +18,10 @@ func TestMain(m *testing.M) {
 	}
 	os.Exit(servers.Main(m))
 }
+
+func onlyInFullRun(t *testing.T) {
+	t.Helper()
+	if !*full {
+		t.Skip("it is slow, and runs with -full")
+	}
+}

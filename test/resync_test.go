@@ -113,7 +113,7 @@ type failover struct {
 
 func newFailover(t *testing.T, standbySettings map[string]string) failover {
 	t.Helper()
-	f := failover{cluster: rig.NewCluster(t, rig.Options{})}
+	f := failover{cluster: rig.NewCluster(t, rig.Options{SplitBytes: 64 << 10})}
 	f.primary = rig.NewPostgres(t, servers.New(t, servers.Config{Engine: servers.PostgreSQL, Version: "18"}))
 	f.primary.Exec(t, oneRow)
 	f.Job = rig.NewJob(t, f.primary, rig.Sink(t, "postgresql"))
@@ -133,8 +133,9 @@ func (f failover) promote(t *testing.T) {
 	f.Submit(f.cluster)
 }
 
-func TestFailoverWithASyncedSlot(t *testing.T) {
-	t.Parallel()
+// newSyncedFailover returns when the standby has the job's slot.
+func newSyncedFailover(t *testing.T) failover {
+	t.Helper()
 	f := newFailover(t, map[string]string{"hot_standby_feedback": "on"})
 	f.primary.Exec(t, "ALTER SYSTEM SET synchronized_standby_slots = 'standby'")
 	f.primary.Exec(t, "SELECT pg_reload_conf()")
@@ -146,6 +147,20 @@ func TestFailoverWithASyncedSlot(t *testing.T) {
 		f.primary.Exec(t, "UPDATE t SET v = v + 1; SELECT pg_log_standby_snapshot()")
 		return rig.Mentions(rig.Format(f.standby.Exec(t, "SELECT synced AND NOT temporary FROM pg_replication_slots")), "t")
 	})
+	return f
+}
+
+// detach ends the standby's replication.
+func (f failover) detach(t *testing.T) {
+	t.Helper()
+	f.standby.Exec(t, "ALTER SYSTEM SET primary_conninfo = ''")
+	f.standby.Exec(t, "SELECT pg_reload_conf()")
+	rig.Await(t, f.primary, "SELECT active FROM pg_replication_slots WHERE slot_name = 'standby'", "f")
+}
+
+func TestFailoverWithASyncedSlot(t *testing.T) {
+	t.Parallel()
+	f := newSyncedFailover(t)
 	f.Do("pause")
 	f.primary.Exec(t, "INSERT INTO t VALUES (2, 2)")
 	rig.Await(t, f.standby, "SELECT count(*) FROM t", "2")
@@ -160,9 +175,7 @@ func TestFailoverWithASyncedSlot(t *testing.T) {
 func TestFailoverThatLosesChangesStopsUntilResync(t *testing.T) {
 	t.Parallel()
 	f := newFailover(t, nil)
-	f.standby.Exec(t, "ALTER SYSTEM SET primary_conninfo = ''")
-	f.standby.Exec(t, "SELECT pg_reload_conf()")
-	rig.Await(t, f.primary, "SELECT active FROM pg_replication_slots WHERE slot_name = 'standby'", "f")
+	f.detach(t)
 	f.primary.Exec(t, "INSERT INTO t VALUES (2, 2)")
 	f.Wait()
 	f.promote(t)

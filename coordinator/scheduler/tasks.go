@@ -96,7 +96,8 @@ func (s *Scheduler) askToStart(t *taskState) {
 	spec := j.Spec
 	spec.SetupTimeout = j.setupTimeout()
 	call := StartCall{Reader: t.reader.Process, Task: t.ID, Spec: spec, Known: j.Position.Position}
-	if t.ID.Unit == task.Stream {
+	// A task that serves a whole copy run must not be stopped again by a table that has since been resynced.
+	if t.ID.Unit == task.Stream || t.unit.Builds {
 		call.Resyncs = j.Resyncs
 	}
 	s.call(call)

@@ -142,11 +142,12 @@ func (a *applier) writeBatch(ctx context.Context) error {
 // answer runs between sink transactions.
 func (a *applier) answer(ctx context.Context) (err error) {
 	a.waiting = slices.DeleteFunc(a.waiting, func(r *request) bool {
-		if err != nil || !a.checkpoint.Position.Covers(r.head) {
+		if err != nil || r.head != nil && !a.checkpoint.Position.Covers(r.head) {
 			return false
 		}
-		if r.advance {
-			err = a.writer.AdvanceCounters(ctx, r.counters)
+		if r.then != nil {
+			err = r.then(ctx)
+			a.spoiled = err != nil
 		}
 		if err == nil {
 			r.reached <- a.checkpoint.Position

@@ -14,41 +14,80 @@ import (
 
 // advanceRun takes the copy run's next step.
 func (s *stream) advanceRun(ctx context.Context) error {
-	switch run := s.state.Run; {
-	case len(run.Members) == 0, run.Stage == swapping:
+	run := s.state.Run
+	if len(run.Members) == 0 || run.Stage == swapping {
 		return s.finishRun(ctx)
-	case run.Stage == replaying, run.Stage == levelling:
-		return s.catchUp(ctx)
-	default:
-		return s.runTasks(ctx)
 	}
+	s.enter("")
+	if err := s.alongside(ctx, run.Position.Position, s.conduct); err != nil || len(run.Members) == 0 {
+		return err
+	}
+	return s.catchUp(ctx)
+}
+
+// conduct takes the run through all that other tasks can do for it, and returns when it is the
+// stream's turn. That is one leg, because the next would have to read again all the log that the
+// source keeps for the run.
+func (s *stream) conduct(ctx context.Context, l *leg) (err error) {
+	for run, chased := s.state.Run, false; err == nil && len(run.Members) > 0; {
+		switch {
+		case run.Chasing:
+			chased, err = true, l.awaitChase(ctx)
+		case run.Stage != replaying && run.Stage != levelling:
+			chased, err = false, s.runTasks(ctx, l)
+		case l == nil:
+			return nil
+		default:
+			if err = l.planReplay(ctx, !chased); err == nil && !run.Chasing {
+				return l.passRun(ctx)
+			}
+		}
+	}
+	return err
 }
 
 // runTasks has the tasks of the run's stage done, as far as the ledger does not show them done, and
 // then moves on to the next stage.
-func (s *stream) runTasks(ctx context.Context) error {
+func (s *stream) runTasks(ctx context.Context, l *leg) error {
 	run := s.state.Run
-	order, mapped, err := s.surveySplits(ctx)
+	var order task.CopyOrder
+	var mapped uint64
+	err := l.between(ctx, func(ctx context.Context) (err error) {
+		order, mapped, err = s.surveySplits(ctx)
+		return err
+	})
 	if err != nil || len(run.Members) == 0 {
 		return err
 	}
 	if len(order.Pending) > 0 {
-		s.enter(map[stage]string{keying: "building keys", settling: "settling what changed between splits", indexing: "building indexes"}[run.Stage])
-		return s.alongside(ctx, run.Position.Position, func(ctx context.Context, l *leg) error {
-			if l == nil || !l.reads {
-				s.watchdog.excused.Store(true) // the tasks have timeouts of their own
-				defer s.watchdog.excused.Store(false)
-			}
-			return s.host.RunSplits(ctx, order)
-		})
+		s.describe(map[stage]string{keying: "building keys", settling: "settling what changed between splits", indexing: "building indexes"}[run.Stage])
+		return s.runSplits(ctx, l, order)
 	}
-	switch run.Stage {
-	case copying:
-		if err := s.host.RunSplits(ctx, order); err != nil { // for its totals
+	if run.Stage == copying {
+		if err := s.runSplits(ctx, l, order); err != nil { // for its totals
 			return err
 		}
+	}
+	s.describe("")
+	return l.between(ctx, func(ctx context.Context) error {
 		s.mapped += mapped
-		run.Copied = order.Tables
+		return s.endStage(ctx, order)
+	})
+}
+
+func (s *stream) runSplits(ctx context.Context, l *leg, order task.CopyOrder) error {
+	if l == nil || !l.reads {
+		s.watchdog.excused.Store(true) // the tasks have timeouts of their own
+		defer s.watchdog.excused.Store(false)
+	}
+	return s.host.RunSplits(ctx, order)
+}
+
+// endStage stores the stage that follows one whose tasks are done.
+func (s *stream) endStage(ctx context.Context, done task.CopyOrder) error {
+	switch run := s.state.Run; run.Stage {
+	case copying:
+		run.Copied = done.Tables
 		return s.build(ctx, keying)
 	case keying:
 		if slices.ContainsFunc(run.Members, func(m member) bool { return m.Group != 0 }) {
@@ -56,7 +95,6 @@ func (s *stream) runTasks(ctx context.Context) error {
 		}
 		run.Stage = replaying
 	case settling:
-		s.mapped += mapped
 		run.Stage = replaying
 	default:
 		run.Stage = levelling
@@ -118,58 +156,91 @@ func (s *stream) surveySplits(ctx context.Context) (order task.CopyOrder, mapped
 	return progress.order, mapped, nil
 }
 
+// planReplay fixes the end of the copy in the log. If it may, it leaves a long replay to a chase.
+func (l *leg) planReplay(ctx context.Context, mayChase bool) error {
+	run := l.state.Run
+	head, err := l.log.Head(ctx)
+	if err != nil {
+		return err
+	}
+	little, err := splitBytes()
+	if err != nil {
+		return err
+	}
+	return l.between(ctx, func(ctx context.Context) error {
+		if run.ReplayUntil.Position == nil {
+			run.ReplayUntil.Position = head
+		}
+		if mayChase && l.reads && !offsets.Near(run.Position.Position, head, uint64(little)) {
+			return l.beginChase(ctx)
+		}
+		return nil
+	})
+}
+
+// passRun returns when the live tables are past the end of the copy, and past the run's tables.
+func (l *leg) passRun(ctx context.Context) error {
+	if !l.reads {
+		return nil
+	}
+	run := l.state.Run
+	end, err := l.reach(ctx, false)
+	if err != nil || end.Covers(run.Position.Position) && end.Covers(run.ReplayUntil.Position) {
+		return err
+	}
+	return l.between(ctx, func(ctx context.Context) error { return l.abandon(ctx, source.ErrForked) })
+}
+
 // catchUp has the run's tables follow the log to where the live ones are, which wait meanwhile.
 func (s *stream) catchUp(ctx context.Context) error {
 	run := s.state.Run
 	if run.Position.Position != nil {
-		alone := len(s.state.Live.Members) == 0
-		// The replay has to pass the end of the copy, so the live tables must have.
-		if run.Stage == replaying && (run.ReplayUntil.Position == nil || !alone && !s.position.Covers(run.ReplayUntil.Position)) {
-			var end offsets.Position
-			s.enter("")
-			err := s.alongside(ctx, run.Position.Position, func(ctx context.Context, l *leg) (err error) {
-				end, err = l.reach(ctx, false)
-				return err
-			})
-			if err != nil {
-				return err
-			}
-			run.ReplayUntil.Position = end
-		}
 		until := s.position
-		if alone && run.Stage == replaying {
+		if len(s.state.Live.Members) == 0 && run.Stage == replaying {
 			until = run.ReplayUntil.Position
 		}
 		if err := s.followRun(ctx, until); err != nil {
-			if reshaped, ok := errors.AsType[*source.Reshaped](err); ok {
-				return s.abandon(ctx, reshaped)
-			}
-			return err
+			return s.abandon(ctx, err)
 		}
 		if run.checkpoint().Replaying() {
 			return nil
 		}
 	}
-	if run.Stage == replaying && slices.ContainsFunc(run.Members, func(m member) bool { return len(m.Source.Indexes) > 0 }) {
+	if run.awaitsIndexes() {
 		return s.build(ctx, indexing)
 	}
 	run.Stage = swapping
 	return s.save(ctx)
 }
 
+// awaitsIndexes reports whether the run's tables are exact, and have indexes that are yet to be built.
+func (r *copyRun) awaitsIndexes() bool {
+	return r.Stage == replaying && !r.checkpoint().Replaying() &&
+		slices.ContainsFunc(r.Members, func(m member) bool { return len(m.Source.Indexes) > 0 })
+}
+
 func (r *copyRun) checkpoint() offsets.Checkpoint {
 	return offsets.Checkpoint{Position: r.Position.Position, ReplayUntil: r.ReplayUntil.Position, Memo: r.Memo}
 }
 
-// abandon leaves tables that changed before their copy was finished to the next run.
-func (s *stream) abandon(ctx context.Context, reshaped *source.Reshaped) error {
+// abandon leaves to the next run the tables whose copy, as err says, cannot be finished. It returns any other error.
+func (s *stream) abandon(ctx context.Context, err error) error {
 	tables := s.state.Run.sources()
-	for _, revision := range reshaped.Revisions {
-		if name := tables[revision.Table].Name; revision.Gone != "" {
-			s.state.sendAway(name, revision.Gone, true)
-		} else {
-			s.state.sendAway(name, source.ErrChanged.Error(), false)
+	switch reshaped, ok := errors.AsType[*source.Reshaped](err); {
+	case ok:
+		for _, revision := range reshaped.Revisions {
+			if name := tables[revision.Table].Name; revision.Gone != "" {
+				s.state.sendAway(name, revision.Gone, true)
+			} else {
+				s.state.sendAway(name, source.ErrChanged.Error(), false)
+			}
 		}
+	case errors.Is(err, source.ErrForked):
+		for _, table := range tables {
+			s.state.sendAway(table.Name, "the source failed over during its copy, which may hold changes that were lost", false)
+		}
+	default:
+		return err
 	}
 	return s.save(ctx)
 }

@@ -26,7 +26,7 @@ const auditInterval = 2 * time.Second
 const leastAuditTimeout = time.Minute
 
 // leg is one stretch of following the log for a fixed set of tables. While it runs, the state
-// changes only in its positions and memos.
+// changes only on the applier's goroutine, and its lane only in position and memo.
 type leg struct {
 	*stream
 	lane    *lane
@@ -35,6 +35,8 @@ type leg struct {
 	reads   bool // false if there is nothing to read the log for
 	// checkpoint is the lane's, as stored. Only the applier's goroutine uses it.
 	checkpoint offsets.Checkpoint
+	// spoiled means that a request has failed, and may have left a state that must not be stored.
+	spoiled bool
 
 	log      source.Log
 	requests chan *request
@@ -48,12 +50,11 @@ type ending struct {
 	drain bool
 }
 
-// request asks the applier to say when the checkpoint covers a position.
+// request asks the applier to say when the checkpoint covers a position, or any if that is nil.
 type request struct {
-	head     offsets.Position
-	advance  bool // the sink's counters, once it does
-	counters []change.Counter
-	reached  chan offsets.Position
+	head    offsets.Position
+	then    func(context.Context) error // if set, the applier first does this, with no transaction open
+	reached chan offsets.Position
 }
 
 type legWork func(context.Context, *leg) error
@@ -77,16 +78,22 @@ func (s *stream) followLive(ctx context.Context, keep offsets.Position, work leg
 	return l.run(ctx, work)
 }
 
-// followRun applies the log to the copy run's tables until their position covers until.
-func (s *stream) followRun(ctx context.Context, until offsets.Position) error {
+// runLeg applies the log to the copy run's tables until their position covers until, if that is set.
+func (s *stream) runLeg(until offsets.Position) *leg {
 	run := s.state.Run
-	l := &leg{stream: s, lane: &run.lane, checkpoint: run.checkpoint(), reads: !run.Position.Covers(until)}
+	l := &leg{stream: s, lane: &run.lane, checkpoint: run.checkpoint(), reads: until == nil || !run.Position.Covers(until)}
 	l.options = source.ReadOptions{ReplayUntil: l.checkpoint.ReplayUntil, Until: until, Cuts: map[int]source.Cut{}}
 	for i, m := range run.Members {
 		if m.Cut != nil && l.checkpoint.Replaying() {
 			l.options.Cuts[i] = m.Cut
 		}
 	}
+	return l
+}
+
+// followRun runs such a leg in the stream's own task.
+func (s *stream) followRun(ctx context.Context, until offsets.Position) error {
+	l := s.runLeg(until)
 	if !l.reads {
 		return nil
 	}
@@ -104,7 +111,8 @@ func (l *leg) run(ctx context.Context, work legWork) (err error) {
 	l.tables, l.options.CompleteRows = l.lane.written(), l.alwaysReplays()
 	l.requests, l.endings = make(chan *request), make(chan ending, 3)
 	l.watchdog.beat()
-	l.watchdog.inSetup.Store(l.reads)
+	// Only the stream's setup timeout grows until it suffices, so a chase has the task timeout throughout.
+	l.watchdog.inSetup.Store(l.reads && l.split == nil)
 	if err := l.host.AwaitLease(ctx); err != nil {
 		return err
 	}
@@ -145,7 +153,7 @@ func (l *leg) run(ctx context.Context, work legWork) (err error) {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if fault.NeedsPerson(err) {
+	if fault.NeedsPerson(err) && !l.spoiled {
 		// The sink may have refused a value that a change at the source has only just allowed.
 		if _, auditErr := l.log.Audit(ctx); errors.As(auditErr, new(*source.Reshaped)) {
 			err = auditErr
@@ -187,15 +195,32 @@ func (l *leg) commit(ctx context.Context, next offsets.Checkpoint) (err error) {
 
 // reach returns when the lane holds all that the source had at the call.
 func (l *leg) reach(ctx context.Context, advanceCounters bool) (reached offsets.Position, err error) {
-	r := &request{advance: advanceCounters, reached: make(chan offsets.Position, 1)}
+	var r request
 	if r.head, err = l.log.Head(ctx); err != nil || !l.reads {
 		return r.head, err
 	}
 	if advanceCounters {
-		if r.counters, err = l.sinkCounters(ctx); err != nil {
+		counters, err := l.sinkCounters(ctx)
+		if err != nil {
 			return nil, err
 		}
+		r.then = func(ctx context.Context) error { return l.writer.AdvanceCounters(ctx, counters) }
 	}
+	return l.ask(ctx, &r)
+}
+
+// between is how a leg's work may use the writer and change the state, though not the leg's own
+// tables. With no leg, it can simply do so.
+func (l *leg) between(ctx context.Context, do func(context.Context) error) error {
+	if l == nil {
+		return do(ctx)
+	}
+	_, err := l.ask(ctx, &request{then: do})
+	return err
+}
+
+func (l *leg) ask(ctx context.Context, r *request) (reached offsets.Position, err error) {
+	r.reached = make(chan offsets.Position, 1)
 	for requests := l.requests; ; requests = nil {
 		select {
 		case requests <- r:

@@ -46,6 +46,8 @@ func (p *Pipeline) doSplit(ctx context.Context, writer sink.Writer, split *split
 		return writer.BuildKeys(ctx, p.toCreate(mapping.Sinks(split.Tables)))
 	case settling:
 		return p.settleSplits(ctx, writer, split)
+	case chasing:
+		return p.chase(ctx, writer, split)
 	case indexing:
 		advice, err := writer.BuildIndexes(ctx, p.toCreate(mapping.Sinks(split.Tables)))
 		for _, finding := range advice {

@@ -68,6 +68,9 @@ type copyRun struct {
 	Stage       stage          `json:"stage"`
 	Position    offsets.Stored `json:"position,omitzero"`
 	ReplayUntil offsets.Stored `json:"replay_until,omitzero"`
+	// Chasing is set while a task of its own moves the run's tables through the log. They may then be
+	// ahead of the position here.
+	Chasing bool `json:"chasing,omitempty"`
 	// Copied is kept for the job's status once the splits' entries are gone.
 	Copied []task.TableCopy `json:"copied,omitempty"`
 }
@@ -83,6 +86,8 @@ const (
 	indexing  stage = "indexing"  // from here on they are exactly at it
 	levelling stage = "levelling" // they catch up with what the live tables did meanwhile
 	swapping  stage = "swapping"
+
+	chasing stage = "chasing" // only of a task, which does most of the replaying or levelling
 )
 
 // away is a table that the sink has, but that is not being written. If the source has it, it is copied.
@@ -104,13 +109,15 @@ type alteration struct {
 type splitState struct {
 	versioned
 	Path  []string `json:"path"`
-	Stage stage    `json:"stage"` // copying, keying, settling or indexing
+	Stage stage    `json:"stage"` // copying, keying, settling, chasing or indexing
 	// Tables are mapped into their shadows, if they have them. To copy, each has its bounds in Ranges.
 	Tables []mapping.Table `json:"tables"`
 	Ranges []bounds        `json:"ranges,omitempty"`
 	// Exact asks for a cut, because the tables' changes cannot be replayed over their copy.
 	Exact    bool        `json:"exact,omitempty"`
 	Settling *settlement `json:"settling,omitempty"`
+	// Chase is, in place of Tables, the state of a stream that has only the run.
+	Chase *streamState `json:"chase,omitempty"`
 
 	Done bool `json:"done,omitempty"`
 	// Obsolete means that it wrote nothing, because a table had changed.

@@ -28,6 +28,8 @@ type stream struct {
 	position offsets.Position
 
 	surveyor surveyor
+	// split is set in a chase, whose entry holds the state.
+	split *splitState
 }
 
 func (p *Pipeline) runStream(ctx context.Context, writer sink.Writer, entry sink.Entry) (err error) {
@@ -85,33 +87,47 @@ func (s *stream) step(ctx context.Context) (err error) {
 
 // takeOrders acts on new resync requests and on changes to the job file, and reports whether there were any.
 func (s *stream) takeOrders() (changed bool) {
+	changed = s.dropOverruled()
 	taken := s.state.Resynced
 	for _, request := range s.task.Resyncs {
 		if request.Serial <= taken {
 			continue
 		}
 		s.state.Resynced, changed = max(s.state.Resynced, request.Serial), true
-		whole := request.Table == change.Name{}
-		for _, m := range s.state.members() {
-			if whole || m.Source.Name == request.Table {
-				s.state.sendAway(m.Source.Name, "a resync was asked for", false)
-			}
-		}
-		if whole {
+		if request.Table == (change.Name{}) {
 			s.state.Run, s.state.Live.Memo, s.position = nil, nil, nil
 		}
 	}
+	return changed
+}
+
+func (s *stream) dropOverruled() (changed bool) {
 	for _, m := range s.state.members() {
-		name, now := m.Source.Name, mapping.Of(&s.task.Spec, m.Source)
-		if selected, _ := s.task.Spec.Select([]change.Name{name}); len(selected) == 0 {
-			s.state.sendAway(name, "the job no longer selects it", true)
-			changed = true
-		} else if now.Into != m.Into || !slices.Equal(now.Omit, m.Omit) {
-			s.state.sendAway(name, "the job's rename or exclude_columns changed", false)
+		if reason, left := s.overruled(&m.Table); reason != "" {
+			s.state.sendAway(m.Source.Name, reason, left)
 			changed = true
 		}
 	}
 	return changed
+}
+
+// overruled says why the job file, or a resync request that has not been taken up, forbids going
+// on with a table. Left means that it is not to be copied again either.
+func (s *stream) overruled(t *mapping.Table) (reason string, left bool) {
+	name, now := t.Source.Name, mapping.Of(&s.task.Spec, t.Source)
+	asked := func(r task.Resync) bool {
+		return r.Serial > s.state.Resynced && (r.Table == name || r.Table == change.Name{})
+	}
+	switch selected, _ := s.task.Spec.Select([]change.Name{name}); {
+	case slices.ContainsFunc(s.task.Resyncs, asked):
+		return "a resync was asked for", false
+	case len(selected) == 0:
+		return "the job no longer selects it", true
+	case now.Into != t.Into || !slices.Equal(now.Omit, t.Omit):
+		return "the job's rename or exclude_columns changed", false
+	default:
+		return "", false
+	}
 }
 
 // alwaysReplays reports whether the sink can differ from the source's state at the checkpoint for good.
@@ -121,10 +137,15 @@ func (s *stream) alwaysReplays() bool {
 
 // entry returns the stream's ledger entry, with its whole state.
 func (s *stream) entry() (entry sink.Entry, err error) {
+	s.state.Mapped, s.mapped = s.state.Mapped+s.mapped, 0
+	if s.split != nil {
+		entry.Unit = s.task.ID.Unit
+		entry.State, err = json.Marshal(s.split)
+		return entry, err
+	}
 	if run := s.state.Run; run != nil && len(s.state.Live.Members) == 0 {
 		s.position, s.state.Live.Memo = run.Position.Position, run.Memo
 	}
-	s.state.Mapped, s.mapped = s.state.Mapped+s.mapped, 0
 	entry = sink.Entry{Unit: task.Stream, Position: s.position}
 	entry.State, err = json.Marshal(s.state)
 	return entry, err

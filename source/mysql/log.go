@@ -92,6 +92,9 @@ func (l *session) prepare(ctx context.Context, conn *mysqlconn.Conn, from offset
 	if err := l.checkServer(conn, notes); err != nil {
 		return err
 	}
+	if from.Replaying() && notes.Origin.ServerID != l.settings["server_id"] {
+		return fault.Stopf(fault.Recopy, "%w: a copy began on the server with the id %s, and may hold what this one lacks", source.ErrForked, notes.Origin.ServerID)
+	}
 	end, err := l.checkReaches(ctx, conn, l.from)
 	if err != nil {
 		return err
@@ -116,7 +119,7 @@ func (l *session) checkReaches(ctx context.Context, conn *mysqlconn.Conn, seen o
 		return end, err
 	}
 	return nil, fault.Stopf("point `from` at a server that has all of them, or "+fault.Recopy,
-		"the job has read up to %s, but the source's log ends at %q: it is another server, or has lost transactions", seen, end)
+		"%w: the job has read up to %s, but the log ends at %q, so this is another server or has lost transactions", source.ErrForked, seen, end)
 }
 
 func (l *session) checkServer(conn *mysqlconn.Conn, notes memo) error {
@@ -172,6 +175,9 @@ func (l *session) Read(ctx context.Context, options source.ReadOptions, to sourc
 
 // Confirm has nobody to tell: the server keeps its log by age.
 func (l *session) Confirm(position offsets.Position) { l.confirmed.Store(&position) }
+
+// Keep has nobody to tell either.
+func (*session) Keep(offsets.Position) {}
 
 func (l *session) Head(ctx context.Context) (position offsets.Position, err error) {
 	err = l.ask(ctx, func(ctx context.Context, conn *mysqlconn.Conn) (err error) {

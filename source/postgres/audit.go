@@ -18,6 +18,9 @@ import (
 // at which the catalog was read. The methods here need the log's lock.
 
 func (l *log) auditAll(ctx context.Context) error {
+	if l.beside() { // the rest of the publication is the stream's concern
+		return l.audit(ctx, l.oids(), 0, len(l.tables))
+	}
 	published, err := l.ownTables(ctx, l.conn, l.id.Job, true)
 	if err != nil {
 		return err

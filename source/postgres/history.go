@@ -12,6 +12,7 @@ import (
 	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/internal/pg"
 	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/source"
 )
 
 // server says whose log a connection leads to.
@@ -30,8 +31,9 @@ func readServer(ctx context.Context, conn *pg.Conn) (s server, err error) {
 
 func forReplication(config *pgconn.Config) { config.RuntimeParams["replication"] = "database" }
 
-// checkHistory makes sure that the server's log is the one that the checkpoint is in, or continues it.
-func (l *log) checkHistory(ctx context.Context) error {
+// checkHistory makes sure that the server's log is the one that the checkpoint is in, or continues
+// it from no earlier than the sink has seen.
+func (l *log) checkHistory(ctx context.Context, seen offsets.LSN) error {
 	now, err := readServer(ctx, l.conn)
 	switch {
 	case err != nil:
@@ -48,9 +50,9 @@ func (l *log) checkHistory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if fork < l.start {
-		return fault.Stopf(fault.Recopy, "the source's history has forked: its timeline %d does not continue timeline %d up to the sink's checkpoint %s, "+
-			"so the sink may hold changes that the source has lost", now.Timeline, l.shape.Timeline, l.start)
+	if fork < seen {
+		return fault.Stopf(fault.Recopy, "%w: its timeline %d does not continue timeline %d up to the sink's checkpoint %s, "+
+			"so the sink may hold changes that the source has lost", source.ErrForked, now.Timeline, l.shape.Timeline, seen)
 	}
 	l.shape.Timeline = now.Timeline
 	l.remember()

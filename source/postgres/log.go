@@ -23,6 +23,7 @@ type log struct {
 	tables    []change.Table
 	start     offsets.LSN
 	confirmed atomic.Uint64
+	kept      atomic.Uint64          // where ReadOptions.Keep has been moved to
 	written   atomic.Uint64          // the end of the server's log at the last audit
 	memo      atomic.Pointer[[]byte] // shape, encoded
 
@@ -62,7 +63,8 @@ func (s *Source) Follow(ctx context.Context, id task.ID, tables []change.Table, 
 	if l.conn, err = s.server.Connect(ctx, id.Session()); err != nil {
 		return nil, err
 	}
-	if err = l.use("taking over the slot", func() error { return l.takeOver(ctx) }); err == nil {
+	copied, _ := from.ReplayUntil.(offsets.LSN)
+	if err = l.use("taking over the slot", func() error { return l.takeOver(ctx, max(l.start, copied)) }); err == nil {
 		_, err = l.Audit(ctx)
 	}
 	if err != nil {
@@ -81,14 +83,24 @@ func (l *log) use(step string, work func() error) error {
 
 func (l *log) slot() string { return task.JobTag(l.id.Job) }
 
-func (l *log) takeOver(ctx context.Context) error {
-	if err := l.checkHistory(ctx); err != nil {
+// beside is true of a task that leaves the job's slot to the stream, and reads a temporary copy of it.
+func (l *log) beside() bool { return l.id.Unit != task.Stream }
+
+func (l *log) slotToRead() string {
+	if l.beside() {
+		return l.id.Session()
+	}
+	return l.slot()
+}
+
+func (l *log) takeOver(ctx context.Context, seen offsets.LSN) error {
+	if err := l.checkHistory(ctx, seen); err != nil {
 		return err
 	}
 	if err := l.conn.Evict(ctx, l.id.Predecessors()); err != nil {
 		return err
 	}
-	if err := freeSlot(ctx, l.conn, l.slot(), l.id.Session()); err != nil {
+	if err := freeSlot(ctx, l.conn, l.slotToRead(), l.id.Session()); err != nil || l.beside() {
 		return err
 	}
 	return checkSlot(ctx, l.conn, l.slot(), l.start)
@@ -99,6 +111,12 @@ func (l *log) Close() { l.conn.Close() }
 func (l *log) Confirm(position offsets.Position) {
 	if lsn, ok := position.(offsets.LSN); ok {
 		l.confirmed.Store(uint64(lsn))
+	}
+}
+
+func (l *log) Keep(position offsets.Position) {
+	if lsn, ok := position.(offsets.LSN); ok {
+		l.kept.Store(uint64(lsn))
 	}
 }
 

@@ -30,6 +30,11 @@ func createSlot(ctx context.Context, conn *pg.Conn, name string) error {
 	return err
 }
 
+// copySlot makes a slot that ends with the replication connection, which takes no parameters.
+func copySlot(ctx context.Context, conn *pg.Conn, name, temporary string) error {
+	return conn.PgConn().Exec(ctx, "SELECT pg_catalog.pg_copy_logical_replication_slot("+pg.Literal(name)+", "+pg.Literal(temporary)+", true)").Close()
+}
+
 // freeSlot ends the walsender that this task used for an earlier set of tables, if it is still there.
 func freeSlot(ctx context.Context, conn *pg.Conn, name, session string) error {
 	return conn.Await(ctx, `

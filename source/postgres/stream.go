@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -13,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/internal/pg"
 	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/source"
@@ -32,8 +34,9 @@ func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Re
 	if err != nil {
 		return err
 	}
-	// While a copy holds the slot back, a call in bulk would start from there.
-	d.probe.off = options.Keep != nil && options.Until == nil
+	// While a copy holds the slot back, a call in bulk would start from there. It cannot use
+	// a temporary slot either, which is the walsender's alone.
+	d.probe.off = options.Keep != nil && options.Until == nil || l.beside()
 	for {
 		if err := l.stream(ctx, d, options.Keep); !errors.Is(err, errFasterInBulk) {
 			return err
@@ -52,11 +55,11 @@ func (l *log) stream(ctx context.Context, d *decoder, keep offsets.Position) err
 	socket := pg.Pacer{Trickle: true}
 	conn, err := l.server.Connect(ctx, l.id.Session(), forReplication, socket.Install)
 	if err != nil {
-		return err
+		return l.orOneReader(err)
 	}
 	defer conn.Close()
 	if err := l.startReplication(ctx, conn, d.position); err != nil {
-		return err
+		return l.orOneReader(err)
 	}
 	socket.Start()
 	d.probe.restart(&socket)
@@ -70,17 +73,33 @@ func (l *log) stream(ctx context.Context, d *decoder, keep offsets.Position) err
 	return group.Wait()
 }
 
+// orOneReader is for an error in starting to read. Beside the stream, a server's refusal is no reason
+// to stop or to try again: the stream can do the reading, and will find any fault in the slot itself.
+func (l *log) orOneReader(err error) error {
+	const lackOfResources = "53" // such as slots and walsenders
+	if l.beside() && (fault.NeedsPerson(err) || strings.HasPrefix(pg.Code(err), lackOfResources)) {
+		return fmt.Errorf("%w: %s", source.ErrOneReader, err.Error())
+	}
+	return err
+}
+
 func (l *log) startReplication(ctx context.Context, conn *pg.Conn, from offsets.LSN) error {
-	err := pglogrepl.StartReplication(ctx, conn.PgConn(), l.slot(), pglogrepl.LSN(from), pglogrepl.StartReplicationOptions{
+	slot := l.slotToRead()
+	if l.beside() {
+		if err := copySlot(ctx, conn, l.slot(), slot); err != nil {
+			return l.server.Explain(err, "copying slot %s", l.slot())
+		}
+	}
+	err := pglogrepl.StartReplication(ctx, conn.PgConn(), slot, pglogrepl.LSN(from), pglogrepl.StartReplicationOptions{
 		Mode: pglogrepl.LogicalReplication,
 		// Protocol 1 sends only committed transactions, whole and in order; the server spills the rest.
 		PluginArgs: []string{"proto_version '1'", "publication_names " + pg.Literal(pg.Ident(l.publication(l.id.Job)))},
 	})
 	if err != nil {
-		return l.server.Explain(err, "starting to read slot %s", l.slot())
+		return l.server.Explain(err, "starting to read slot %s", slot)
 	}
 	// Now that the slot is held, nobody can move it after this check.
-	return l.use("checking the slot", func() error { return checkSlot(ctx, l.conn, l.slot(), from) })
+	return l.use("checking the slot", func() error { return checkSlot(ctx, l.conn, slot, from) })
 }
 
 func (l *log) sendStatus(ctx context.Context, socket io.Writer, keep offsets.Position, urgent <-chan struct{}) error {
@@ -98,7 +117,7 @@ func (l *log) sendStatus(ctx context.Context, socket io.Writer, keep offsets.Pos
 		}
 		confirmed := l.confirmed.Load()
 		if limited {
-			confirmed = min(confirmed, uint64(limit))
+			confirmed = min(confirmed, max(uint64(limit), l.kept.Load()))
 		}
 		status := []byte{pglogrepl.StandbyStatusUpdateByteID}
 		for range 3 { // written, flushed and applied: nothing but a durable position is ever reported
@@ -129,7 +148,7 @@ func receive(ctx context.Context, frontend *pgproto3.Frontend, d *decoder, urgen
 			err = errors.New("the server is shutting down")
 		}
 		if err != nil {
-			return d.log.server.Explain(err, "reading slot %s", d.log.slot())
+			return d.log.server.Explain(err, "reading slot %s", d.log.slotToRead())
 		}
 	}
 }
