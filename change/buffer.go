@@ -36,7 +36,7 @@ func (b *Buffer) Add(c Change) {
 func (b *Buffer) Len() int { return b.count }
 
 // Cost estimates the memory that the changes take on their way to the sink.
-func (b *Buffer) Cost() int { return len(b.data) + b.count*bookkeepingBytes }
+func (b *Buffer) Cost() int { return b.End().Cost() }
 
 // End marks the point after the last change.
 func (b *Buffer) End() Mark { return Mark{len(b.data), b.count} }
@@ -44,11 +44,19 @@ func (b *Buffer) End() Mark { return Mark{len(b.data), b.count} }
 // Empty reports whether no change precedes the mark.
 func (m Mark) Empty() bool { return m.count == 0 }
 
+// Cost is that of the changes that precede the mark.
+func (m Mark) Cost() int { return m.bytes + m.count*bookkeepingBytes }
+
 // MoveTail replaces the contents of dst with the changes after the mark, and removes them from b.
 func (b *Buffer) MoveTail(from Mark, dst *Buffer) {
 	dst.Reset()
 	dst.data, dst.count = append(dst.data, b.data[from.bytes:]...), b.count-from.count
 	b.data, b.count = b.data[:from.bytes], from.count
+}
+
+// Cut returns views of the changes before the mark and after it. They must only be read.
+func (b *Buffer) Cut(at Mark) (head, tail Buffer) {
+	return Buffer{b.data[:at.bytes], at.count}, Buffer{b.data[at.bytes:], b.count - at.count}
 }
 
 // Reset empties the buffer. Rows taken from it become invalid.

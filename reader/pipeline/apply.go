@@ -25,6 +25,7 @@ type applier struct {
 	*leg
 	queue      *queue
 	folder     *change.Folder
+	twin       twin
 	cascades   []int // the tables' cascade groups
 	open       bool  // the sink's transaction holds part of a source transaction
 	lastCommit time.Time
@@ -36,6 +37,7 @@ type applier struct {
 func (l *leg) apply(ctx context.Context, changes *queue) error {
 	tables := mapping.Sinks(l.tables)
 	a := applier{leg: l, queue: changes, folder: change.NewFolder(tables), cascades: change.CascadeGroups(tables), lastCommit: time.Now()}
+	defer a.twin.close()
 	l.backlog.Store(changes)
 	defer l.backlog.Store(nil)
 	timer := time.NewTimer(time.Hour)
@@ -113,7 +115,11 @@ func (a *applier) spacing(waiting backlog) time.Duration {
 }
 
 func (a *applier) writeBatch(ctx context.Context) error {
-	changes, next := a.queue.take()
+	changes, middle, next := a.queue.take()
+	if a.overlaps(ctx, changes, middle) {
+		defer a.queue.settled()
+		return a.writeHalves(ctx, changes, middle, next)
+	}
 	if changes.Len() > 0 {
 		a.open = true
 		for run, cascades := range changes.Folds(a.cascades) {
@@ -124,7 +130,7 @@ func (a *applier) writeBatch(ctx context.Context) error {
 			}
 			a.watchdog.beat()
 		}
-		a.report(func(progress *task.Progress) { progress.Rows += uint64(changes.Len()) })
+		a.count(changes.Len())
 	}
 	if next.Position == nil {
 		return nil
@@ -136,7 +142,12 @@ func (a *applier) writeBatch(ctx context.Context) error {
 		return nil
 	}
 	a.open = false
-	return a.commit(ctx, next)
+	return a.commit(ctx, a.writer, next)
+}
+
+func (a *applier) count(changes int) {
+	a.watchdog.beat()
+	a.report(func(progress *task.Progress) { progress.Rows += uint64(changes) })
 }
 
 // answer runs between sink transactions.

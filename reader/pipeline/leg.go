@@ -167,7 +167,7 @@ func (l *leg) run(ctx context.Context, work legWork) (err error) {
 }
 
 // commit is the one place that acknowledges: sink and checkpoint durable, then the source told.
-func (l *leg) commit(ctx context.Context, next offsets.Checkpoint) (err error) {
+func (l *leg) commit(ctx context.Context, writer sink.Writer, next offsets.Checkpoint) (err error) {
 	whole := l.mapped > 0 || !bytes.Equal(next.Memo, l.lane.Memo)
 	l.lane.Memo = next.Memo
 	if run := l.state.Run; run != nil && l.lane == &run.lane {
@@ -184,7 +184,7 @@ func (l *leg) commit(ctx context.Context, next offsets.Checkpoint) (err error) {
 			return err
 		}
 	}
-	if err := l.writer.Commit(ctx, entry); err != nil {
+	if err := writer.Commit(ctx, entry); err != nil {
 		return err
 	}
 	l.checkpoint = next

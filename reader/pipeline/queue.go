@@ -34,9 +34,21 @@ type queue struct {
 	filling, spare *change.Buffer
 	committed      change.Mark        // the end of the last whole transaction in filling
 	checkpoint     offsets.Checkpoint // at committed; without a position if there is none
+	middle         boundary           // the one in filling that is nearest to middleBytes
 	// When the source wrote the oldest change that waits here, and that the sink is working on.
 	waitingSince, takenSince time.Time
 }
+
+// boundary is a point in a buffer between two source transactions.
+type boundary struct {
+	mark       change.Mark
+	checkpoint offsets.Checkpoint
+}
+
+// middleBytes is short of half a buffer, so that the first half's commit runs beside the end of the second.
+const middleBytes = batchBytes * 7 / 16
+
+func offCentre(mark change.Mark) int { return max(mark.Cost()-middleBytes, middleBytes-mark.Cost()) }
 
 // backlog is what waits in a queue.
 type backlog uint8
@@ -107,6 +119,9 @@ func (q *queue) Commit(at offsets.Checkpoint) error {
 	q.Heard(false)
 	q.mu.Lock()
 	q.committed, q.checkpoint = q.filling.End(), at
+	if offCentre(q.committed) < offCentre(q.middle.mark) {
+		q.middle = boundary{q.committed, at}
+	}
 	if !at.Time.IsZero() && at.Time.Before(q.waitingSince) {
 		q.waitingSince = at.Time
 	}
@@ -158,22 +173,22 @@ func (q *queue) backlog() backlog {
 
 // take returns the whole transactions that wait, with the checkpoint after them. If there is none,
 // it returns part of a transaction and a checkpoint without a position. The changes are valid
-// until the next call.
-func (q *queue) take() (*change.Buffer, offsets.Checkpoint) {
+// until the next call. The middle may be at either end of them.
+func (q *queue) take() (taken *change.Buffer, middle boundary, at offsets.Checkpoint) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	taken, at := q.filling, q.checkpoint
+	taken, middle, at = q.filling, q.middle, q.checkpoint
 	if at.Position == nil {
 		q.committed = taken.End()
 	}
 	taken.MoveTail(q.committed, q.spare)
 	q.filling, q.spare = q.spare, taken
-	q.committed, q.checkpoint = change.Mark{}, offsets.Checkpoint{}
+	q.committed, q.middle, q.checkpoint = change.Mark{}, boundary{}, offsets.Checkpoint{}
 	if q.takenSince = cmp.Or(q.takenSince, q.waitingSince); q.filling.Len() == 0 {
 		q.waitingSince = time.Time{}
 	} else {
 		q.waitingSince = time.Now()
 	}
 	signal(q.room)
-	return taken, at
+	return taken, middle, at
 }

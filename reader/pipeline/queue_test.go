@@ -19,7 +19,7 @@ func must(t *testing.T, err error) {
 
 func wantTaken(t *testing.T, q *queue, changes int, position offsets.Position) {
 	t.Helper()
-	if taken, at := q.take(); taken.Len() != changes || at.Position != position {
+	if taken, _, at := q.take(); taken.Len() != changes || at.Position != position {
 		t.Errorf("took %d changes up to %v, want %d up to %v", taken.Len(), at.Position, changes, position)
 	}
 }
@@ -73,4 +73,19 @@ func TestLagCountsFromTheSourcesCommitUntilTheSinks(t *testing.T) {
 			t.Errorf("once it has committed, the lag is %v", lag)
 		}
 	})
+}
+
+func TestQueueOffersTheBoundaryNearestItsMiddle(t *testing.T) {
+	q := newQueue(t.Context(), new(watchdog), mapping.NewProjector(make([]mapping.Table, 1)), nil)
+	for i, tenths := range []int{1, 3, 3, 2} {
+		must(t, q.Change(change.Change{Op: change.Insert, New: change.Row(nil).Append(make([]byte, tenths*batchBytes/10))}))
+		must(t, q.Commit(offsets.Checkpoint{Position: offsets.LSN(i + 1)}))
+	}
+	taken, middle, _ := q.take()
+	if head, tail := taken.Cut(middle.mark); head.Len() != 2 || tail.Len() != 2 || middle.checkpoint.Position != offsets.LSN(2) {
+		t.Errorf("cut into %d and %d changes at %v, want 2 and 2 at the second commit", head.Len(), tail.Len(), middle.checkpoint.Position)
+	}
+	if _, middle, _ = q.take(); !middle.mark.Empty() {
+		t.Errorf("an empty queue has a middle at %v", middle.checkpoint.Position)
+	}
 }

@@ -21,16 +21,21 @@ func (p *Pipeline) use(ctx context.Context, writer sink.Writer, mapped []mapping
 	return nil
 }
 
-// write is the one way by which rows reach the sink, so copy and stream treat unfit values alike.
 func (p *Pipeline) write(ctx context.Context, writer sink.Writer, batch *change.Batch) error {
-	if p.mapper != nil {
-		mapped, err := p.mapper.Map(batch)
-		if err != nil {
-			return err
-		}
-		p.mapped += mapped
+	mapped, err := p.mapUnfit(batch)
+	if err != nil {
+		return err
 	}
+	p.mapped += mapped
 	return writer.Apply(ctx, batch)
+}
+
+// mapUnfit sees every batch on its way to the sink, so copy and stream treat unfit values alike.
+func (p *Pipeline) mapUnfit(batch *change.Batch) (mapped uint64, err error) {
+	if p.mapper == nil {
+		return 0, nil
+	}
+	return p.mapper.Map(batch)
 }
 
 func (p *Pipeline) crossesEngines() bool { return p.task.Spec.From.Engine() != p.task.Spec.To.Engine() }

@@ -74,7 +74,7 @@ func (s *Sink) Claim(ctx context.Context, id task.ID) (sink.Writer, sink.Entry, 
 		session.Close()
 		return nil, sink.Entry{}, fmt.Errorf("claim the ledger in %s: %w", s.url, err)
 	}
-	return &writer{session: session}, entry, nil
+	return &writer{session: session, sink: s}, entry, nil
 }
 
 // Evict implements sink.Sink.

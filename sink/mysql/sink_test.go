@@ -303,3 +303,35 @@ func BenchmarkApply(b *testing.B) {
 		})
 	}
 }
+
+func TestTwin(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, engine servers.Engine) {
+		db := newDatabase(t, engine)
+		db.Exec(t, "CREATE TABLE clashing(c0 int PRIMARY KEY, c1 int UNIQUE); CREATE TABLE aside(own serial PRIMARY KEY, c0 int NOT NULL UNIQUE)")
+		tables, id := []change.Table{foreign("t", integer), foreign("clashing", integer, integer), foreign("aside", integer)}, firstTask()
+		writer, _, err := db.Sink(nil).Claim(t.Context(), id)
+		rig.Must(t, err)
+		defer writer.Close()
+		rig.Must(t, writer.Create(t.Context(), tables, []sink.Entry{{State: []byte("planned")}}))
+		rig.Must(t, writer.Use(t.Context(), tables))
+		first := writer.(sink.Twinned)
+		for i, table := range tables {
+			if apart := first.InsertsApart(i); apart != (i == 0) {
+				t.Errorf("inserts into %s are apart: %v", table.Name, apart)
+			}
+		}
+
+		// A twin that opens after the eviction is left to the ledger.
+		id.Generation++
+		successor, _, err := db.Sink(nil).Claim(t.Context(), id)
+		rig.Must(t, err)
+		defer successor.Close()
+		twin, err := first.Twin(t.Context())
+		rig.Must(t, err)
+		defer twin.Close()
+		if err := write(t, twin, change.Delta{Inserts: []change.Row{row("1")}}); !errors.Is(err, task.ErrFenced) {
+			t.Errorf("a stale twin's commit gave %v", err)
+		}
+		rig.Expect(t, db, "SELECT COUNT(*) FROM t", "0")
+	})
+}

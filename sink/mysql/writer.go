@@ -14,6 +14,7 @@ import (
 // writer implements sink.Writer.
 type writer struct {
 	*session
+	sink          *Sink
 	targets       []*target
 	maxPacket     int
 	inTransaction bool

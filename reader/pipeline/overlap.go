@@ -1,0 +1,102 @@
+package pipeline
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/sink"
+)
+
+// A large batch of nothing but inserts is cut between two source transactions, and two sessions
+// write the halves at once. They commit in the log's order, each with its own checkpoint, so the
+// sink passes only through states that the source had.
+
+// The stream does without a twin that does not open within twinPatience, and tries again after twinRetry.
+const twinPatience, twinRetry = time.Second, time.Minute
+
+// twin is the applier's second session. It is opened when a batch first needs it.
+type twin struct {
+	writer  sink.Writer
+	folder  *change.Folder
+	apart   []bool // by table, as in sink.Twinned
+	nextTry time.Time
+}
+
+func (t *twin) close() {
+	if t.writer != nil {
+		t.writer.Close()
+	}
+}
+
+// overlaps reports whether the twin is ready to take the second half of these changes.
+func (a *applier) overlaps(ctx context.Context, changes *change.Buffer, middle boundary) bool {
+	first, twinned := a.writer.(sink.Twinned)
+	if !twinned || a.open || a.checkpoint.Replaying() || middle.mark.Empty() || middle.mark == changes.End() {
+		return false
+	}
+	t := &a.twin
+	for table := len(t.apart); table < len(a.tables); table++ {
+		t.apart = append(t.apart, first.InsertsApart(table))
+	}
+	for c := range changes.All() {
+		if c.Op != change.Insert || !t.apart[c.Table] {
+			return false
+		}
+	}
+	if t.writer == nil && time.Now().After(t.nextTry) {
+		if err := a.openTwin(ctx, first); err != nil && ctx.Err() == nil {
+			t.nextTry = time.Now().Add(twinRetry)
+			slog.InfoContext(ctx, "writing a backlog through one session, because a second did not open", "job", a.task.Spec.Name, "cause", err)
+		}
+	}
+	return t.writer != nil
+}
+
+func (a *applier) openTwin(ctx context.Context, first sink.Twinned) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, twinPatience)
+	defer cancel()
+	if err := a.host.AwaitLease(ctx); err != nil {
+		return err
+	}
+	a.twin.folder = change.NewFolder(mapping.Sinks(a.tables))
+	a.twin.writer, err = first.Twin(ctx)
+	return err
+}
+
+// writeHalves commits the changes up to the middle, and then the rest. After an error the twin can only be closed.
+func (a *applier) writeHalves(ctx context.Context, changes *change.Buffer, middle boundary, end offsets.Checkpoint) error {
+	head, tail := changes.Cut(middle.mark)
+	second := a.twin.folder.Fold(tail.All(), false)
+	mapped, err := a.mapUnfit(second)
+	if err != nil {
+		return err
+	}
+	var applying sync.WaitGroup
+	var secondErr error
+	aside, cancel := context.WithCancel(ctx)
+	defer applying.Wait()
+	defer cancel()
+	applying.Go(func() { secondErr = a.twin.writer.Apply(aside, second) })
+
+	if err := a.write(ctx, a.writer, a.folder.Fold(head.All(), false)); err != nil {
+		return err
+	}
+	if err := a.commit(ctx, a.writer, middle.checkpoint); err != nil {
+		return err
+	}
+	a.count(head.Len())
+	a.watchdog.watch(a.twin.writer)
+	defer a.watchdog.watch(a.writer)
+	if applying.Wait(); secondErr != nil {
+		return secondErr
+	}
+	a.mapped += mapped
+	a.count(tail.Len())
+	a.lastCommit = time.Now()
+	return a.commit(ctx, a.twin.writer, end)
+}

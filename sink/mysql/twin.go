@@ -1,0 +1,25 @@
+package mysql
+
+import (
+	"context"
+
+	"github.com/baton-cdc/baton/sink"
+)
+
+var _ sink.Twinned = (*writer)(nil)
+
+// InsertsApart implements sink.Twinned. The check of a second unique index locks gaps, even at READ COMMITTED.
+func (w *writer) InsertsApart(table int) bool {
+	t := w.targets[table]
+	key := t.found.keyIndex(&t.source)
+	return !t.found.constrained(&t.source) && (key == nil || key.name == "PRIMARY")
+}
+
+// Twin implements sink.Twinned.
+func (w *writer) Twin(ctx context.Context) (sink.Writer, error) {
+	session, err := w.sink.connect(ctx, w.id)
+	if err != nil {
+		return nil, err
+	}
+	return &writer{session: session, sink: w.sink, targets: w.targets, maxPacket: w.maxPacket}, nil
+}

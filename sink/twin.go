@@ -1,0 +1,13 @@
+package sink
+
+import "context"
+
+// Twinned is a Writer whose server takes rows faster through two sessions than through one.
+type Twinned interface {
+	// InsertsApart reports whether two transactions that only insert into a table in use, and not
+	// the same key, never wait for each other.
+	InsertsApart(table int) bool
+	// Twin opens a second Writer for the task and the tables in use, which is fenced and evicted
+	// with the first. Either may apply while the other applies or commits.
+	Twin(ctx context.Context) (Writer, error)
+}
