@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/test/rig"
@@ -74,7 +75,7 @@ func TestTablesAreDescribed(t *testing.T) {
 
 func TestTableIsFoundWhileItIsTruncated(t *testing.T) {
 	f := newFixture(t, mariaDB, idTable)
-	load := rig.StartLoad(t, f, 0, func() string { return "TRUNCATE t" })
+	load := rig.StartLoad(t, f, 5*time.Millisecond, func() string { return "TRUNCATE t" }) // with no pause, a look would rarely find it free
 	for range 20 {
 		if rig.Must(t, f.inspect().Err()); len(f.tables) != 1 {
 			t.Fatalf("the tables are %v", f.tables)
