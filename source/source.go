@@ -58,7 +58,7 @@ type Source interface {
 var ErrChanged = errors.New("the table's definition changed during its copy")
 
 // ErrForked is the cause of a fault.Stop from Follow if the source may have lost changes that the
-// sink holds: those up to the checkpoint or, while that is replaying, those that a copy has read.
+// sink holds: those up to the checkpoint or, if that has a ReplayUntil, those that a copy has read.
 var ErrForked = errors.New("the source's history has forked")
 
 // ErrOneReader means that no task but the stream can read the log now.

@@ -215,6 +215,17 @@ func TestFailoverInMidCopyCopiesThatTableAgain(t *testing.T) {
 
 func TestMySQLFailoverInMidCopyCopiesAgain(t *testing.T) {
 	t.Parallel()
+	failOverInMidCopy(t, "DO 'nothing is left to replay'")
+}
+
+func TestMySQLFailoverInMidCopyCopiesAgainAfterWrites(t *testing.T) {
+	onlyInFullRun(t)
+	t.Parallel()
+	failOverInMidCopy(t, "INSERT INTO z VALUES (2)")
+}
+
+func failOverInMidCopy(t *testing.T, afterPromotion string) {
+	t.Helper()
 	config := servers.Config{Engine: servers.MariaDB, Settings: map[string]string{"log_slave_updates": "ON"}}
 	primary, replica := servers.New(t, config), servers.New(t, config)
 	replicate(t, primary, replica)
@@ -238,7 +249,7 @@ func TestMySQLFailoverInMidCopyCopiesAgain(t *testing.T) {
 	rig.Await(t, job.Sink, "SELECT count(*) FROM "+old.Name+".z", "1")
 	job.Do("pause")
 	keeper.Exec("COMMIT")
-	promoted.Exec(t, "INSERT INTO z VALUES (2)")
+	promoted.Exec(t, afterPromotion)
 	job.Source, job.SourceAddr = promoted, promoted.Addr()
 	job.Submit(cluster)
 	job.Do("resume")

@@ -95,7 +95,8 @@ func (s *stream) runLeg(until offsets.Position) *leg {
 func (s *stream) followRun(ctx context.Context, until offsets.Position) error {
 	l := s.runLeg(until)
 	if !l.reads {
-		return nil
+		// A log with nothing to replay may be that of another server, which lacks what the copy has read.
+		return l.run(ctx, func(context.Context, *leg) error { return nil })
 	}
 	if len(s.state.Live.Members) > 0 {
 		l.options.Keep = s.position

@@ -92,7 +92,7 @@ func (l *session) prepare(ctx context.Context, conn *mysqlconn.Conn, from offset
 	if err := l.checkServer(conn, notes); err != nil {
 		return err
 	}
-	if from.Replaying() && notes.Origin.ServerID != l.settings["server_id"] {
+	if from.ReplayUntil != nil && notes.Origin.ServerID != l.settings["server_id"] {
 		return fault.Stopf(fault.Recopy, "%w: a copy began on the server with the id %s, and may hold what this one lacks", source.ErrForked, notes.Origin.ServerID)
 	}
 	end, err := l.checkReaches(ctx, conn, l.from)
