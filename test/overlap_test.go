@@ -7,36 +7,64 @@ import (
 	"github.com/baton-cdc/baton/test/rig"
 )
 
-// Each transaction inserts one row of a mebibyte, so a batch is cut after row 5.
-func TestHalvesOfABacklogCommitInOrderAndAreFenced(t *testing.T) {
-	t.Parallel()
-	cluster := rig.NewCluster(t, rig.Options{Readers: 2, Lease: shortLease})
+func backlogJob(t *testing.T) *rig.Job {
+	t.Helper()
 	job := rig.NewJob(t, rig.Source(t, "postgresql"), rig.Sink(t, "mysql"))
 	job.Source.Exec(t, "CREATE TABLE t(id int PRIMARY KEY, v text)")
-	job.Start(cluster)
-	hold := func(id int) *rig.Session { return begin(t, job.Sink, fmt.Sprintf("INSERT INTO t(id) VALUES (%d)", id)) }
-	awaitUncommitted := func(condition string) {
-		t.Helper()
-		rig.Await(t, job.Sink, "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED; SELECT COUNT(*) FROM t WHERE "+condition, "1")
-	}
-	const committed = "SELECT MAX(id) FROM t"
+	return job
+}
 
-	// The backlog gathers while the sink is held up at row 0.
-	start, firstHalf, secondHalf := hold(0), hold(5), hold(7)
-	job.Source.Exec(t, "INSERT INTO t VALUES (-1, repeat('v', 1 << 20)), (0, '')")
-	awaitUncommitted("id = -1")
+// holdRow's session takes no gap locks.
+func holdRow(t *testing.T, job *rig.Job, id int) *rig.Session {
+	t.Helper()
+	session := rig.Connect(t, job.Sink)
+	session.Exec(fmt.Sprintf("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; BEGIN; INSERT INTO t(id) VALUES (%d)", id))
+	return session
+}
+
+func awaitUncommittedRow(t *testing.T, job *rig.Job, id int) {
+	t.Helper()
+	rig.Await(t, job.Sink, fmt.Sprint("SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED; SELECT COUNT(*) FROM t WHERE id = ", id), "1")
+}
+
+// gatherBacklog holds the sink up at row 0 while the source sends rows 1 to 13. Each is a
+// transaction of a mebibyte, so their batch is cut after row 5.
+func gatherBacklog(t *testing.T, job *rig.Job) {
+	t.Helper()
+	start := holdRow(t, job, 0)
+	job.Source.Exec(t, "INSERT INTO t VALUES (0, '')")
+	rig.Await(t, job.Sink, "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND INFO REGEXP '^(INSERT INTO|DELETE FROM) `t`'", "1")
 	job.Source.Exec(t, "DO $$ BEGIN FOR i IN 1..13 LOOP INSERT INTO t VALUES (i, repeat('v', 1 << 20)); COMMIT; END LOOP; END $$")
 	rig.Await(t, job.Source, fmt.Sprintf(`SELECT sent_lsn >= '%s' FROM pg_stat_replication JOIN pg_replication_slots ON pid = active_pid
 		WHERE database = current_database()`, job.Source.Exec(t, "SELECT pg_current_wal_flush_lsn()")[0][0]), "t")
 	start.Exec("ROLLBACK")
+}
 
-	awaitUncommitted("id = 6")
+func TestHalvesOfABacklogCommitInOrderAndAreFenced(t *testing.T) {
+	t.Parallel()
+	cluster, job := rig.NewCluster(t, rig.Options{Readers: 2, Lease: shortLease}), backlogJob(t)
+	job.Start(cluster)
+	owner, before := job.Owner(), job.Status()
+	const committed = "SELECT MAX(id) FROM t"
+
+	firstHalf, secondHalf := holdRow(t, job, 5), holdRow(t, job, 7)
+	gatherBacklog(t, job)
+	awaitUncommittedRow(t, job, 6)
+
+	// A deadlock that the server cannot see: the first half waits for a session that waits for the second.
+	secondHalf.Exec("ROLLBACK")
+	firstHalf.Exec("DELETE FROM t WHERE id = 6")
 	rig.Expect(t, job.Sink, committed, "0")
+
+	secondHalf = holdRow(t, job, 7)
 	firstHalf.Exec("ROLLBACK")
 	rig.Await(t, job.Sink, committed, "5")
+	awaitUncommittedRow(t, job, 6)
+	if now := job.Status(); now.Generation != before.Generation {
+		t.Fatalf("the deadlock ended the task: %+v", now)
+	}
 
 	// The successor must end the second session too, which holds row 6.
-	owner, before := job.Owner(), job.Status()
 	owner.Freeze()
 	secondHalf.Exec("ROLLBACK")
 	job.AwaitSuccessor(before.Generation)
@@ -46,4 +74,14 @@ func TestHalvesOfABacklogCommitInOrderAndAreFenced(t *testing.T) {
 	job.RequireEqual()
 	job.Do("pause")
 	job.AwaitNoSessions()
+}
+
+func TestBacklogInModeLatestReplacesRows(t *testing.T) {
+	t.Parallel()
+	job := backlogJob(t)
+	job.Options = "mode: latest"
+	job.Start(rig.NewCluster(t, rig.Options{Readers: 1}))
+	job.Sink.Exec(t, "INSERT INTO t VALUES (6, 'filled in by hand')")
+	gatherBacklog(t, job)
+	job.RequireEqual()
 }

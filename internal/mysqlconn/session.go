@@ -55,6 +55,15 @@ func (c *Config) Connect(ctx context.Context, id task.ID) (*Conn, error) {
 	return conn, nil
 }
 
+// RequireBeside fails unless another session of the task is alive on the same server. It does not use that session.
+func (c *Conn) RequireBeside(ctx context.Context, other *Conn, id task.ID) error {
+	row, err := c.QueryRow(ctx, fmt.Sprintf("SELECT IS_USED_LOCK('%s%d') <> CONNECTION_ID()", c.config.unitLock(id), other.ID()))
+	if err == nil && row[0] != "1" {
+		return fmt.Errorf("%s no longer leads to the server that has session %d", c.config, other.ID())
+	}
+	return err
+}
+
 // Evict ends the sessions of id's unit up to and including its generation, over a fresh connection,
 // and returns when they are gone and their transactions rolled back.
 func (c *Config) Evict(ctx context.Context, id task.ID) error {

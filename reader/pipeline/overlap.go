@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -16,8 +17,12 @@ import (
 // write the halves at once. They commit in the log's order, each with its own checkpoint, so the
 // sink passes only through states that the source had.
 
-// The stream does without a twin that does not open within twinPatience, and tries again after twinRetry.
-const twinPatience, twinRetry = time.Second, time.Minute
+const (
+	// The stream does without a twin that does not open within twinPatience, and tries again after twinRetry.
+	twinPatience, twinRetry = 3 * time.Second, time.Minute
+	// twinHold is how long a twin that has written its half keeps its locks while the first is uncommitted.
+	twinHold = time.Second
+)
 
 // twin is the applier's second session. It is opened when a batch first needs it.
 type twin struct {
@@ -33,10 +38,33 @@ func (t *twin) close() {
 	}
 }
 
+// apply writes the second half, and returns once its turn to commit has come. The server cannot see
+// that the twin waits for the first half, so it would not find a deadlock if that waited for the
+// twin, as it does behind an ALTER or LOCK TABLES that is queued. So the twin gives way, and writes again.
+func (t *twin) apply(ctx context.Context, batch *change.Batch, turn <-chan struct{}) error {
+	err := t.writer.Apply(ctx, batch)
+	select {
+	case <-turn:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(twinHold):
+	}
+	if err := cmp.Or(err, t.writer.Rollback(ctx)); err != nil {
+		return err
+	}
+	select {
+	case <-turn:
+		return t.writer.Apply(ctx, batch)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // overlaps reports whether the twin is ready to take the second half of these changes.
 func (a *applier) overlaps(ctx context.Context, changes *change.Buffer, middle boundary) bool {
 	first, twinned := a.writer.(sink.Twinned)
-	if !twinned || a.open || a.checkpoint.Replaying() || middle.mark.Empty() || middle.mark == changes.End() {
+	if !twinned || a.open || a.alwaysReplays() || a.checkpoint.Replaying() || middle.mark.Empty() || middle.mark == changes.End() {
 		return false
 	}
 	t := &a.twin
@@ -58,7 +86,7 @@ func (a *applier) overlaps(ctx context.Context, changes *change.Buffer, middle b
 }
 
 func (a *applier) openTwin(ctx context.Context, first sink.Twinned) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, twinPatience)
+	ctx, cancel := context.WithTimeout(ctx, min(twinPatience, a.task.Spec.TaskTimeout/4))
 	defer cancel()
 	if err := a.host.AwaitLease(ctx); err != nil {
 		return err
@@ -81,7 +109,8 @@ func (a *applier) writeHalves(ctx context.Context, changes *change.Buffer, middl
 	aside, cancel := context.WithCancel(ctx)
 	defer applying.Wait()
 	defer cancel()
-	applying.Go(func() { secondErr = a.twin.writer.Apply(aside, second) })
+	turn := make(chan struct{})
+	applying.Go(func() { secondErr = a.twin.apply(aside, second, turn) })
 
 	if err := a.write(ctx, a.writer, a.folder.Fold(head.All(), false)); err != nil {
 		return err
@@ -89,6 +118,7 @@ func (a *applier) writeHalves(ctx context.Context, changes *change.Buffer, middl
 	if err := a.commit(ctx, a.writer, middle.checkpoint); err != nil {
 		return err
 	}
+	close(turn)
 	a.count(head.Len())
 	a.watchdog.watch(a.twin.writer)
 	defer a.watchdog.watch(a.writer)

@@ -321,17 +321,58 @@ func TestTwin(t *testing.T) {
 			}
 		}
 
-		// A twin that opens after the eviction is left to the ledger.
-		id.Generation++
-		successor, _, err := db.Sink(nil).Claim(t.Context(), id)
-		rig.Must(t, err)
-		defer successor.Close()
+		// A twin that an eviction misses is left to the ledger.
 		twin, err := first.Twin(t.Context())
 		rig.Must(t, err)
 		defer twin.Close()
+		db.Exec(t, "UPDATE _baton_ledger SET generation = 2")
 		if err := write(t, twin, change.Delta{Inserts: []change.Row{row("1")}}); !errors.Is(err, task.ErrFenced) {
 			t.Errorf("a stale twin's commit gave %v", err)
 		}
 		rig.Expect(t, db, "SELECT COUNT(*) FROM t", "0")
+
+		// This is how a standby looks: it has the ledger, but not the first writer's session.
+		rig.Must(t, db.Sink(nil).Evict(t.Context(), id))
+		if stray, err := first.Twin(t.Context()); err == nil {
+			stray.Close()
+			t.Error("a twin opened on a server that lacks the first writer")
+		}
+	})
+}
+
+// The writers take turns on one goroutine, so a wait for the other would end in a lock timeout.
+func TestTwinsInsertBetweenEachOthersRows(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, engine servers.Engine) {
+		db := newDatabase(t, engine)
+		var tables []change.Table
+		for i, definition := range []string{
+			"AUTO_INCREMENT, KEY (c1(9)))", ") PARTITION BY HASH (c0) PARTITIONS 3", ", FULLTEXT (c1))",
+			", place point NOT NULL DEFAULT (POINT(1, 1)), SPATIAL (place))",
+		} {
+			tables = append(tables, foreign(fmt.Sprint("t", i), integer, text))
+			db.Exec(t, fmt.Sprintf("CREATE TABLE t%d(c1 longtext, c0 int PRIMARY KEY %s", i, definition))
+		}
+		first := db.start(t, tables...)
+		twin, err := first.(sink.Twinned).Twin(t.Context())
+		rig.Must(t, err)
+		defer twin.Close()
+		writers := []sink.Writer{first, twin}
+		for table := range tables {
+			// The second round meets the first's rows, deleted but perhaps not yet purged.
+			for range 2 {
+				db.Exec(t, fmt.Sprint("DELETE FROM t", table))
+				for turn := range 4 {
+					delta := change.Delta{Table: table}
+					for key := turn; key < 400; key += 4 {
+						delta.Inserts = append(delta.Inserts, row(fmt.Sprint(key), strings.Repeat("word ", 40)))
+					}
+					rig.Must(t, writers[turn%2].Apply(t.Context(), &change.Batch{Deltas: []*change.Delta{&delta}}))
+				}
+				for _, writer := range writers {
+					rig.Must(t, writer.Commit(t.Context(), sink.Entry{}))
+				}
+				rig.Expect(t, db, fmt.Sprint("SELECT COUNT(*) FROM t", table), "400")
+			}
+		}
 	})
 }

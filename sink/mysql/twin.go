@@ -21,5 +21,11 @@ func (w *writer) Twin(ctx context.Context) (sink.Writer, error) {
 	if err != nil {
 		return nil, err
 	}
+	// After a failover the address can lead to a copy of the ledger. The twin's checkpoint would
+	// there pass rows that only the first writer's server has.
+	if err := session.RequireBeside(ctx, w.Conn, w.id); err != nil {
+		session.Close()
+		return nil, err
+	}
 	return &writer{session: session, sink: w.sink, targets: w.targets, maxPacket: w.maxPacket}, nil
 }
