@@ -169,7 +169,8 @@ func tenfold(r *round) {
 	}
 	job.Do("resume")
 	job.RequireEqual()
-	before := r.cpuSeconds(reader) + r.cpuSeconds(cluster.Coordinator)
+	readerBefore, coordinatorBefore := r.cpuSeconds(reader), r.cpuSeconds(cluster.Coordinator)
 	rig.Sleep(r, idleSeconds*time.Second)
-	r.record("idle reader and coordinator, % of a core", 100*(r.cpuSeconds(reader)+r.cpuSeconds(cluster.Coordinator)-before)/idleSeconds)
+	r.record("idle reader, % of a core", 100*(r.cpuSeconds(reader)-readerBefore)/idleSeconds)
+	r.record("idle coordinator, % of a core", 100*(r.cpuSeconds(cluster.Coordinator)-coordinatorBefore)/idleSeconds)
 }
