@@ -3,8 +3,8 @@ package servers
 import (
 	"context"
 	"fmt"
+	"math"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/Shopify/toxiproxy/v2"
@@ -16,8 +16,9 @@ import (
 type Link struct {
 	Addr string
 
-	t     T
-	proxy *toxiproxy.Proxy
+	t                  T
+	proxy              *toxiproxy.Proxy
+	weather, throttles []*toxics.ToxicWrapper // one for each direction
 }
 
 // NewLink forwards a loopback address of its own to upstream until t ends.
@@ -27,10 +28,11 @@ func NewLink(t T, upstream string) *Link {
 	api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
 	l := &Link{Addr: FreeAddr(t), t: t}
 	l.proxy = toxiproxy.NewProxy(api, "link", l.Addr, upstream)
+	l.weather = l.add("weather", "{}")
 	must(t, l.proxy.Start())
 	t.Cleanup(func() {
 		l.Cut()
-		l.proxy.Toxics.ResetToxics(context.Background())
+		l.calm()
 	})
 	return l
 }
@@ -39,55 +41,47 @@ func NewLink(t T, upstream string) *Link {
 func (l *Link) Cut() { l.proxy.Stop() }
 
 // BlackHole lets nothing through, not even the news that one side has closed, as in a network partition.
-func (l *Link) BlackHole() { l.add("hold", "{}") }
+func (l *Link) BlackHole() { l.change(func(w *weather) { w.now.heldBelow = math.MaxUint64 }) }
 
 // Strand black-holes the connections that exist, and lets new ones work.
-func (l *Link) Strand() {
-	for _, toxic := range l.add("hold", "{}") {
-		toxic.(*hold).spareNew.Store(true)
-	}
-}
+func (l *Link) Strand() { l.change(func(w *weather) { w.now.heldBelow = w.opened }) }
 
 // Delay adds latency in each direction.
-func (l *Link) Delay(latency time.Duration) {
-	l.add("latency", fmt.Sprintf(`{"latency": %d}`, latency.Milliseconds()))
-}
+func (l *Link) Delay(latency time.Duration) { l.change(func(w *weather) { w.now.latency = latency }) }
 
 // Throttle limits each connection to so many kilobytes a second in each direction.
-func (l *Link) Throttle(kilobytes int) { l.add("bandwidth", fmt.Sprintf(`{"rate": %d}`, kilobytes)) }
+func (l *Link) Throttle(kilobytes int) {
+	l.throttles = l.add("bandwidth", fmt.Sprintf(`{"rate": %d}`, kilobytes))
+}
 
 // Heal undoes all of the above. What a black hole held back arrives late.
 func (l *Link) Heal() {
 	l.t.Helper()
-	l.proxy.Toxics.ResetToxics(context.Background())
+	l.calm()
+	for _, throttle := range l.throttles {
+		must(l.t, l.proxy.Toxics.RemoveToxic(context.Background(), throttle.Name))
+	}
+	l.throttles = nil
 	if !l.proxy.Enabled {
 		must(l.t, l.proxy.Start())
 	}
 }
 
-func (l *Link) add(kind, attributes string) (added []toxics.Toxic) {
+func (l *Link) calm() { l.change(func(w *weather) { w.now = conditions{} }) }
+
+func (l *Link) change(edit func(*weather)) {
+	for _, direction := range l.weather {
+		direction.Toxic.(*weather).change(edit)
+	}
+}
+
+func (l *Link) add(kind, attributes string) (added []*toxics.ToxicWrapper) {
 	l.t.Helper()
 	for _, direction := range []string{"upstream", "downstream"} {
 		toxic, err := l.proxy.Toxics.AddToxicJson(strings.NewReader(
 			fmt.Sprintf(`{"type": %q, "stream": %q, "attributes": %s}`, kind, direction, attributes)))
 		must(l.t, err)
-		added = append(added, toxic.Toxic)
+		added = append(added, toxic)
 	}
 	return added
-}
-
-// hold stops reading. Toxiproxy's own timeout toxic passes a close on, which a partition does not.
-type hold struct{ spareNew atomic.Bool }
-
-func init() { toxics.Register("hold", new(hold)) }
-
-// NewState is called once for each connection, and says whether to spare it.
-func (h *hold) NewState() any { return h.spareNew.Load() }
-
-func (h *hold) Pipe(stub *toxics.ToxicStub) {
-	if stub.State.(bool) {
-		new(toxics.NoopToxic).Pipe(stub)
-		return
-	}
-	<-stub.Interrupt
 }
