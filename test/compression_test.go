@@ -14,5 +14,7 @@ func TestSinkCompressesWithLZ4UnlessToldOtherwise(t *testing.T) {
 	job.Do("reschedule")
 	job.Source.Exec(t, "INSERT INTO t SELECT 2, v FROM t")
 	job.RequireEqual()
-	rig.Expect(t, job.Sink, "SELECT pg_column_compression(v) FROM t ORDER BY id", "lz4\npglz")
+	// Some builds of the server lack lz4.
+	first := job.Sink.Exec(t, "SELECT CASE WHEN 'lz4' = ANY(enumvals) THEN 'lz4' ELSE 'pglz' END FROM pg_settings WHERE name = 'default_toast_compression'")[0][0]
+	rig.Expect(t, job.Sink, "SELECT pg_column_compression(v) FROM t ORDER BY id", first+"\npglz")
 }

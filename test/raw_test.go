@@ -120,7 +120,10 @@ func TestSplitBoundsOfAwkwardKeys(t *testing.T) {
 		return !*full && sqlType != "bytea" && !strings.HasPrefix(sqlType, "text ")
 	})
 	job := postgresJob(t, `CREATE TYPE mood AS ENUM ('z''', 'y\', 'x', ''); CREATE TYPE pair AS (n int, s text)`)
+	// Some builds of the server lack ICU.
+	collation := job.Source.Exec(t, "SELECT coalesce(min(collname), 'POSIX') FROM pg_collation WHERE collname = 'und-x-icu'")[0][0]
 	for sqlType, values := range keys {
+		sqlType = strings.Replace(sqlType, "und-x-icu", collation, 1)
 		job.Source.Exec(t, fmt.Sprintf(`CREATE TABLE "%s"(k %s PRIMARY KEY); INSERT INTO "%[1]s" VALUES (%[3]s)`,
 			strings.Fields(sqlType)[0]+" key", sqlType, strings.ReplaceAll(values, "', '", "'), ('")))
 	}
