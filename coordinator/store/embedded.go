@@ -1,7 +1,6 @@
 package store
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,9 +10,7 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
-	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
-	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 )
 
@@ -39,8 +36,8 @@ func Embed(dir string) (*Embedded, error) {
 	config.Dir = filepath.Join(dir, "etcd")
 	config.ListenPeerUrls, config.ListenClientUrls = nil, nil
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
-	// A lone member needs ticks only to elect itself, which awaitReady sees to. They cost CPU when idle.
-	config.TickMs, config.ElectionMs = 1000, 5000
+	// A lone member has nobody to wait for before it elects itself.
+	config.TickMs, config.ElectionMs = 40, 200
 	// Writes are durable through the log, so an idle server need not wake often to flush its index.
 	config.BackendBatchInterval = time.Second
 	// Nothing reads old revisions. Frequent snapshots keep the log short that a restart replays.
@@ -50,25 +47,12 @@ func Embed(dir string) (*Embedded, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store in %s: %w", dir, err), lock.Close())
 	}
-	if !awaitReady(server.Server) {
+	select {
+	case <-server.Server.ReadyNotify():
+		return &Embedded{Client: v3client.New(server.Server), server: server, lock: lock}, nil
+	case <-server.Server.StopNotify():
 		server.Close()
 		return nil, errors.Join(fmt.Errorf("the store in %s stopped as it started", dir), lock.Close())
-	}
-	return &Embedded{Client: v3client.New(server.Server), server: server, lock: lock}, nil
-}
-
-// awaitReady urges the member to hold its election. It declines until it has replayed its own joining.
-func awaitReady(server *etcdserver.EtcdServer) bool {
-	for {
-		// If this fails, the election timeout does the same.
-		_ = server.Process(context.Background(), &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), To: new(uint64(server.MemberID()))})
-		select {
-		case <-server.ReadyNotify():
-			return true
-		case <-server.StopNotify():
-			return false
-		case <-time.After(5 * time.Millisecond):
-		}
 	}
 }
 
