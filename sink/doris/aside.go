@@ -3,6 +3,7 @@ package doris
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -111,11 +112,19 @@ func (db *catalog) restoreColumns(ctx context.Context, id task.ID, table string)
 		case newColumnMark:
 			err, restored = db.alter(ctx, table, "DROP COLUMN %s", columns[i].name), true
 		}
+		if refusal(err) && db.lacksColumn(ctx, table, columns[i].name) {
+			err = nil // the last statement of an interrupted task has arrived meanwhile
+		}
 	}
 	if err != nil || !restored {
 		return columns, err
 	}
 	return db.columns(ctx, table)
+}
+
+func (db *catalog) lacksColumn(ctx context.Context, table, name string) bool {
+	columns, err := db.columns(ctx, table)
+	return err == nil && !slices.ContainsFunc(columns, func(c column) bool { return c.name == name })
 }
 
 // setTableAside returns the name under which the table may now be dropped or renamed.
