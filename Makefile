@@ -25,11 +25,11 @@ test-full: tools
 test-versions: tools
 	for version in 14 15 16 17; do \
 		scripts/tools postgresql $$version && \
-		BATON_TEST_POSTGRESQL=$$version go test -timeout 20m ./source/postgres/... ./sink/postgres/... ./test || exit; \
+		BATON_TEST_POSTGRESQL=$$version go test -timeout 20m ./internal/connector/postgres/... ./test || exit; \
 	done
 	for version in 8.0 9; do \
 		scripts/tools mysql $$version && \
-		BATON_TEST_MYSQL=$$version go test -timeout 20m ./source/mysql/... ./sink/mysql/... ./test || exit; \
+		BATON_TEST_MYSQL=$$version go test -timeout 20m ./internal/connector/mysql/... ./test || exit; \
 	done
 
 # The release whose jobs must go on. It is built from the repository's history.

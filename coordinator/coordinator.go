@@ -16,8 +16,8 @@ import (
 	"github.com/baton-cdc/baton/coordinator/scheduler"
 	"github.com/baton-cdc/baton/coordinator/store"
 	"github.com/baton-cdc/baton/internal/rpc"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/wire"
-	"github.com/baton-cdc/baton/task"
 )
 
 const (

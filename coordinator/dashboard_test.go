@@ -14,8 +14,8 @@ import (
 
 	"github.com/baton-cdc/baton/coordinator"
 	"github.com/baton-cdc/baton/internal/access"
+	"github.com/baton-cdc/baton/internal/task"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
-	"github.com/baton-cdc/baton/task"
 	"github.com/baton-cdc/baton/test/browser"
 	"github.com/baton-cdc/baton/test/servers"
 )

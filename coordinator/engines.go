@@ -1,9 +1,9 @@
 package coordinator
 
 import (
-	"github.com/baton-cdc/baton/engine"
-	"github.com/baton-cdc/baton/job"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/engine"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 func openEngines(spec *job.Spec, journal task.Journal) Pair { return engine.Open(spec, journal) }

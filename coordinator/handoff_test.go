@@ -16,9 +16,9 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/baton-cdc/baton/coordinator"
+	"github.com/baton-cdc/baton/internal/task"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/reader"
-	"github.com/baton-cdc/baton/task"
 )
 
 func (c *cluster) reschedule() error {

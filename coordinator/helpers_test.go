@@ -18,17 +18,17 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/coordinator"
-	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/rpc"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/wire"
-	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/reader"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
 	"github.com/baton-cdc/baton/test/servers"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/baton-cdc/baton/internal/access"
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/job"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 

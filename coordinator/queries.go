@@ -12,9 +12,9 @@ import (
 
 	"github.com/baton-cdc/baton/coordinator/scheduler"
 	"github.com/baton-cdc/baton/coordinator/store"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/wire"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
-	"github.com/baton-cdc/baton/task"
 )
 
 const (

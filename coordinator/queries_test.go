@@ -8,10 +8,10 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/baton-cdc/baton/coordinator"
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
 )
 
 // stuckPair has a source whose guards last until the test ends.

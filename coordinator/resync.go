@@ -8,12 +8,12 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/coordinator/scheduler"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/wire"
-	"github.com/baton-cdc/baton/job"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
-	"github.com/baton-cdc/baton/task"
 )
 
 const listTablesTimeout = time.Minute

@@ -14,15 +14,15 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/coordinator/store"
-	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/internal/access"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/rpc"
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
 )
 
 // DefaultLease is how long a silent reader keeps its tasks.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/baton-cdc/baton/coordinator/scheduler"
 	"github.com/baton-cdc/baton/coordinator/store"
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/job"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/baton-cdc/baton/coordinator/scheduler"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/wire"
-	"github.com/baton-cdc/baton/job"
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
-	"github.com/baton-cdc/baton/task"
 )
 
 const syncRetryDelay = 50 * time.Millisecond

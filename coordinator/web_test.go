@@ -14,15 +14,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/coordinator"
 	"github.com/baton-cdc/baton/internal/access"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/web"
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/reader"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
 	"github.com/baton-cdc/baton/test/browser"
 	"github.com/baton-cdc/baton/test/servers"
 )

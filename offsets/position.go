@@ -38,9 +38,9 @@ type Checkpoint struct {
 	// ReplayUntil is set while the sink may hold rows newer than Position, as it does after a
 	// copy. Changes up to it are applied idempotently.
 	ReplayUntil Position
-	// Memo is what the source must remember besides, in a format of its own. It is never
+	// SourceState is what the source must remember besides, in a format of its own. It is never
 	// modified in place, and should change rarely: storing it costs more than a position.
-	Memo []byte
+	SourceState []byte
 	// Time is when the source committed the transaction that ends here, if one does. It is not stored.
 	Time time.Time
 }

@@ -1,7 +1,7 @@
 package reader
 
 import (
-	"github.com/baton-cdc/baton/engine"
+	"github.com/baton-cdc/baton/internal/engine"
 	"github.com/baton-cdc/baton/reader/pipeline"
 )
 

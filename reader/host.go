@@ -10,10 +10,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/wire"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
-	"github.com/baton-cdc/baton/task"
 )
 
 func (w *work) AwaitLease(ctx context.Context) error {

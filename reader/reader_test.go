@@ -13,9 +13,9 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/baton-cdc/baton/internal/rpc"
+	"github.com/baton-cdc/baton/internal/task"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/reader"
-	"github.com/baton-cdc/baton/task"
 	"github.com/baton-cdc/baton/test/servers"
 )
 

@@ -14,12 +14,12 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/baton-cdc/baton/internal/access"
+	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/rpc"
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/reader/claim"
-	"github.com/baton-cdc/baton/task"
 )
 
 // farewellTimeout is how long a reader whose tasks have stopped tries to tell the coordinator so.

@@ -6,10 +6,10 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/baton-cdc/baton/internal/guard"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/verify"
 	"github.com/baton-cdc/baton/internal/wire"
-	"github.com/baton-cdc/baton/job"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
-	"github.com/baton-cdc/baton/verify"
 )
 
 // maxComparisons bounds the memory that comparisons take from the reader's jobs. Further ones wait.

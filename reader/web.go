@@ -7,8 +7,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/web"
-	"github.com/baton-cdc/baton/task"
 )
 
 // serveWeb shows only what the coordinator cannot: a job's own figures are among its metrics.

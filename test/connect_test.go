@@ -7,9 +7,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/baton-cdc/baton/internal/pg"
-	"github.com/baton-cdc/baton/job"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/test/rig"
 	"github.com/baton-cdc/baton/test/servers"
 )

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	batonjob "github.com/baton-cdc/baton/job"
+	batonjob "github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/verify"
 	"github.com/baton-cdc/baton/test/rig"
-	"github.com/baton-cdc/baton/verify"
 )
 
 // requireVerdict runs baton verify, and requires its exit status and phrases of its report.

@@ -3,11 +3,11 @@ package scheduler
 import (
 	"time"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/fault"
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/task"
 )
 
 // adoptionMargin is how far an adoption lifts the counter above the ledger.

@@ -3,9 +3,9 @@ package scheduler
 import (
 	"github.com/google/uuid"
 
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/task"
 )
 
 // Effects is what the scheduler's caller must do: first store the changes, then make the calls.

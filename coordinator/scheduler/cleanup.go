@@ -5,8 +5,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/baton-cdc/baton/fault"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 // orphan is an ended task that may have left sessions at its servers.

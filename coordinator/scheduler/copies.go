@@ -3,7 +3,7 @@ package scheduler
 import (
 	"maps"
 
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 // copying reports whether the split's rows count towards the copy that is being carried out.

@@ -5,9 +5,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/baton-cdc/baton/job"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 func (s *script) shopStatus() Status {

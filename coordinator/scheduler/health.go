@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-cdc/baton/job"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 const (

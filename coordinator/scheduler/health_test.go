@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/task"
 )
 
 var level = task.Progress{Phase: task.Streaming, Advanced: true, Position: offsets.LSN(1)}

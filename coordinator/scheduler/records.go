@@ -5,9 +5,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/task"
 )
 
 // MaxPathDepth limits a task's path, the job's name included.

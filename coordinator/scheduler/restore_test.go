@@ -3,7 +3,7 @@ package scheduler
 import (
 	"testing"
 
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 // restart replaces the scheduler with one that has only what the old one stored.

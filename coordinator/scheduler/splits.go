@@ -3,7 +3,7 @@ package scheduler
 import (
 	"slices"
 
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 func (j *jobState) addSplit(record Split) *unitState {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/task"
 )
 
 // taskState is a task that owns its unit.

@@ -3,7 +3,7 @@ package scheduler
 import (
 	"time"
 
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 // unitState is a job's stream or one of its splits. Only a split's embedded record is stored.

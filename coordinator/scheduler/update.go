@@ -5,10 +5,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/task"
 )
 
 const (
@@ -73,7 +73,7 @@ func fixedKeys(changed []string, old, updated *job.Spec) (keys []string) {
 			if !sameDatabase(old.To, updated.To) {
 				keys = append(keys, "sink database")
 			}
-		case "mode", "publication":
+		case "mode", "publication", "schema", "write", "source_id":
 			keys = append(keys, key)
 		case "tables", "exclude", "exclude_columns", "rename":
 			// A snapshot is one read at one moment, so nothing can join it later.

@@ -9,10 +9,10 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
-	"github.com/baton-cdc/baton/task"
 )
 
 var orders, users = change.Name{Schema: "public", Name: "orders"}, change.Name{Schema: "public", Name: "users"}
@@ -34,7 +34,7 @@ func TestEveryOtherKeyRestartsTheJobsTasks(t *testing.T) {
 	fields := (&batonv1.JobSpec{}).ProtoReflect().Descriptor().Fields()
 	for i := range fields.Len() {
 		key := string(fields.Get(i).Name())
-		if slices.Contains([]string{"name", "mode", "publication", "copy_parallelism"}, key) {
+		if slices.Contains([]string{"name", "mode", "publication", "schema", "write", "source_id", "copy_parallelism"}, key) {
 			continue
 		}
 		t.Run(key, func(t *testing.T) {

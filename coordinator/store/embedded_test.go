@@ -16,9 +16,9 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/baton-cdc/baton/coordinator/scheduler"
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/task"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
-	"github.com/baton-cdc/baton/task"
 )
 
 func jobWith(t *testing.T, id uuid.UUID, password string) scheduler.Records {

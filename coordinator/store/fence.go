@@ -7,7 +7,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 // commit is the only way in which the store is written. It fails with task.ErrFenced if a condition

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/baton-cdc/baton/coordinator/scheduler"
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/job"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/google/uuid"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 // maxJournalRecords is the most that one write can hold. Beyond maxTxnOps they go in nested

@@ -8,7 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/baton-cdc/baton/coordinator/scheduler"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 // Every key of a job continues with its UUID, so that dropping it is a few range deletes.

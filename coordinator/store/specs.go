@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/job"
 )
 
 // specFiles keeps the jobs' specs, which hold passwords, beside an embedded etcd and not in it. What

@@ -6,8 +6,8 @@ import (
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
-	"github.com/baton-cdc/baton/engine"
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/engine"
+	"github.com/baton-cdc/baton/internal/job"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 

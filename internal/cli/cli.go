@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baton-cdc/baton/internal/access"
+	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/rpc"
 	"github.com/baton-cdc/baton/internal/version"
-	"github.com/baton-cdc/baton/job"
 )
 
 // Process is what the command takes from the process that runs it.

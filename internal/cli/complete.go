@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/fault"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 

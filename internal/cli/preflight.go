@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-cdc/baton/engine"
-	"github.com/baton-cdc/baton/fault"
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/engine"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/job"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 

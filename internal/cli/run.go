@@ -13,11 +13,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/fault"
 	"github.com/baton-cdc/baton/internal/access"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/web"
-	"github.com/baton-cdc/baton/job"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/reader"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/job"
 )
 
 // withSpec makes cmd take a job, as a file or as --from and --to, and pass it to use.

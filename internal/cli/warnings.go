@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 const repeatWarningAfter = time.Minute

@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/fault"
 )
 
 // ReadRevocationLists reads every list in a PEM file, which must hold at least one.

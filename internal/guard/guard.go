@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/fault"
 )
 
 // deepestStack is how many calls a panic's message lists.

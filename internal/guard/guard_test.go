@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/guard"
 )
 
@@ -38,7 +38,8 @@ func TestTasksStartGoroutinesOnlyThroughAGroup(t *testing.T) {
 		return true
 	}
 	for _, root := range []string{
-		"change", "engine", "mapping", "reader/pipeline", "sink", "source", "streamload", "unfit", "internal/mysqlconn", "internal/pg", "internal/tally",
+		"internal/change", "internal/connector", "internal/engine", "internal/ledger", "internal/sink", "internal/source", "internal/tally",
+		"internal/transform", "internal/unfit", "reader/pipeline", "streamload",
 	} {
 		err := filepath.WalkDir(filepath.Join("../..", root), func(path string, _ fs.DirEntry, err error) error {
 			if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") || strings.Contains(path, "sinktest") {

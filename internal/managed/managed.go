@@ -5,7 +5,7 @@ package managed
 import (
 	"fmt"
 
-	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/fault"
 )
 
 // Service is a provider of managed databases.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 // maxTombstones bounds the memory that releases of unknown generations can take.

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/mapping"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 const (
@@ -24,10 +23,8 @@ const (
 type applier struct {
 	*leg
 	queue      *queue
-	folder     *change.Folder
 	largest    int // the cost of the largest batch that the folders have had
 	twin       twin
-	cascades   []int // the tables' cascade groups
 	children   children
 	open       bool // the sink's transaction holds part of a source transaction
 	lastCommit time.Time
@@ -37,8 +34,7 @@ type applier struct {
 // apply returns nil or *source.Reshaped when the leg is asked to end. The sink's transaction may
 // then hold part of a source transaction.
 func (l *leg) apply(ctx context.Context, changes *queue) error {
-	tables := mapping.Sinks(l.tables)
-	a := applier{leg: l, queue: changes, folder: change.NewFolder(tables), cascades: change.CascadeGroups(tables), lastCommit: time.Now()}
+	a := applier{leg: l, queue: changes, lastCommit: time.Now()}
 	defer a.twin.close()
 	if l.measuresLag() {
 		l.measureLagBy(changes)
@@ -116,9 +112,9 @@ func (a *applier) spacing(waiting backlog) time.Duration {
 	case waiting == idlePosition:
 		return idleCommitInterval
 	case a.queue.lag() > behind:
-		return max(backlogInterval, a.ends.Sink.Traits().CommitInterval)
+		return max(backlogInterval, a.ends.Sink.Needs().CommitInterval)
 	default:
-		return a.ends.Sink.Traits().CommitInterval
+		return a.ends.Sink.Needs().CommitInterval
 	}
 }
 
@@ -130,13 +126,9 @@ func (a *applier) writeBatch(ctx context.Context) error {
 	}
 	if changes.Len() > 0 {
 		a.open = true
-		for run, cascades := range a.folds(changes) {
-			batch := a.folder.Fold(run, a.alwaysReplays() || a.checkpoint.Replaying())
-			batch.Cascades = cascades
-			if err := a.write(ctx, a.writer, batch); err != nil {
-				return err
-			}
-			a.watchdog.beat()
+		a.noteCascades(changes)
+		if err := a.writer.Write(ctx, sink.Events{Buffer: changes, Replay: a.alwaysReplays() || a.checkpoint.Replaying()}); err != nil {
+			return err
 		}
 		a.count(changes.Len())
 	}
@@ -147,7 +139,7 @@ func (a *applier) writeBatch(ctx context.Context) error {
 		return err
 	}
 	a.lastCommit = time.Now()
-	if !a.open && a.checkpoint.Position.Covers(next.Position) && bytes.Equal(next.Memo, a.checkpoint.Memo) {
+	if !a.open && a.checkpoint.Position.Covers(next.Position) && bytes.Equal(next.SourceState, a.checkpoint.SourceState) {
 		a.report(func(progress *task.Progress) { progress.Advanced = true })
 		a.queue.settled()
 		return nil

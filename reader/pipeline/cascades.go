@@ -5,10 +5,11 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/source"
 )
 
 // A cascade cannot be carried out over splits: it would meet rows from after it, and miss the
@@ -19,7 +20,7 @@ import (
 
 var errSnapshotBehind = errors.New("the source's snapshot does not yet show all that its log does")
 
-// settleCascades gives each table an outcome, and each that is settled a cut.
+// settleCascades gives each table an outcome, and each that is settled a boundary.
 func (s *settler) settleCascades(ctx context.Context) error {
 	for {
 		open := s.part(func(t *settledTable) bool { return t.Outcome == "" })
@@ -46,7 +47,7 @@ func (s *settler) settleCascades(ctx context.Context) error {
 
 // part is some whole groups of the task's tables.
 type part struct {
-	tables  []mapping.Table
+	tables  []transform.Table
 	sources []change.Table
 	states  []*settledTable
 }
@@ -70,7 +71,7 @@ func (s *settler) firstReached(open part) part {
 	}
 	for _, t := range open.states {
 		if !reached[t.Group] {
-			t.Outcome, t.Cut = settled, source.CutAt(s.Position.Position)
+			t.Outcome, t.Boundary = settled, source.BoundaryAt(s.Position.Position)
 		}
 	}
 	return s.part(func(t *settledTable) bool { return t.Group == first })
@@ -94,7 +95,7 @@ func (s *settler) repairGroup(ctx context.Context, group part) error {
 			if err := s.repairer(snapshot, group.tables, i).after(ctx, &t.Effect); err != nil {
 				return err
 			}
-			t.Outcome, t.Cut = settled, source.CutAt(at)
+			t.Outcome, t.Boundary = settled, source.BoundaryAt(at)
 		}
 		return nil
 	})
@@ -133,27 +134,26 @@ func (s *settler) giveUpChanged(ctx context.Context, p part, err error) error {
 			t.Outcome = outdated
 		}
 	}
-	s.mapped = 0
 	return s.writer.Rollback(ctx)
 }
 
 // replay applies the log without its cascades. With no position given it goes to the log's present
 // end, and moves the checkpoint. Otherwise it goes exactly there, and commits nothing.
 func (s *settler) replay(ctx context.Context, p part, until offsets.Position) error {
-	if err := s.use(ctx, s.writer, p.tables); err != nil {
+	if err := s.writer.Use(ctx, transform.Sinks(p.tables)); err != nil {
 		return err
 	}
 	if err := s.host.AwaitLease(ctx); err != nil {
 		return err
 	}
-	log, err := s.ends.Source.Follow(ctx, s.task.ID, p.sources, offsets.Checkpoint{Position: s.Position.Position, Memo: s.Memo})
+	log, err := s.ends.Source.Follow(ctx, s.task.ID, p.sources, offsets.Checkpoint{Position: s.Position.Position, SourceState: s.SourceState})
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 	r := replayer{
 		settler: s, ctx: ctx, part: p, until: until, commits: until == nil,
-		projector: mapping.NewProjector(p.tables), folder: change.NewFolder(mapping.Sinks(p.tables)),
+		projector: transform.NewProjector(p.tables),
 	}
 	if until == nil {
 		if r.until, err = log.Head(ctx); err != nil {
@@ -163,10 +163,10 @@ func (s *settler) replay(ctx context.Context, p part, until offsets.Position) er
 	if s.Position.Covers(r.until) {
 		return nil
 	}
-	options := source.ReadOptions{ReplayUntil: r.until, Until: r.until, Cuts: map[int]source.Cut{}}
+	options := source.ReadOptions{ReplayUntil: r.until, Until: r.until, Boundaries: map[int]source.Boundary{}}
 	for i, t := range p.states {
-		if t.Cut != nil {
-			options.Cuts[i] = t.Cut
+		if t.Boundary != nil {
+			options.Boundaries[i] = t.Boundary
 		}
 	}
 	if err := log.Read(ctx, options, &r); !errors.Is(err, errReached) {
@@ -182,8 +182,7 @@ type replayer struct {
 	part      part
 	until     offsets.Position
 	commits   bool
-	projector *mapping.Projector
-	folder    *change.Folder
+	projector *transform.Projector
 	changes   change.Buffer
 	written   bool // since the last commit
 }
@@ -206,7 +205,7 @@ func (r *replayer) Change(c change.Change) error {
 func (r *replayer) flush() error {
 	defer r.changes.Reset()
 	r.written = true
-	return r.write(r.ctx, r.writer, r.folder.Fold(r.changes.All(), true))
+	return r.writer.Write(r.ctx, sink.Events{Buffer: &r.changes, Replay: true})
 }
 
 func (r *replayer) Commit(at offsets.Checkpoint) (err error) {
@@ -216,7 +215,7 @@ func (r *replayer) Commit(at offsets.Checkpoint) (err error) {
 		return nil
 	}
 	if err = r.flush(); err == nil && r.commits {
-		r.Position.Position, r.Memo = at.Position, at.Memo
+		r.Position.Position, r.SourceState = at.Position, at.SourceState
 		err = r.save(r.ctx)
 	}
 	if r.written = false; err == nil && reached {

@@ -6,11 +6,10 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/guard"
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 // The live tables wait while the stream replays the log over a copy. So it first lends the run to a
@@ -36,7 +35,7 @@ func (s *stream) beginChase(ctx context.Context) error {
 		Resynced: s.state.Resynced,
 	}
 	run.Chasing = true
-	return s.create(ctx, nil, []splitState{{Stage: chasing, Path: []string{s.runName(), string(run.Stage)}, Chase: lent}})
+	return s.storeSplits(ctx, []splitState{{Stage: chasing, Path: []string{s.runName(), string(run.Stage)}, Chase: lent}})
 }
 
 // awaitChase has the task done, and takes the run back.
@@ -51,10 +50,10 @@ func (l *leg) awaitChase(ctx context.Context) error {
 		if split.Done {
 			return l.between(ctx, func(ctx context.Context) error {
 				l.mapped += split.Chase.Mapped
-				if run.Chasing = false; run.awaitsIndexes(l.ends.Sink.Traits()) {
+				if run.Chasing = false; run.awaitsIndexes(l.ends.Sink.Needs()) {
 					return l.build(ctx, indexing)
 				}
-				return l.create(ctx, nil, nil)
+				return l.storeSplits(ctx, nil)
 			})
 		}
 		if err := l.runChase(ctx, ref); err != nil {
@@ -112,7 +111,7 @@ func (l *leg) trailChase(ctx context.Context) (task.SplitRef, *splitState, error
 func (l *leg) takeOver(ctx context.Context, lent *streamState) error {
 	run, members := l.state.Run, l.state.Run.byName()
 	changed := !run.Position.Covers(lent.Run.Position.Position)
-	run.Position, run.ReplayUntil, run.Memo = lent.Run.Position, lent.Run.ReplayUntil, lent.Run.Memo
+	run.Position, run.ReplayUntil, run.SourceState = lent.Run.Position, lent.Run.ReplayUntil, lent.Run.SourceState
 	for _, a := range lent.Away {
 		if members[a.Name] != nil {
 			l.state.sendAway(a.Name, a.Reason, a.Left)
@@ -130,7 +129,7 @@ func (l *leg) takeOver(ctx context.Context, lent *streamState) error {
 }
 
 // chase is the work of the task. Wherever it ends, the stream can go on from its checkpoint.
-func (p *Pipeline) chase(ctx context.Context, writer sink.Writer, split *splitState) error {
+func (p *Pipeline) chase(ctx context.Context, writer *output, split *splitState) error {
 	s := &stream{Pipeline: p, writer: writer, state: *split.Chase, split: split}
 	split.Chase = &s.state
 	s.dropOverruled()

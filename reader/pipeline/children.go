@@ -3,14 +3,13 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"iter"
 	"slices"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/tally"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/source"
 )
 
 // A sink that may be sent a change twice cannot carry out a cascade: the second time it would meet
@@ -30,23 +29,18 @@ type children struct {
 }
 
 // repairsChildren reports whether the sink leaves cascades to be repaired.
-func (p *Pipeline) repairsChildren() bool { return !p.ends.Sink.Traits().Cascades }
+func (p *Pipeline) repairsChildren() bool { return !p.ends.Sink.Needs().Cascades }
 
-// folds is Buffer.Folds for the applier's sink. If that cannot carry out cascades, they are only noted.
-func (a *applier) folds(changes *change.Buffer) iter.Seq2[iter.Seq[change.Change], []change.Cause] {
+// noteCascades notes the cascades among the changes, if the sink cannot carry them out.
+func (a *applier) noteCascades(changes *change.Buffer) {
 	if !a.repairsChildren() {
-		return changes.Folds(a.cascades)
+		return
 	}
-	rows := func(yield func(change.Change) bool) {
-		for c := range changes.All() {
-			if c.Op == change.Cascade {
-				a.noteCascade(c.Cause())
-			} else if !yield(c) {
-				return
-			}
+	for c := range changes.All() {
+		if c.Op == change.Cascade {
+			a.noteCascade(c.Cause())
 		}
 	}
-	return func(yield func(iter.Seq[change.Change], []change.Cause) bool) { yield(rows, nil) }
 }
 
 func (a *applier) noteCascade(cause change.Cause) {
@@ -180,7 +174,7 @@ func (r childRepairer) compare(ctx context.Context, read, compared []int, differ
 	} else {
 		fromSink = func(ctx context.Context, add tally.Add) error {
 			narrow := r.table.Source.Narrowed(compared)
-			return r.writer.Scan(ctx, r.index, placesIn(r.kept, compared), marker(&narrow, add))
+			return r.writer.store.Scan(ctx, r.index, placesIn(r.kept, compared), marker(&narrow, add))
 		}
 	}
 	found := tally.New(compareBytes)

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
 )
 
 // advanceRun takes the copy run's next step.
@@ -99,14 +99,14 @@ func (s *stream) endStage(ctx context.Context, done task.CopyOrder) error {
 	default:
 		run.Stage = levelling
 	}
-	return s.create(ctx, nil, nil)
+	return s.storeSplits(ctx, nil)
 }
 
 // build stores a stage whose work is one task, so that the live tables can stream meanwhile.
 func (s *stream) build(ctx context.Context, next stage) error {
 	run := s.state.Run
 	run.Stage = next
-	return s.create(ctx, nil, []splitState{{Stage: next, Path: []string{s.runName(), string(next)}, Tables: run.written()}})
+	return s.storeSplits(ctx, []splitState{{Stage: next, Path: []string{s.runName(), string(next)}, Tables: run.written()}})
 }
 
 // surveySplits reads from the ledger what is left to do, and takes over the results of what is done.
@@ -129,7 +129,7 @@ func (s *stream) surveySplits(ctx context.Context) (order task.CopyOrder, mapped
 	}
 	members, progress := run.byName(), newTotals(run.Copied)
 	for i, split := range splits {
-		if !slices.ContainsFunc(split.Tables, func(t mapping.Table) bool { return members[t.Source.Name] != nil }) {
+		if !slices.ContainsFunc(split.Tables, func(t transform.Table) bool { return members[t.Source.Name] != nil }) {
 			continue
 		}
 		if !split.Done {
@@ -145,13 +145,13 @@ func (s *stream) surveySplits(ctx context.Context) (order task.CopyOrder, mapped
 			case split.MissingIndexes != nil:
 				m.MissingIndexes = split.MissingIndexes[n]
 			case split.Settling != nil:
-				m.Cut = split.Settling.Tables[n].Cut
-			case split.Exact && m.Cut != nil && s.logless():
-				if m.Cut, err = s.ends.Source.(source.Dating).Earliest(m.Cut, split.Cut); err != nil {
+				m.Boundary = split.Settling.Tables[n].Boundary
+			case split.Exact && m.Boundary != nil && s.logless():
+				if m.Boundary, err = s.ends.Source.(source.Dating).Earliest(m.Boundary, split.Boundary); err != nil {
 					return order, 0, err
 				}
 			case split.Exact:
-				m.Cut = split.Cut
+				m.Boundary = split.Boundary
 			}
 		}
 	}
@@ -208,7 +208,7 @@ func (s *stream) catchUp(ctx context.Context) error {
 			return nil
 		}
 	}
-	if run.awaitsIndexes(s.ends.Sink.Traits()) {
+	if run.awaitsIndexes(s.ends.Sink.Needs()) {
 		return s.build(ctx, indexing)
 	}
 	run.Stage = swapping
@@ -216,13 +216,13 @@ func (s *stream) catchUp(ctx context.Context) error {
 }
 
 // awaitsIndexes reports whether the run's tables are exact, and have indexes that are yet to be built.
-func (r *copyRun) awaitsIndexes(traits sink.Traits) bool {
+func (r *copyRun) awaitsIndexes(needs sink.Needs) bool {
 	return r.Stage == replaying && !r.checkpoint().Replaying() &&
-		slices.ContainsFunc(r.Members, func(m member) bool { return len(m.Source.Indexes) > 0 || m.shadowed() && traits.FinishesShadows })
+		slices.ContainsFunc(r.Members, func(m member) bool { return len(m.Source.Indexes) > 0 || m.shadowed() && needs.FinishesShadows })
 }
 
 func (r *copyRun) checkpoint() offsets.Checkpoint {
-	return offsets.Checkpoint{Position: r.Position.Position, ReplayUntil: r.ReplayUntil.Position, Memo: r.Memo}
+	return offsets.Checkpoint{Position: r.Position.Position, ReplayUntil: r.ReplayUntil.Position, SourceState: r.SourceState}
 }
 
 // abandon leaves to the next run the tables whose copy, as err says, cannot be finished. It returns any other error.
@@ -254,9 +254,9 @@ func (s *stream) finishRun(ctx context.Context) (err error) {
 		return err
 	}
 	if live := &s.state.Live; len(live.Members) == 0 {
-		s.position, live.Memo = run.Position.Position, run.Memo
+		s.position, live.SourceState = run.Position.Position, run.SourceState
 	} else if len(run.Members) > 0 {
-		if live.Memo, err = s.ends.Source.Join(live.Memo, run.Memo); err != nil {
+		if live.SourceState, err = s.ends.Source.Join(live.SourceState, run.SourceState); err != nil {
 			return err
 		}
 	}
@@ -264,5 +264,5 @@ func (s *stream) finishRun(ctx context.Context) (err error) {
 		s.state.Live.Members = append(s.state.Live.Members, member{Table: m.Table, MissingIndexes: m.MissingIndexes})
 	}
 	s.state.Run = nil
-	return s.create(ctx, nil, nil)
+	return s.storeSplits(ctx, nil)
 }

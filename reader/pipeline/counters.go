@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/mapping"
-	"github.com/baton-cdc/baton/sink"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/transform"
 )
 
 // Sequences and auto-increment counters are not in the log, so they are read from the source.
@@ -49,6 +49,9 @@ func (l *leg) followCounters(ctx context.Context) error {
 
 // levelCounters reports whether the sink's counters are now past the source's.
 func (l *leg) levelCounters(ctx context.Context) (bool, error) {
+	if l.writer.store == nil {
+		return true, nil
+	}
 	counters, err := l.log.Counters(ctx)
 	if err != nil {
 		return false, err
@@ -71,8 +74,8 @@ func (l *leg) levelCounters(ctx context.Context) (bool, error) {
 const advancing = "advancing sequences or counters"
 
 // advanceCounters does not count it as an error that it has been blocked.
-func (s *stream) advanceCounters(ctx context.Context, tables []mapping.Table, counters []change.Counter) (*sink.Blocked, error) {
-	err := s.writer.AdvanceCounters(ctx, inSink(tables, counters))
+func (s *stream) advanceCounters(ctx context.Context, tables []transform.Table, counters []change.Counter) (*sink.Blocked, error) {
+	err := s.writer.store.AdvanceCounters(ctx, inSink(tables, counters))
 	if blocked, ok := errors.AsType[*sink.Blocked](err); ok {
 		return blocked, nil
 	}
@@ -81,19 +84,22 @@ func (s *stream) advanceCounters(ctx context.Context, tables []mapping.Table, co
 
 // finishCounters is the last step of a job that only copies.
 func (s *stream) finishCounters(ctx context.Context) error {
+	if s.writer.store == nil {
+		return nil
+	}
 	tables := s.state.Live.written()
-	if err := s.use(ctx, s.writer, tables); err != nil {
+	if err := s.writer.Use(ctx, transform.Sinks(tables)); err != nil {
 		return err
 	}
 	counters, err := s.ends.Source.Counters(ctx, s.task.ID, s.state.Live.sources())
 	if err != nil {
 		return err
 	}
-	return s.persist(ctx, advancing, func() error { return s.writer.AdvanceCounters(ctx, inSink(tables, counters)) })
+	return s.persist(ctx, advancing, func() error { return s.writer.store.AdvanceCounters(ctx, inSink(tables, counters)) })
 }
 
 // inSink numbers the counters' columns as the sink does, and leaves out those that it does not get.
-func inSink(tables []mapping.Table, counters []change.Counter) (kept []change.Counter) {
+func inSink(tables []transform.Table, counters []change.Counter) (kept []change.Counter) {
 	for _, counter := range counters {
 		if counter.Column = slices.Index(tables[counter.Table].Kept(), counter.Column); counter.Column >= 0 {
 			kept = append(kept, counter)

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/job"
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/source"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/transform"
 )
 
 // settleByDate brings the splits of a job without a log to one snapshot. A row that has been as it is
@@ -16,7 +16,7 @@ import (
 // whatever an earlier attempt has committed.
 func (s *settler) settleByDate(ctx context.Context) error {
 	all := s.part(func(*settledTable) bool { return true })
-	if err := s.use(ctx, s.writer, all.tables); err != nil {
+	if err := s.writer.Use(ctx, transform.Sinks(all.tables)); err != nil {
 		return err
 	}
 	err := s.ends.Source.(source.Dating).Hold(ctx, s.task.ID, all.sources, func(snapshot source.DatedSnapshot) error {
@@ -30,18 +30,18 @@ func (s *settler) settleByDate(ctx context.Context) error {
 	if s.split.Obsolete = errors.Is(err, source.ErrChanged); s.split.Obsolete {
 		return nil
 	}
-	s.split.Mapped += s.mapped
+	s.split.Mapped += s.writer.takeMapped()
 	return err
 }
 
-// since repairs what has changed since the table's cut. Without one, it fills the table.
+// since repairs what has changed since the table's boundary. Without one, it fills the table.
 func (r *repairer) since(ctx context.Context, snapshot source.DatedSnapshot, state *settledTable) error {
-	if state.Cut != nil {
-		if err := r.sendRecent(ctx, snapshot, state.Cut); !errors.Is(err, source.ErrUndated) && !errors.Is(err, errKeysDiffer) {
+	if state.Boundary != nil {
+		if err := r.sendRecent(ctx, snapshot, state.Boundary); !errors.Is(err, source.ErrUndated) && !errors.Is(err, errKeysDiffer) {
 			return err
 		}
 		// A sink may commit part of what follows, and then lack old rows.
-		state.Cut = nil
+		state.Boundary = nil
 		if err := r.save(ctx); err != nil {
 			return err
 		}
@@ -49,19 +49,19 @@ func (r *repairer) since(ctx context.Context, snapshot source.DatedSnapshot, sta
 	return r.refill(ctx)
 }
 
-func (r *repairer) sendRecent(ctx context.Context, snapshot source.DatedSnapshot, cut source.Cut) error {
-	// A sink that commits part of a split may have rows from attempts before the cut.
-	if snapshot.Quiet(r.index, cut) && !r.ends.Sink.Traits().AlwaysReplay {
+func (r *repairer) sendRecent(ctx context.Context, snapshot source.DatedSnapshot, boundary source.Boundary) error {
+	// A sink that commits part of a split may have rows from attempts before the boundary.
+	if snapshot.Quiet(r.index, boundary) && !r.ends.Sink.Needs().AlwaysReplay {
 		return nil
 	}
-	rows, err := snapshot.Recent(ctx, r.index, r.kept, cut, r.paced(ctx, &r.pending.Upserts), r.watchdog.beat)
+	rows, err := snapshot.Recent(ctx, r.index, r.kept, boundary, r.paced(ctx, &r.pending.Upserts), r.watchdog.beat)
 	if err == nil {
 		err = r.flush(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	if held, err := r.writer.Count(ctx, r.index); err != nil || held == rows {
+	if held, err := r.writer.store.Count(ctx, r.index); err != nil || held == rows {
 		return err
 	}
 	return r.reconcile(ctx, nil)
@@ -69,8 +69,8 @@ func (r *repairer) sendRecent(ctx context.Context, snapshot source.DatedSnapshot
 
 // startOver removes the rows that earlier attempts left of the tables that a split has whole. In a
 // job that only copies, nothing else may ever learn that the source has deleted some of them.
-func (p *Pipeline) startOver(ctx context.Context, writer sink.Writer, split *splitState) error {
-	if p.task.Spec.Mode != job.Snapshot || !p.ends.Sink.Traits().AlwaysReplay {
+func (p *Pipeline) startOver(ctx context.Context, writer *output, split *splitState) error {
+	if p.task.Spec.Mode != job.Snapshot || !p.ends.Sink.Needs().AlwaysReplay {
 		return nil
 	}
 	var batch change.Batch
@@ -78,7 +78,7 @@ func (p *Pipeline) startOver(ctx context.Context, writer sink.Writer, split *spl
 		if keys.Lower != nil || keys.Upper != nil {
 			continue
 		}
-		rows, err := writer.Count(ctx, table)
+		rows, err := writer.store.Count(ctx, table)
 		if err != nil {
 			return err
 		}
@@ -86,5 +86,5 @@ func (p *Pipeline) startOver(ctx context.Context, writer sink.Writer, split *spl
 			batch.Deltas = append(batch.Deltas, &change.Delta{Table: table, Truncate: true})
 		}
 	}
-	return writer.Apply(ctx, &batch)
+	return writer.store.Apply(ctx, &batch)
 }

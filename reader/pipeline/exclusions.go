@@ -4,11 +4,11 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/engine"
-	"github.com/baton-cdc/baton/fault"
-	"github.com/baton-cdc/baton/job"
-	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/engine"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/transform"
 )
 
 // The job file excludes columns by name, so DDL can bring the same values back under another.
@@ -19,7 +19,7 @@ func (s *stream) redact() (changed bool) {
 	for _, l := range s.state.lanes() {
 		for i := range l.Members {
 			stored := &l.Members[i].Source
-			if redacted := mapping.Redact(&s.task.Spec, *stored); !reflect.DeepEqual(redacted, *stored) {
+			if redacted := transform.Redact(&s.task.Spec, *stored); !reflect.DeepEqual(redacted, *stored) {
 				*stored, changed = redacted, true
 			}
 		}
@@ -86,7 +86,7 @@ func (s *stream) checkRenamedExclusions(found engine.Preflight) error {
 func isComputed(column change.Column) bool { return column.Native.Generated != "" || column.Absent }
 
 // omittedByNumber returns the names of a table's omitted columns, for those that have a number.
-func omittedByNumber(table *mapping.Table) map[int16]string {
+func omittedByNumber(table *transform.Table) map[int16]string {
 	names := map[int16]string{}
 	for _, column := range table.Source.Columns {
 		if column.Number != 0 && slices.Contains(table.Omit, column.Name) {

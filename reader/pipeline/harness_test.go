@@ -15,12 +15,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/engine"
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/engine"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
-	"github.com/baton-cdc/baton/task"
 	"github.com/baton-cdc/baton/test/memory"
 )
 
@@ -134,7 +134,7 @@ func (j *testJob) resync(table change.Name) {
 
 func (j *testJob) runUnit(ctx context.Context, unit task.Unit) {
 	ends := engine.Open(&j.spec, nil)
-	ends.Source, ends.Sink = j.source, j.sink
+	ends.Source, ends.Sink, ends.Store = j.source, j.sink, j.sink
 	var known offsets.Position
 	for ctx.Err() == nil && j.failed() == nil {
 		running, kill := context.WithCancel(ctx)

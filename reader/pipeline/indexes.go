@@ -6,11 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/fault"
-	"github.com/baton-cdc/baton/mapping"
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/transform"
 )
 
 // missingIndex is a sink's advice on an index that it left out. The ledger keeps it until the
@@ -23,12 +22,12 @@ type missingIndex struct {
 }
 
 // buildIndexes builds one table's at a time, to know which table the sink's advice is about.
-func (p *Pipeline) buildIndexes(ctx context.Context, writer sink.Writer, split *splitState) error {
+func (p *Pipeline) buildIndexes(ctx context.Context, writer *output, split *splitState) error {
 	split.MissingIndexes = make([][]missingIndex, len(split.Tables))
-	for i, table := range p.toCreate(mapping.Sinks(split.Tables)) {
+	for i, table := range transform.Sinks(split.Tables) {
 		var advice fault.Findings
 		err := p.persist(ctx, "building indexes", func() (err error) {
-			advice, err = writer.BuildIndexes(ctx, []change.Table{table})
+			advice, err = writer.store.BuildIndexes(ctx, []change.Table{table})
 			return err
 		})
 		if err != nil {
@@ -44,7 +43,7 @@ func (p *Pipeline) buildIndexes(ctx context.Context, writer sink.Writer, split *
 	return nil
 }
 
-func (p *Pipeline) describeMissing(table *mapping.Table, advice fault.Finding) missingIndex {
+func (p *Pipeline) describeMissing(table *transform.Table, advice fault.Finding) missingIndex {
 	missing := missingIndex{Cause: advice.Message, Fix: advice.Fix.For(p.task.Spec.ForRemedies()).String()}
 	for _, index := range table.Source.Indexes {
 		if strings.HasPrefix(advice.Message, "index "+index.Name+" of ") {

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/ledger"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/task"
 	"github.com/baton-cdc/baton/test/memory"
 )
 
@@ -20,7 +20,7 @@ func (j *testJob) check(call memory.Call) error {
 		return nil
 	case call.Method == "Log.Confirm" && !call.After:
 		return j.checkStored(call.Task.Unit, call.Position)
-	case call.Task.Unit == task.Stream && call.After && (call.Method == "Writer.Commit" || call.Method == "Writer.Create"):
+	case call.Task.Unit == task.Stream && call.After && (call.Method == "Writer.Commit" || call.Method == "Writer.Plan"):
 		return j.checkLedger()
 	default:
 		return nil
@@ -28,7 +28,7 @@ func (j *testJob) check(call memory.Call) error {
 }
 
 // stateOf returns the state of the stream or of a chase.
-func (j *testJob) stateOf(entry sink.Entry) (streamState, error) {
+func (j *testJob) stateOf(entry ledger.Entry) (streamState, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	state, known := j.decoded[string(entry.State)]

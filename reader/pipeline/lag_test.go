@@ -5,15 +5,15 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
 )
 
 const farEnd = offsets.LSN(1 << 30)
 
 func emptyQueue(t *testing.T) *queue {
-	q := newQueue(t.Context(), new(watchdog), mapping.NewProjector(make([]mapping.Table, 1)), nil)
+	q := newQueue(t.Context(), new(watchdog), transform.NewProjector(make([]transform.Table, 1)), nil)
 	q.delivery.position = offsets.LSN(1)
 	return q
 }

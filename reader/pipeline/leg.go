@@ -8,14 +8,14 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/guard"
+	"github.com/baton-cdc/baton/internal/ledger"
 	"github.com/baton-cdc/baton/internal/memlimit"
-	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
 )
 
 // auditInterval bounds how long a table that lost its replica identity stays published.
@@ -28,11 +28,11 @@ const reshapingInterval = 200 * time.Millisecond
 const leastAuditTimeout = time.Minute
 
 // leg is one stretch of following the log for a fixed set of tables. While it runs, the state
-// changes only on the applier's goroutine, and its lane only in position and memo.
+// changes only on the applier's goroutine, and its lane only in position and source state.
 type leg struct {
 	*stream
 	lane    *lane
-	tables  []mapping.Table
+	tables  []transform.Table
 	options source.ReadOptions
 	reads   bool // false if there is nothing to read the log for
 	// checkpoint is the lane's, as stored. Only the applier's goroutine uses it.
@@ -75,7 +75,7 @@ func (s *stream) followLive(ctx context.Context, keep offsets.Position, work leg
 	live := &s.state.Live
 	l := &leg{
 		stream: s, lane: live, reads: len(live.Members) > 0 || keep == nil,
-		checkpoint: offsets.Checkpoint{Position: s.position, Memo: live.Memo}, options: source.ReadOptions{Keep: keep},
+		checkpoint: offsets.Checkpoint{Position: s.position, SourceState: live.SourceState}, options: source.ReadOptions{Keep: keep},
 	}
 	return l.run(ctx, work)
 }
@@ -84,10 +84,10 @@ func (s *stream) followLive(ctx context.Context, keep offsets.Position, work leg
 func (s *stream) runLeg(until offsets.Position) *leg {
 	run := s.state.Run
 	l := &leg{stream: s, lane: &run.lane, checkpoint: run.checkpoint(), reads: until == nil || !run.Position.Covers(until)}
-	l.options = source.ReadOptions{ReplayUntil: l.checkpoint.ReplayUntil, Until: until, Cuts: map[int]source.Cut{}}
+	l.options = source.ReadOptions{ReplayUntil: l.checkpoint.ReplayUntil, Until: until, Boundaries: map[int]source.Boundary{}}
 	for i, m := range run.Members {
-		if m.Cut != nil && l.checkpoint.Replaying() {
-			l.options.Cuts[i] = m.Cut
+		if m.Boundary != nil && l.checkpoint.Replaying() {
+			l.options.Boundaries[i] = m.Boundary
 		}
 	}
 	return l
@@ -111,7 +111,7 @@ func (s *stream) followRun(ctx context.Context, until offsets.Position) error {
 
 // run applies the log on the calling goroutine, while others read it, audit it and do the work.
 func (l *leg) run(ctx context.Context, work legWork) (err error) {
-	l.tables, l.options.CompleteRows = l.lane.written(), l.alwaysReplays()
+	l.tables, l.options.CompleteRows = l.lane.written(), l.alwaysReplays() && !l.ends.Sink.Needs().Events
 	l.options.Keep = l.state.keep(l.options.Keep)
 	l.requests, l.endings = make(chan *request), make(chan ending)
 	l.watchdog.beat()
@@ -124,7 +124,7 @@ func (l *leg) run(ctx context.Context, work legWork) (err error) {
 		return err
 	}
 	defer l.log.Close()
-	if err := l.use(ctx, l.writer, l.tables); err != nil {
+	if err := l.writer.Use(ctx, transform.Sinks(l.tables)); err != nil {
 		return recopyOutdated(err)
 	}
 
@@ -132,7 +132,7 @@ func (l *leg) run(ctx context.Context, work legWork) (err error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	aside, stop := context.WithCancel(ctx)
-	changes := newQueue(aside, &l.watchdog, mapping.NewProjector(l.tables), l.options.Until)
+	changes := newQueue(aside, &l.watchdog, transform.NewProjector(l.tables), l.options.Until)
 	defer changes.drawOn(memlimit.Process)()
 	helpers := guard.NewGroup()
 	defer func() { _ = helpers.Wait() }() // each has passed its own error on
@@ -156,7 +156,7 @@ func (l *leg) run(ctx context.Context, work legWork) (err error) {
 	if l.reads {
 		start(true, func() error { return changes.fill(l.log, l.options) })
 	}
-	if l.lane == &l.state.Live && len(l.tables) > 0 {
+	if l.lane == &l.state.Live && len(l.tables) > 0 && l.writer.store != nil {
 		start(false, func() error { return l.followCounters(aside) })
 	}
 	if work != nil {
@@ -200,8 +200,9 @@ func (l *leg) explainRefusal(ctx context.Context, refusal error) error {
 }
 
 // commit is the one place that acknowledges: sink and checkpoint durable, then the source told.
-func (l *leg) commit(ctx context.Context, writer sink.Writer, next offsets.Checkpoint) (err error) {
-	whole := l.mapped > 0 || !bytes.Equal(next.Memo, l.lane.Memo) || l.followsRun()
+func (l *leg) commit(ctx context.Context, writer *output, next offsets.Checkpoint) (err error) {
+	l.mapped += writer.takeMapped()
+	whole := l.mapped > 0 || !bytes.Equal(next.SourceState, l.lane.SourceState) || l.followsRun()
 	l.moveTo(next)
 	defer func() {
 		if err != nil {
@@ -209,7 +210,7 @@ func (l *leg) commit(ctx context.Context, writer sink.Writer, next offsets.Check
 			l.moveTo(l.checkpoint)
 		}
 	}()
-	entry := sink.Entry{Unit: task.Stream, Position: l.position}
+	entry := ledger.Entry{Unit: task.Stream, Position: l.position}
 	if whole {
 		if entry, err = l.entry(); err != nil {
 			return err
@@ -228,7 +229,7 @@ func (l *leg) followsRun() bool { return l.state.Run != nil && l.lane == &l.stat
 
 // moveTo puts the leg's tables at a checkpoint in the state, without storing it.
 func (l *leg) moveTo(at offsets.Checkpoint) {
-	l.lane.Memo = at.Memo
+	l.lane.SourceState = at.SourceState
 	if !l.followsRun() {
 		l.position = at.Position
 		return

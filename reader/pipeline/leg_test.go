@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/baton-cdc/baton/source"
+	"github.com/baton-cdc/baton/internal/source"
 )
 
 // undoneLog shows a schema change at its first audit, and no more at later ones.

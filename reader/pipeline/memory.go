@@ -3,9 +3,7 @@ package pipeline
 import (
 	"time"
 
-	"github.com/baton-cdc/baton/change"
 	"github.com/baton-cdc/baton/internal/memlimit"
-	"github.com/baton-cdc/baton/mapping"
 )
 
 // restInterval is how long a stream keeps room for large batches after it last had one.
@@ -57,8 +55,9 @@ func (a *applier) release() <-chan time.Time {
 
 func (a *applier) renewFolders() {
 	a.largest = 0
-	a.folder = change.NewFolder(mapping.Sinks(a.tables))
-	if a.twin.folder != nil {
-		a.twin.folder = change.NewFolder(mapping.Sinks(a.tables))
+	for _, writer := range []*output{a.writer, a.twin.writer} {
+		if writer != nil && writer.store != nil {
+			writer.store.Shrink()
+		}
 	}
 }

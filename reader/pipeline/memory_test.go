@@ -5,9 +5,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/memlimit"
-	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
 )
 
@@ -17,7 +17,7 @@ func insertOf(bytes int) change.Change {
 
 func TestOutsizedRowKeepsItsPlaceAndIsNotCopied(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := newQueue(t.Context(), new(watchdog), mapping.NewProjector(make([]mapping.Table, 1)), nil)
+		q := newQueue(t.Context(), new(watchdog), transform.NewProjector(make([]transform.Table, 1)), nil)
 		outsized := insertOf(batchBytes + 1)
 		go func() {
 			must(t, q.Change(insertOf(1)))

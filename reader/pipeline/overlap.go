@@ -6,11 +6,10 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/guard"
-	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/sink"
 )
 
 // A large batch of nothing but inserts is cut between two source transactions, and two sessions
@@ -26,8 +25,7 @@ const (
 
 // twin is the applier's second session. It is opened when a batch first needs it.
 type twin struct {
-	writer  sink.Writer
-	folder  *change.Folder
+	writer  *output
 	apart   []bool // by table, as in sink.Twinned
 	nextTry time.Time
 }
@@ -41,8 +39,8 @@ func (t *twin) close() {
 // apply writes the second half, and returns once its turn to commit has come. The server cannot see
 // that the twin waits for the first half, so it would not find a deadlock if that waited for the
 // twin, as it does behind an ALTER or LOCK TABLES that is queued. So the twin gives way, and writes again.
-func (t *twin) apply(ctx context.Context, batch *change.Batch, turn <-chan struct{}) error {
-	err := t.writer.Apply(ctx, batch)
+func (t *twin) apply(ctx context.Context, events sink.Events, turn <-chan struct{}) error {
+	err := t.writer.Write(ctx, events)
 	select {
 	case <-turn:
 		return err
@@ -55,16 +53,16 @@ func (t *twin) apply(ctx context.Context, batch *change.Batch, turn <-chan struc
 	}
 	select {
 	case <-turn:
-		return t.writer.Apply(ctx, batch)
+		return t.writer.Write(ctx, events)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
 // overlaps reports whether the twin is ready to take the second half of these changes.
-func (a *applier) overlaps(ctx context.Context, changes *change.Buffer, middle boundary) bool {
-	first, twinned := a.writer.(sink.Twinned)
-	if !twinned || a.open || a.alwaysReplays() || a.checkpoint.Replaying() || middle.mark.Empty() || middle.mark == changes.End() {
+func (a *applier) overlaps(ctx context.Context, changes *change.Buffer, middle transactionEnd) bool {
+	first := a.writer.extras.Twins
+	if first == nil || a.open || a.alwaysReplays() || a.checkpoint.Replaying() || middle.mark.Empty() || middle.mark == changes.End() {
 		return false
 	}
 	t := &a.twin
@@ -77,7 +75,7 @@ func (a *applier) overlaps(ctx context.Context, changes *change.Buffer, middle b
 		}
 	}
 	if t.writer == nil && time.Now().After(t.nextTry) {
-		if err := a.openTwin(ctx, first); err != nil && ctx.Err() == nil {
+		if err := a.openTwin(ctx); err != nil && ctx.Err() == nil {
 			t.nextTry = time.Now().Add(twinRetry)
 			slog.InfoContext(ctx, "writing a backlog through one session, because a second did not open", "job", a.task.Spec.Name, "cause", err)
 		}
@@ -85,33 +83,30 @@ func (a *applier) overlaps(ctx context.Context, changes *change.Buffer, middle b
 	return t.writer != nil
 }
 
-func (a *applier) openTwin(ctx context.Context, first sink.Twinned) (err error) {
+func (a *applier) openTwin(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, min(twinPatience, a.task.Spec.TaskTimeout/4))
 	defer cancel()
 	if err := a.host.AwaitLease(ctx); err != nil {
 		return err
 	}
-	a.twin.folder = change.NewFolder(mapping.Sinks(a.tables))
-	a.twin.writer, err = first.Twin(ctx)
+	second, err := a.writer.store.Twin(ctx)
+	if err == nil {
+		a.twin.writer = storeOutput(second)
+	}
 	return err
 }
 
 // writeHalves commits the changes up to the middle, and then the rest. After an error the twin can only be closed.
-func (a *applier) writeHalves(ctx context.Context, changes *change.Buffer, middle boundary, end offsets.Checkpoint) error {
+func (a *applier) writeHalves(ctx context.Context, changes *change.Buffer, middle transactionEnd, end offsets.Checkpoint) error {
 	head, tail := changes.Cut(middle.mark)
-	second := a.twin.folder.Fold(tail.All(), false)
-	mapped, err := a.mapUnfit(second)
-	if err != nil {
-		return err
-	}
 	applying := guard.NewGroup()
 	aside, cancel := context.WithCancel(ctx)
 	defer func() { _ = applying.Wait() }() // after an error of the first half, the second's does not matter
 	defer cancel()
 	turn := make(chan struct{})
-	applying.Go(func() error { return a.twin.apply(aside, second, turn) })
+	applying.Go(func() error { return a.twin.apply(aside, sink.Events{Buffer: &tail}, turn) })
 
-	if err := a.write(ctx, a.writer, a.folder.Fold(head.All(), false)); err != nil {
+	if err := a.writer.Write(ctx, sink.Events{Buffer: &head}); err != nil {
 		return err
 	}
 	if err := a.commit(ctx, a.writer, middle.checkpoint); err != nil {
@@ -119,12 +114,11 @@ func (a *applier) writeHalves(ctx context.Context, changes *change.Buffer, middl
 	}
 	close(turn)
 	a.count(head.Len())
-	a.watchdog.watch(a.twin.writer)
-	defer a.watchdog.watch(a.writer)
+	a.watchdog.watch(a.twin.writer.extras)
+	defer a.watchdog.watch(a.writer.extras)
 	if err := applying.Wait(); err != nil {
 		return err
 	}
-	a.mapped += mapped
 	a.count(tail.Len())
 	a.lastCommit = time.Now()
 	return a.commit(ctx, a.twin.writer, end)

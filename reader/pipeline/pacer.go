@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/baton-cdc/baton/engine"
-	"github.com/baton-cdc/baton/job"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/engine"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 // countingHost stands for a coordinator that knows how many of a job's splits are running.

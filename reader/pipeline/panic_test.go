@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/test/memory"
 )
 

@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/guard"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/task"
 )
 
 const (

@@ -8,14 +8,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/engine"
-	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/engine"
+	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/guard"
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/task"
-	"github.com/baton-cdc/baton/unfit"
 )
 
 // evictTimeout bounds how long a server that does not answer can hold up a release.
@@ -52,9 +50,7 @@ type Pipeline struct {
 	watchdog watchdog
 	pacer    pacer
 
-	mapper    *unfit.Mapper  // nil if the sink holds every value of the source
-	unchecked []change.Table // the tables in use, if their text may not be UTF-8 and the sink needs it to be
-	mapped    uint64         // values that have been mapped, but not yet counted in the ledger
+	mapped uint64 // unfit values that were written in another form, but are not yet counted in the ledger
 
 	syncCalls chan syncAnswer
 	ended     chan struct{}
@@ -114,7 +110,7 @@ func (p *Pipeline) Run(ctx context.Context) task.Result {
 
 func (p *Pipeline) work(ctx context.Context) error {
 	p.describe("claiming the sink")
-	writer, entry, err := p.ends.Sink.Claim(ctx, p.task.ID)
+	writer, entry, err := p.claim(ctx)
 	if errors.Is(err, task.ErrFenced) && p.task.ID.Unit == task.Stream {
 		return errOutranked
 	}
@@ -122,7 +118,7 @@ func (p *Pipeline) work(ctx context.Context) error {
 		return err
 	}
 	defer writer.Close()
-	p.watchdog.watch(writer)
+	p.watchdog.watch(writer.extras)
 	p.describe("")
 	if p.task.ID.Unit == task.Stream {
 		return p.runStream(ctx, writer, entry)

@@ -9,15 +9,16 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/engine"
-	"github.com/baton-cdc/baton/fault"
-	"github.com/baton-cdc/baton/job"
-	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/engine"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/ledger"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
 )
 
 const (
@@ -135,7 +136,7 @@ func (p *plan) findLarge(whole []bool) {
 func (s *stream) storePlan(ctx context.Context, p *plan) error {
 	s.enter("creating tables in the sink")
 	s.state.Runs++
-	run := &copyRun{lane: lane{Memo: p.start.Memo}, Stage: copying, Position: offsets.Stored{Position: p.start.Position}}
+	run := &copyRun{lane: lane{SourceState: p.start.SourceState}, Stage: copying, Position: offsets.Stored{Position: p.start.Position}}
 	for i, t := range p.tables {
 		name := t.Source.Name
 		s.state.sendAway(name, "it shares cascading foreign keys with a table that is being copied", false)
@@ -155,20 +156,23 @@ func (s *stream) storePlan(ctx context.Context, p *plan) error {
 			m.Group = p.groups[i]
 		}
 		if t.Held || t.Staged || t.Whole && p.ranges != nil && (len(p.ranges[i]) > 1 || m.Group != 0) {
-			m.Shadow = s.ends.Sink.Shadow(s.task.ID.Job, s.state.Runs, m.Into)
+			m.Shadow = s.ends.Store.Shadow(s.task.ID.Job, s.state.Runs, m.Into)
 			// An attempt that did not finish may have left one with other columns.
-			if err := s.writer.Discard(ctx, m.Shadow); err != nil {
+			if err := s.writer.store.Discard(ctx, m.Shadow); err != nil {
 				return err
 			}
 		}
 		run.Members = append(run.Members, m)
 	}
 	s.state.Run = run
-	tables := s.toCreate(mapping.Sinks(run.written()))
+	tables := transform.Sinks(run.written())
 	for i, ranges := range p.ranges {
 		tables[i].EstimatedBytes = p.estimateBytes(ranges)
 	}
-	return s.create(ctx, tables, s.splits(p))
+	if err := s.writer.Create(ctx, tables); err != nil {
+		return err
+	}
+	return s.storeSplits(ctx, s.splits(p))
 }
 
 // estimateBytes counts the rows too, because a table may have fewer ranges than its size calls for.
@@ -207,9 +211,9 @@ func (s *stream) splits(p *plan) (splits []splitState) {
 	return splits
 }
 
-// create stores the state together with the tasks of the run's next stage, and makes any tables.
-func (s *stream) create(ctx context.Context, tables []change.Table, splits []splitState) (err error) {
-	entries := make([]sink.Entry, 1+len(splits))
+// storeSplits stores the state together with the tasks of the run's next stage.
+func (s *stream) storeSplits(ctx context.Context, splits []splitState) (err error) {
+	entries := make([]ledger.Entry, 1+len(splits))
 	for i, split := range splits {
 		s.state.Units++
 		split.versioned, entries[1+i].Unit = currentFormat, s.state.Units
@@ -220,7 +224,7 @@ func (s *stream) create(ctx context.Context, tables []change.Table, splits []spl
 	if entries[task.Stream], err = s.entry(); err != nil {
 		return err
 	}
-	if err := s.writer.Create(ctx, tables, entries); err != nil {
+	if err := s.writer.Plan(ctx, entries); err != nil {
 		return err
 	}
 	s.announce()
@@ -239,7 +243,7 @@ func (s *stream) discardLitter(ctx context.Context) error {
 	var kept []change.Name
 	for _, shadow := range s.state.Litter {
 		// One that somebody is reading, as a backup does, can go before the next copy.
-		if err := s.writer.Discard(ctx, shadow); errors.As(err, new(*sink.Blocked)) {
+		if err := s.writer.store.Discard(ctx, shadow); errors.As(err, new(*sink.Blocked)) {
 			kept = append(kept, shadow)
 		} else if err != nil {
 			return err

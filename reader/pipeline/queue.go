@@ -8,11 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/memlimit"
-	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/source"
 )
 
 // batchBytes is the most that each of a stream's two buffers holds, if the reader's budget allows it.
@@ -22,7 +22,7 @@ const batchBytes = 12 << 20
 type queue struct {
 	ctx       context.Context
 	watchdog  *watchdog
-	projector *mapping.Projector
+	projector *transform.Projector
 	until     offsets.Position // where to stop the source, or nil
 	// applying is set while the sink works: life at the source is then no sign of progress.
 	applying atomic.Bool
@@ -35,7 +35,7 @@ type queue struct {
 	filling, spare *change.Buffer
 	committed      change.Mark        // the end of the last whole transaction in filling
 	checkpoint     offsets.Checkpoint // at committed; without a position if there is none
-	middle         boundary           // the one in filling that is nearest to its middle
+	middle         transactionEnd     // the one in filling that is nearest to its middle
 	share          *memlimit.Share
 	limit          int       // of each buffer, as the share allows
 	lastLarge      time.Time // when the stream last had a use for that limit
@@ -48,8 +48,8 @@ type queue struct {
 	delivery                 delivery
 }
 
-// boundary is a point in a buffer between two source transactions.
-type boundary struct {
+// transactionEnd is a point in a buffer between two source transactions.
+type transactionEnd struct {
 	mark       change.Mark
 	checkpoint offsets.Checkpoint
 }
@@ -70,7 +70,7 @@ const (
 	fullBuffer
 )
 
-func newQueue(ctx context.Context, watchdog *watchdog, projector *mapping.Projector, until offsets.Position) *queue {
+func newQueue(ctx context.Context, watchdog *watchdog, projector *transform.Projector, until offsets.Position) *queue {
 	return &queue{
 		ctx: ctx, watchdog: watchdog, projector: projector, until: until,
 		started: make(chan struct{}), ready: make(chan struct{}, 1), room: make(chan struct{}, 1), returned: make(chan struct{}, 1),
@@ -153,7 +153,7 @@ func (q *queue) Commit(at offsets.Checkpoint) error {
 	q.committed, q.checkpoint = q.filling.End(), at
 	q.delivery.reached(at)
 	if q.offCentre(q.committed) < q.offCentre(q.middle.mark) {
-		q.middle = boundary{q.committed, at}
+		q.middle = transactionEnd{q.committed, at}
 	}
 	if !at.Time.IsZero() && at.Time.Before(q.waitingSince) {
 		q.waitingSince = at.Time
@@ -206,7 +206,7 @@ func (q *queue) backlog() backlog {
 // take returns the whole transactions that wait, with the checkpoint after them. If there is none,
 // it returns part of a transaction and a checkpoint without a position. The changes are valid
 // until the next call. The middle may be at either end of them.
-func (q *queue) take() (taken *change.Buffer, middle boundary, at offsets.Checkpoint) {
+func (q *queue) take() (taken *change.Buffer, middle transactionEnd, at offsets.Checkpoint) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	taken, middle, at = q.filling, q.middle, q.checkpoint
@@ -225,7 +225,7 @@ func (q *queue) take() (taken *change.Buffer, middle boundary, at offsets.Checkp
 	}
 	taken.MoveTail(q.committed, q.spare)
 	q.filling, q.spare = q.spare, taken
-	q.committed, q.middle, q.checkpoint = change.Mark{}, boundary{}, offsets.Checkpoint{}
+	q.committed, q.middle, q.checkpoint = change.Mark{}, transactionEnd{}, offsets.Checkpoint{}
 	if q.takenSince = cmp.Or(q.takenSince, q.waitingSince); q.filling.Len() == 0 && q.lent == nil {
 		q.waitingSince = time.Time{}
 	} else {

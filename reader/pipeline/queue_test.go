@@ -5,8 +5,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
 )
 
@@ -25,7 +25,7 @@ func wantTaken(t *testing.T, q *queue, changes int, position offsets.Position) {
 }
 
 func TestQueueKeepsAnOpenTransactionBack(t *testing.T) {
-	q := newQueue(t.Context(), new(watchdog), mapping.NewProjector(make([]mapping.Table, 1)), nil)
+	q := newQueue(t.Context(), new(watchdog), transform.NewProjector(make([]transform.Table, 1)), nil)
 	insert := change.Change{Op: change.Insert, New: change.Row(nil).AppendString("x")}
 	must(t, q.Change(insert))
 	if q.backlog() != nothing {
@@ -41,7 +41,7 @@ func TestQueueKeepsAnOpenTransactionBack(t *testing.T) {
 
 func TestQueuePassesAHugeTransactionInPartsAndBlocksTheSource(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := newQueue(t.Context(), new(watchdog), mapping.NewProjector(make([]mapping.Table, 1)), nil)
+		q := newQueue(t.Context(), new(watchdog), transform.NewProjector(make([]transform.Table, 1)), nil)
 		go func() {
 			for range 5 {
 				must(t, q.Change(change.Change{Op: change.Insert, New: change.Row(nil).Append(make([]byte, batchBytes/2))}))
@@ -59,7 +59,7 @@ func TestQueuePassesAHugeTransactionInPartsAndBlocksTheSource(t *testing.T) {
 
 func TestLagCountsFromTheSourcesCommitUntilTheSinks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := newQueue(t.Context(), new(watchdog), mapping.NewProjector(make([]mapping.Table, 1)), nil)
+		q := newQueue(t.Context(), new(watchdog), transform.NewProjector(make([]transform.Table, 1)), nil)
 		for i, age := range []time.Duration{time.Hour, time.Minute} {
 			must(t, q.Change(change.Change{Op: change.Truncate}))
 			must(t, q.Commit(offsets.Checkpoint{Position: offsets.LSN(i + 1), Time: time.Now().Add(-age)}))
@@ -76,14 +76,14 @@ func TestLagCountsFromTheSourcesCommitUntilTheSinks(t *testing.T) {
 }
 
 func TestQueueOffersTheBoundaryNearestItsMiddle(t *testing.T) {
-	q := newQueue(t.Context(), new(watchdog), mapping.NewProjector(make([]mapping.Table, 1)), nil)
+	q := newQueue(t.Context(), new(watchdog), transform.NewProjector(make([]transform.Table, 1)), nil)
 	for i, tenths := range []int{1, 3, 3, 2} {
 		must(t, q.Change(change.Change{Op: change.Insert, New: change.Row(nil).Append(make([]byte, tenths*batchBytes/10))}))
 		must(t, q.Commit(offsets.Checkpoint{Position: offsets.LSN(i + 1)}))
 	}
 	taken, middle, _ := q.take()
 	if head, tail := taken.Cut(middle.mark); head.Len() != 2 || tail.Len() != 2 || middle.checkpoint.Position != offsets.LSN(2) {
-		t.Errorf("cut into %d and %d changes at %v, want 2 and 2 at the second commit", head.Len(), tail.Len(), middle.checkpoint.Position)
+		t.Errorf("boundary into %d and %d changes at %v, want 2 and 2 at the second commit", head.Len(), tail.Len(), middle.checkpoint.Position)
 	}
 	if _, middle, _ = q.take(); !middle.mark.Empty() {
 		t.Errorf("an empty queue has a middle at %v", middle.checkpoint.Position)

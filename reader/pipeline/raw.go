@@ -5,10 +5,10 @@ import (
 	"context"
 	"io"
 
-	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/guard"
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/source"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/source"
 )
 
 const passageBytes = 256 << 10
@@ -23,10 +23,10 @@ type passage struct {
 }
 
 // rawPassage reports whether both ends agree on the form of every value.
-func (p *Pipeline) rawPassage(writer sink.Writer, ranges []change.Range) (passage, bool) {
+func (p *Pipeline) rawPassage(writer *output, ranges []change.Range) (passage, bool) {
 	from, gives := p.ends.Source.(source.RawCopier)
-	to, takes := writer.(sink.RawLoader)
-	if !gives || !takes || len(ranges) != 1 {
+	to := writer.extras.Raw
+	if !gives || to == nil || len(ranges) != 1 {
 		return passage{}, false
 	}
 	columns := to.RawColumns(0)
@@ -40,7 +40,7 @@ func (p passage) copy(ctx context.Context, split *splitState) error {
 	defer context.AfterFunc(ctx, func() { _ = entrance.CloseWithError(ctx.Err()) })()
 	read := func(emit emitRow) (err error) {
 		p.pacer.rows-- // the trailer will be counted as a row
-		split.Cut, err = p.from.CopyRaw(ctx, p.task.ID, p.keys, p.columns, split.Exact, func(row []byte) error { return emit(0, row) })
+		split.Boundary, err = p.from.CopyRaw(ctx, p.task.ID, p.keys, p.columns, split.Exact, func(row []byte) error { return emit(0, row) })
 		return err
 	}
 	group.Go(func() error {

@@ -7,10 +7,10 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/tally"
-	"github.com/baton-cdc/baton/mapping"
-	"github.com/baton-cdc/baton/source"
+	"github.com/baton-cdc/baton/internal/transform"
 )
 
 // compareBytes is the memory for rows that one side has given and the other has not yet. More go to files.
@@ -22,7 +22,7 @@ var errKeysDiffer = errors.New("the sink does not spell the table's keys as the 
 type repairer struct {
 	*settler
 	snapshot source.Snapshot
-	table    *mapping.Table
+	table    *transform.Table
 	index    int   // in the snapshot, and among the tables in use
 	kept     []int // the source's columns, by the sink's
 
@@ -30,7 +30,7 @@ type repairer struct {
 	bytes   int
 }
 
-func (s *settler) repairer(snapshot source.Snapshot, tables []mapping.Table, index int) *repairer {
+func (s *settler) repairer(snapshot source.Snapshot, tables []transform.Table, index int) *repairer {
 	return &repairer{settler: s, snapshot: snapshot, table: &tables[index], index: index, kept: tables[index].Kept()}
 }
 
@@ -50,7 +50,7 @@ func (r *repairer) flush(ctx context.Context) error {
 		return nil
 	}
 	delta.Table, r.pending, r.bytes = r.index, change.Delta{}, 0
-	return r.write(ctx, r.writer, &change.Batch{Deltas: []*change.Delta{&delta}, Replay: true})
+	return r.writer.store.Apply(ctx, &change.Batch{Deltas: []*change.Delta{&delta}, Replay: true})
 }
 
 // paced adds whole rows to a list. They count towards the job's copy rate, for which the task waits once it has committed.
@@ -81,7 +81,7 @@ func (r *repairer) reconcile(ctx context.Context, doubtful []int) error {
 	if err != nil {
 		return err
 	}
-	if left, err := r.writer.Count(ctx, r.index); err != nil || left == rows {
+	if left, err := r.writer.store.Count(ctx, r.index); err != nil || left == rows {
 		return err
 	}
 	return errKeysDiffer
@@ -104,7 +104,7 @@ func (r *repairer) mend(ctx context.Context, columns []int) (rows uint64, err er
 			return r.snapshot.Read(ctx, r.index, columns, marker(&narrow, add))
 		},
 		func(ctx context.Context, add tally.Add) error {
-			return r.writer.Scan(ctx, r.index, inSink, marker(&narrow, add))
+			return r.writer.store.Scan(ctx, r.index, inSink, marker(&narrow, add))
 		},
 		func(fromSource, _ uint64) {
 			rows += fromSource

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/mapping"
-	"github.com/baton-cdc/baton/source"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/transform"
 )
 
 // revise stores what is to become of live tables that changed at the source. The sink is altered
@@ -29,8 +29,8 @@ func (s *stream) revise(ctx context.Context, reshaped *source.Reshaped) error {
 			return err
 		}
 	}
-	if reshaped.Memo != nil {
-		s.state.Live.Memo = reshaped.Memo
+	if reshaped.SourceState != nil {
+		s.state.Live.SourceState = reshaped.SourceState
 	}
 	return s.save(ctx)
 }
@@ -59,7 +59,7 @@ func namesFreedFirst(revisions []source.Revision) (ordered []source.Revision) {
 }
 
 func (s *stream) planAlteration(m *member, altered *change.Alteration) error {
-	name, next := m.Source.Name, mapping.Of(&s.task.Spec, altered.After)
+	name, next := m.Source.Name, transform.Of(&s.task.Spec, altered.After)
 	inSink, revealed := m.Alter(next, altered.Origins)
 	if revealed != "" {
 		return revealedStop(name, next.Source.Name, revealed)

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/mapping"
-	"github.com/baton-cdc/baton/source"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/transform"
 )
 
 func postgresTable(name string) change.Table {
@@ -28,7 +28,7 @@ func TestATableGivesUpItsNameBeforeAnotherTakesIt(t *testing.T) {
 }
 
 func TestStateThatASwapDamagedCopiesTheTableOnce(t *testing.T) {
-	live := func(name string) member { return member{Table: mapping.Table{Source: postgresTable(name)}} }
+	live := func(name string) member { return member{Table: transform.Table{Source: postgresTable(name)}} }
 	state := streamState{
 		Live: lane{Members: []member{live("t"), live("other")}},
 		Away: []away{{Name: postgresTable("u").Name, Reason: "it was renamed to public.t", Left: true}},

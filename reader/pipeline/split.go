@@ -4,20 +4,22 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"time"
 
-	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/guard"
-	"github.com/baton-cdc/baton/mapping"
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/ledger"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/transform"
 )
 
 // splitBatchBytes is smaller than a stream's budget, because a reader runs several splits at once.
 const splitBatchBytes = 4 << 20
 
 // runSplit does one task of a copy run. It writes a split's rows and marks it done in one sink transaction.
-func (p *Pipeline) runSplit(ctx context.Context, writer sink.Writer, entry sink.Entry) error {
+func (p *Pipeline) runSplit(ctx context.Context, writer *output, entry ledger.Entry) error {
 	split, err := decodeState[splitState](entry.State)
 	if err != nil {
 		return err
@@ -41,10 +43,10 @@ func (p *Pipeline) runSplit(ctx context.Context, writer sink.Writer, entry sink.
 	return nil
 }
 
-func (p *Pipeline) doSplit(ctx context.Context, writer sink.Writer, split *splitState) error {
+func (p *Pipeline) doSplit(ctx context.Context, writer *output, split *splitState) error {
 	switch split.Stage {
 	case keying:
-		return p.persist(ctx, "building keys", func() error { return writer.BuildKeys(ctx, p.toCreate(mapping.Sinks(split.Tables))) })
+		return p.persist(ctx, "building keys", func() error { return writer.store.BuildKeys(ctx, transform.Sinks(split.Tables)) })
 	case settling:
 		return p.settleSplits(ctx, writer, split)
 	case chasing:
@@ -57,17 +59,17 @@ func (p *Pipeline) doSplit(ctx context.Context, writer sink.Writer, split *split
 	if split.Obsolete = errors.Is(err, source.ErrChanged) && split.Rows == 0; split.Obsolete {
 		return nil
 	}
-	split.Mapped = p.mapped
+	split.Mapped = writer.takeMapped()
 	return err
 }
 
 // copyRows reads into one buffer while it writes the other.
-func (p *Pipeline) copyRows(ctx context.Context, writer sink.Writer, split *splitState) error {
+func (p *Pipeline) copyRows(ctx context.Context, writer *output, split *splitState) error {
 	ranges := make([]change.Range, len(split.Ranges))
 	for i, keys := range split.Ranges {
 		ranges[i] = change.Range{Table: split.Tables[i].Source, Lower: keys.Lower, Upper: keys.Upper, EstimatedRows: keys.EstimatedRows}
 	}
-	if err := p.use(ctx, writer, split.Tables); err != nil {
+	if err := writer.Use(ctx, transform.Sinks(split.Tables)); err != nil {
 		return err
 	}
 	if err := p.startOver(ctx, writer, split); err != nil {
@@ -76,17 +78,18 @@ func (p *Pipeline) copyRows(ctx context.Context, writer sink.Writer, split *spli
 	if passage, ok := p.rawPassage(writer, ranges); ok {
 		return passage.copy(ctx, split)
 	}
-	projector := mapping.NewProjector(split.Tables)
+	projector := transform.NewProjector(split.Tables)
 	group, ctx := guard.WithContext(ctx)
 	full := make(chan *change.Buffer)
 	read := func(emit emitRow) (err error) {
-		split.Cut, err = p.ends.Source.Copy(ctx, p.task.ID, ranges, split.Exact, func(part int, row change.Row) error {
+		split.Boundary, err = p.ends.Source.Copy(ctx, p.task.ID, ranges, split.Exact, func(part int, row change.Row) error {
 			return emit(part, projector.Project(change.Change{Table: part, Op: change.Insert, New: row}).New)
 		})
 		return err
 	}
 	group.Go(func() error {
 		defer close(full)
+		snapshot := &change.Txn{Time: time.Now()}
 		filling, spare := new(change.Buffer), new(change.Buffer)
 		handOver := func() error {
 			select {
@@ -100,7 +103,7 @@ func (p *Pipeline) copyRows(ctx context.Context, writer sink.Writer, split *spli
 			}
 		}
 		err := p.pacer.pass(ctx, read, func(part int, row []byte) error {
-			filling.Add(change.Change{Table: part, Op: change.Insert, New: row})
+			filling.Add(change.Change{Table: part, Op: change.Insert, New: row, Txn: snapshot})
 			if filling.Cost() < splitBatchBytes {
 				return nil
 			}
@@ -113,7 +116,7 @@ func (p *Pipeline) copyRows(ctx context.Context, writer sink.Writer, split *spli
 	})
 	group.Go(func() error {
 		for rows := range full {
-			if err := p.write(ctx, writer, inserts(rows)); err != nil {
+			if err := writer.Write(ctx, sink.Events{Buffer: rows, Copied: true}); err != nil {
 				return err
 			}
 			split.Rows += uint64(rows.Len())
@@ -122,20 +125,4 @@ func (p *Pipeline) copyRows(ctx context.Context, writer sink.Writer, split *spli
 		return nil
 	})
 	return group.Wait()
-}
-
-// inserts makes a batch of rows that arrived table by table and need no folding.
-func inserts(rows *change.Buffer) *change.Batch {
-	var batch change.Batch
-	var delta *change.Delta
-	left := rows.Len()
-	for c := range rows.All() {
-		if delta == nil || delta.Table != c.Table {
-			delta = &change.Delta{Table: c.Table, Inserts: make([]change.Row, 0, left)}
-			batch.Deltas = append(batch.Deltas, delta)
-		}
-		delta.Inserts = append(delta.Inserts, c.New)
-		left--
-	}
-	return &batch
 }

@@ -5,12 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/fault"
-	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
 )
 
 // stateFormat is the version of the records below, which are stored in the sink's ledger.
@@ -51,18 +51,18 @@ type streamState struct {
 
 // lane is tables that move through the log together.
 type lane struct {
-	Members []member `json:"members"`
-	Memo    []byte   `json:"memo,omitempty"`
+	Members     []member `json:"members"`
+	SourceState []byte   `json:"memo,omitempty"`
 }
 
 type member struct {
-	mapping.Table
+	transform.Table
 	MissingIndexes []missingIndex `json:"missing_indexes,omitempty"`
 	// The rest is set only in a copy run.
-	Shadow change.Name   `json:"shadow,omitzero"`  // zero if rows go straight into the table
-	Former *change.Table `json:"former,omitempty"` // what the job last wrote there
-	Reason string        `json:"reason,omitempty"`
-	Cut    source.Cut    `json:"cut,omitempty"`
+	Shadow   change.Name     `json:"shadow,omitzero"`  // zero if rows go straight into the table
+	Former   *change.Table   `json:"former,omitempty"` // what the job last wrote there
+	Reason   string          `json:"reason,omitempty"`
+	Boundary source.Boundary `json:"cut,omitempty"`
 	// Group is the same, and not zero, for tables whose splits have to be settled together.
 	Group int `json:"group,omitempty"`
 }
@@ -103,7 +103,7 @@ type away struct {
 	Name    change.Name   `json:"name"` // at the source
 	Former  *change.Table `json:"former,omitempty"`
 	Omitted []string      `json:"omitted,omitempty"`
-	// Implied is as from mapping.Table.Implied.
+	// Implied is as from transform.Table.Implied.
 	Implied map[string]string `json:"implied,omitempty"`
 	// OID and OmittedByNumber identify the table and its omitted columns, whatever they are called later.
 	OID             uint32           `json:"oid,omitempty"`
@@ -124,9 +124,9 @@ type splitState struct {
 	Path  []string `json:"path"`
 	Stage stage    `json:"stage"` // copying, keying, settling, chasing or indexing
 	// Tables are mapped into their shadows, if they have them. To copy, each has its bounds in Ranges.
-	Tables []mapping.Table `json:"tables"`
-	Ranges []bounds        `json:"ranges,omitempty"`
-	// Exact asks for a cut, because the tables' changes cannot be replayed over their copy.
+	Tables []transform.Table `json:"tables"`
+	Ranges []bounds          `json:"ranges,omitempty"`
+	// Exact asks for a boundary, because the tables' changes cannot be replayed over their copy.
 	Exact    bool        `json:"exact,omitempty"`
 	Settling *settlement `json:"settling,omitempty"`
 	// Chase is, in place of Tables, the state of a stream that has only the run.
@@ -134,10 +134,10 @@ type splitState struct {
 
 	Done bool `json:"done,omitempty"`
 	// Obsolete means that it wrote nothing, because a table had changed.
-	Obsolete bool       `json:"obsolete,omitempty"`
-	Rows     uint64     `json:"rows,omitempty"`
-	Cut      source.Cut `json:"cut,omitempty"`
-	Mapped   uint64     `json:"mapped,omitempty"`
+	Obsolete bool            `json:"obsolete,omitempty"`
+	Rows     uint64          `json:"rows,omitempty"`
+	Boundary source.Boundary `json:"cut,omitempty"`
+	Mapped   uint64          `json:"mapped,omitempty"`
 	// MissingIndexes has, for each of Tables, those that the indexing stage left out.
 	MissingIndexes [][]missingIndex `json:"missing_indexes,omitempty"`
 }
@@ -163,7 +163,7 @@ func decodeState[T streamState | splitState](stored []byte) (state T, err error)
 func (m *member) shadowed() bool { return m.Shadow != change.Name{} }
 
 // written maps the table to where its rows go now.
-func (m *member) written() mapping.Table {
+func (m *member) written() transform.Table {
 	t := m.Table
 	if m.shadowed() {
 		t.Into = m.Shadow
@@ -171,8 +171,8 @@ func (m *member) written() mapping.Table {
 	return t
 }
 
-func (l *lane) written() []mapping.Table {
-	tables := make([]mapping.Table, len(l.Members))
+func (l *lane) written() []transform.Table {
+	tables := make([]transform.Table, len(l.Members))
 	for i := range l.Members {
 		tables[i] = l.Members[i].written()
 	}

@@ -6,14 +6,14 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/fault"
-	"github.com/baton-cdc/baton/job"
-	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/ledger"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
 )
 
 // stream is the work of a stream task: a loop that takes whatever step the ledger's state calls
@@ -21,7 +21,7 @@ import (
 // writer, the state and the position.
 type stream struct {
 	*Pipeline
-	writer sink.Writer
+	writer *output
 	state  streamState
 	// position is the live tables', or the copy run's while there are none. It is nil before the
 	// first copy, and in a job without a log.
@@ -32,7 +32,7 @@ type stream struct {
 	split *splitState
 }
 
-func (p *Pipeline) runStream(ctx context.Context, writer sink.Writer, entry sink.Entry) (err error) {
+func (p *Pipeline) runStream(ctx context.Context, writer *output, entry ledger.Entry) (err error) {
 	s := &stream{Pipeline: p, writer: writer, state: streamState{versioned: currentFormat}, position: entry.Position}
 	if entry.State != nil {
 		if s.state, err = decodeState[streamState](entry.State); err != nil {
@@ -106,7 +106,7 @@ func (s *stream) takeOrders() (changed bool) {
 		}
 		s.state.Resynced, changed = max(s.state.Resynced, request.Serial), true
 		if request.Table == (change.Name{}) {
-			s.state.Run, s.state.Live.Memo, s.position = nil, nil, nil
+			s.state.Run, s.state.Live.SourceState, s.position = nil, nil, nil
 		}
 	}
 	return changed
@@ -124,8 +124,8 @@ func (s *stream) dropOverruled() (changed bool) {
 
 // overruled says why the job file, or a resync request that has not been taken up, forbids going
 // on with a table. Left means that it is not to be copied again either.
-func (s *stream) overruled(t *mapping.Table) (reason string, left bool) {
-	name, now := t.Source.Name, mapping.Of(&s.task.Spec, mapping.Redact(&s.task.Spec, t.Source))
+func (s *stream) overruled(t *transform.Table) (reason string, left bool) {
+	name, now := t.Source.Name, transform.Of(&s.task.Spec, transform.Redact(&s.task.Spec, t.Source))
 	asked := func(r task.Resync) bool {
 		return r.Serial > s.state.Resynced && (r.Table == name || r.Table == change.Name{})
 	}
@@ -143,11 +143,11 @@ func (s *stream) overruled(t *mapping.Table) (reason string, left bool) {
 
 // alwaysReplays reports whether the sink can differ from the source's state at the checkpoint for good.
 func (s *stream) alwaysReplays() bool {
-	return s.task.Spec.Mode == job.Latest || s.ends.Sink.Traits().AlwaysReplay
+	return s.task.Spec.Mode == job.Latest || s.ends.Sink.Needs().AlwaysReplay
 }
 
 // entry returns the stream's ledger entry, with its whole state.
-func (s *stream) entry() (entry sink.Entry, err error) {
+func (s *stream) entry() (entry ledger.Entry, err error) {
 	s.state.Mapped, s.mapped = s.state.Mapped+s.mapped, 0
 	if s.split != nil {
 		entry.Unit = s.task.ID.Unit
@@ -155,9 +155,9 @@ func (s *stream) entry() (entry sink.Entry, err error) {
 		return entry, err
 	}
 	if run := s.state.Run; run != nil && len(s.state.Live.Members) == 0 {
-		s.position, s.state.Live.Memo = run.Position.Position, run.Memo
+		s.position, s.state.Live.SourceState = run.Position.Position, run.SourceState
 	}
-	entry = sink.Entry{Unit: task.Stream, Position: s.position}
+	entry = ledger.Entry{Unit: task.Stream, Position: s.position}
 	entry.State, err = json.Marshal(s.state)
 	return entry, err
 }

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
 )
 
 // A table that cannot be altered or swapped yet, because another session of the sink is in the way,
@@ -34,8 +34,8 @@ type suspension struct {
 }
 
 // isAt reports whether the tables are at this very checkpoint.
-func (u *suspension) isAt(position offsets.Position, memo []byte) bool {
-	return u.Position.Covers(position) && position.Covers(u.Position.Position) && bytes.Equal(u.Memo, memo)
+func (u *suspension) isAt(position offsets.Position, sourceState []byte) bool {
+	return u.Position.Covers(position) && position.Covers(u.Position.Position) && bytes.Equal(u.SourceState, sourceState)
 }
 
 func (u *suspension) ready() bool {
@@ -49,7 +49,7 @@ func (u *suspension) take(from *lane, name change.Name) {
 	var staying []member
 	for i, m := range from.Members {
 		if i == at || groups[i] != 0 && groups[i] == groups[at] {
-			m.Group, m.Cut = 0, nil // its copy is over
+			m.Group, m.Boundary = 0, nil // its copy is over
 			u.Members = append(u.Members, m)
 		} else {
 			staying = append(staying, m)
@@ -58,8 +58,8 @@ func (u *suspension) take(from *lane, name change.Name) {
 	from.Members = staying
 }
 
-func (s *stream) suspend(memo []byte, position offsets.Position, reason string) *suspension {
-	u := &suspension{lane: lane{Memo: memo}, Position: offsets.Stored{Position: position}, Since: s.currentAt(), Reason: reason}
+func (s *stream) suspend(sourceState []byte, position offsets.Position, reason string) *suspension {
+	u := &suspension{lane: lane{SourceState: sourceState}, Position: offsets.Stored{Position: position}, Since: s.currentAt(), Reason: reason}
 	s.state.Suspended = append(s.state.Suspended, u)
 	return u
 }
@@ -167,7 +167,7 @@ func (s *stream) resume(ctx context.Context) error {
 func (s *stream) alter(ctx context.Context) error {
 	a := s.state.Altering[0]
 	// A table that takes a suspended one's name can wait with it, if both are at one place in the log.
-	if u, _ := s.state.vacating(a.After.Name); u != nil && u.isAt(s.position, s.state.Live.Memo) {
+	if u, _ := s.state.vacating(a.After.Name); u != nil && u.isAt(s.position, s.state.Live.SourceState) {
 		s.state.suspendLive(u, a.Source)
 		return s.save(ctx)
 	}
@@ -175,7 +175,7 @@ func (s *stream) alter(ctx context.Context) error {
 	s.enter(altering(a))
 	err := s.applyAlteration(ctx, a, &s.state.Altering)
 	if blocked, ok := errors.AsType[*sink.Blocked](err); ok {
-		s.state.suspendLive(s.suspend(s.state.Live.Memo, s.position, waiting(altering(a), blocked)), a.Source)
+		s.state.suspendLive(s.suspend(s.state.Live.SourceState, s.position, waiting(altering(a), blocked)), a.Source)
 	} else if err != nil {
 		return err
 	}
@@ -184,8 +184,7 @@ func (s *stream) alter(ctx context.Context) error {
 
 // applyAlteration takes the first alteration off its list, unless it returns an error.
 func (s *stream) applyAlteration(ctx context.Context, a alteration, list *[]alteration) error {
-	defined := s.toCreate([]change.Table{a.Before, a.After})
-	err := s.writer.Alter(ctx, change.Alteration{Before: defined[0], After: defined[1], Origins: a.Origins})
+	err := s.writer.Alter(ctx, a.Alteration)
 	switch {
 	case errors.Is(err, sink.ErrNeedsCopy):
 		s.state.sendAway(a.Source, err.Error(), false)
@@ -216,7 +215,7 @@ func (s *stream) swapRun(ctx context.Context) error {
 		}
 		err := s.swap(ctx, m)
 		if blocked, ok := errors.AsType[*sink.Blocked](err); ok {
-			s.suspend(run.Memo, run.Position.Position, waiting(swappingIn(m), blocked)).take(&run.lane, m.Source.Name)
+			s.suspend(run.SourceState, run.Position.Position, waiting(swappingIn(m), blocked)).take(&run.lane, m.Source.Name)
 			i = -1 // tables before it may have gone with it
 		} else if err != nil {
 			return err
@@ -226,8 +225,7 @@ func (s *stream) swapRun(ctx context.Context) error {
 }
 
 func (s *stream) swap(ctx context.Context, m *member) error {
-	defined := s.toCreate([]change.Table{s.state.former(m), m.Sink()})
-	err := s.writer.Swap(ctx, m.Shadow, defined[0], defined[1])
+	err := s.writer.store.Swap(ctx, m.Shadow, s.state.former(m), m.Sink())
 	if err == nil {
 		m.Shadow, m.Former = change.Name{}, nil
 		s.state.occupy(m.Into)

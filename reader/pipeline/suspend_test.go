@@ -7,11 +7,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/engine"
-	"github.com/baton-cdc/baton/mapping"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/engine"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/sink/adapter"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/task"
 	"github.com/baton-cdc/baton/test/memory"
 )
 
@@ -57,12 +59,12 @@ func (w *lockedSink) wantCalls(t *testing.T, want ...string) {
 func blockedStream(t *testing.T, locked *lockedSink, renames ...[2]string) *stream {
 	session, _, err := locked.Claim(t.Context(), task.ID{Generation: 1})
 	must(t, err)
-	s := &stream{Pipeline: New(Task{Spec: shopSpec(t)}, engine.Pair{}, nil), writer: session, position: offsets.LSN(1)}
+	s := &stream{Pipeline: New(Task{Spec: shopSpec(t)}, engine.Pair{}, nil), writer: storeOutput(adapter.New(session, new(shopSpec(t)), sink.Needs{})), position: offsets.LSN(1)}
 	s.lag.currentAt = time.Now().Add(-time.Minute)
 	for _, names := range renames {
 		before, after := postgresTable(names[0]), postgresTable(names[1])
-		must(t, session.Create(t.Context(), []change.Table{before}, nil))
-		s.state.Live.Members = append(s.state.Live.Members, member{Table: mapping.Table{Source: after, Into: after.Name}})
+		must(t, session.Create(t.Context(), []change.Table{before}))
+		s.state.Live.Members = append(s.state.Live.Members, member{Table: transform.Table{Source: after, Into: after.Name}})
 		s.state.Altering = append(s.state.Altering, alteration{change.Alteration{Before: before, After: after}, after.Name})
 	}
 	for len(s.state.Altering) > 0 {

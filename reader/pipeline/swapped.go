@@ -3,7 +3,7 @@ package pipeline
 import (
 	"slices"
 
-	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/change"
 )
 
 // recoverSwapped mends a state that the first release stored when a table took another's name. It then

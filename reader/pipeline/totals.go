@@ -1,6 +1,6 @@
 package pipeline
 
-import "github.com/baton-cdc/baton/task"
+import "github.com/baton-cdc/baton/internal/task"
 
 // totals adds up the progress of a copy.
 type totals struct {

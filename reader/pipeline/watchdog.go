@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 var (
@@ -24,7 +24,7 @@ type watchdog struct {
 	beaten  atomic.Bool // a flag, not a time, because it is set for every row
 	// excused is set while the task only waits for others that have timeouts of their own.
 	excused atomic.Bool
-	writer  atomic.Pointer[sink.Writer]
+	writer  atomic.Pointer[sink.Extras]
 	// blocker is set while the writer is known to wait for another session's lock.
 	blocker atomic.Pointer[sink.Blocked]
 }
@@ -36,7 +36,7 @@ func (w *watchdog) beat() {
 }
 
 // watch makes a long statement of the writer count as progress while the server works on it.
-func (w *watchdog) watch(writer sink.Writer) { w.writer.Store(&writer) }
+func (w *watchdog) watch(writer sink.Extras) { w.writer.Store(&writer) }
 
 // run returns nil when ctx ends, or else the timeout.
 func (w *watchdog) run(ctx context.Context, progress func() task.Progress) error {
@@ -76,16 +76,12 @@ const blockerInterval = 2 * time.Second
 
 func (w *watchdog) findBlocker(ctx context.Context, patience time.Duration) {
 	writer := w.writer.Load()
-	if writer == nil {
-		return
-	}
-	blockable, ok := (*writer).(sink.Blockable)
-	if !ok {
+	if writer == nil || writer.Blocker == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if by := blockable.Blocker(ctx); by != "" {
+	if by := writer.Blocker(ctx); by != "" {
 		w.blocker.Store(&sink.Blocked{By: by})
 	} else {
 		w.blocker.Store(nil)
@@ -94,10 +90,10 @@ func (w *watchdog) findBlocker(ctx context.Context, patience time.Duration) {
 
 func (w *watchdog) sinkWorking(ctx context.Context, patience time.Duration) bool {
 	writer := w.writer.Load()
-	if writer == nil {
+	if writer == nil || writer.Working == nil {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return (*writer).Working(ctx)
+	return writer.Working(ctx)
 }

@@ -7,16 +7,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
-type busyWriter struct {
-	sink.Writer
-	working bool
+func writerThat(works bool) sink.Extras {
+	return sink.Extras{Working: func(context.Context) bool { return works }}
 }
-
-func (w busyWriter) Working(context.Context) bool { return w.working }
 
 func TestWatchdog(t *testing.T) {
 	beatEvery := func(interval time.Duration) func(context.Context, *watchdog) {
@@ -37,8 +34,8 @@ func TestWatchdog(t *testing.T) {
 		"slow but moving setup":   {setup: true, work: beatEvery(25 * time.Second), after: time.Hour},
 		"slow but moving task":    {work: beatEvery(55 * time.Second), after: time.Hour},
 		"waiting for splits":      {work: func(_ context.Context, w *watchdog) { w.excused.Store(true) }, after: time.Hour},
-		"long working statement":  {work: func(_ context.Context, w *watchdog) { w.watch(busyWriter{working: true}) }, after: time.Hour},
-		"statement behind a lock": {work: func(_ context.Context, w *watchdog) { w.watch(busyWriter{}) }, want: errTaskTimeout, after: time.Minute},
+		"long working statement":  {work: func(_ context.Context, w *watchdog) { w.watch(writerThat(true)) }, after: time.Hour},
+		"statement behind a lock": {work: func(_ context.Context, w *watchdog) { w.watch(writerThat(false)) }, want: errTaskTimeout, after: time.Minute},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -14,14 +14,14 @@ import (
 
 	"github.com/baton-cdc/baton/coordinator"
 	"github.com/baton-cdc/baton/coordinator/store"
-	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/rpc"
-	"github.com/baton-cdc/baton/job"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/reader"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
 	"github.com/baton-cdc/baton/test/rig"
 	"github.com/baton-cdc/baton/test/servers"
 )

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/task"
 )
 
 // A row counts as rowBytes of a table, and a transaction as transactionBytes of the log.

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
 )
 
 // log is a task's session with the source's log.
@@ -19,7 +19,7 @@ type log struct {
 	id     task.ID
 	tables []change.Table
 	from   offsets.Checkpoint
-	known  memo
+	known  sourceState
 
 	// The source's mutex guards these.
 	keep    offsets.Position
@@ -81,7 +81,7 @@ func (l *log) await(ctx context.Context, position offsets.LSN, to source.Receive
 	return transaction{}, ctx.Err()
 }
 
-// reshaped returns *source.Reshaped if the transaction has DDL that the memo does not know of.
+// reshaped returns *source.Reshaped if the transaction has DDL that the source state does not know of.
 func (l *log) reshaped(tx transaction) (err error) {
 	reshaped, known := new(source.Reshaped), maps.Clone(l.known)
 	for i, followed := range l.tables {
@@ -99,31 +99,33 @@ func (l *log) reshaped(tx transaction) (err error) {
 	if len(reshaped.Revisions) == 0 {
 		return nil
 	}
-	if reshaped.Memo, err = json.Marshal(known); err != nil {
+	if reshaped.SourceState, err = json.Marshal(known); err != nil {
 		return err
 	}
 	return reshaped
 }
 
 func (l *log) deliver(tx transaction, position offsets.LSN, options source.ReadOptions, to source.Receiver) error {
+	txn := &change.Txn{ID: position.String(), At: position}
 	for _, c := range tx.changes {
+		c.Txn = txn
 		oid := uint32(c.Table)
 		c.Table = slices.IndexFunc(l.tables, func(table change.Table) bool { return table.OID == oid })
 		if c.Table < 0 {
 			continue
 		}
-		cut, err := offsets.Decode(string(options.Cuts[c.Table]))
+		boundary, err := offsets.Decode(string(options.Boundaries[c.Table]))
 		if err != nil {
 			return err
 		}
-		if cut != nil && cut.Covers(position) {
+		if boundary != nil && boundary.Covers(position) {
 			continue
 		}
 		if err := to.Change(c); err != nil {
 			return err
 		}
 	}
-	return to.Commit(offsets.Checkpoint{Position: position, ReplayUntil: options.ReplayUntil, Memo: l.from.Memo})
+	return to.Commit(offsets.Checkpoint{Position: position, ReplayUntil: options.ReplayUntil, SourceState: l.from.SourceState})
 }
 
 func (l *log) Confirm(position offsets.Position) {

@@ -13,10 +13,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/fault"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/task"
 )
 
 // Call is the start or the end of a task's call into the source or the sink.

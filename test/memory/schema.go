@@ -6,10 +6,11 @@ import (
 	"maps"
 	"time"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/fault"
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/ledger"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 // define is writer.call for a schema call, which gives way if one of the tables is locked.
@@ -40,7 +41,7 @@ func (w *writer) define(ctx context.Context, call Call, needs []change.Name, wor
 	return w.note(err)
 }
 
-func (w *writer) Create(ctx context.Context, tables []change.Table, entries []sink.Entry) error {
+func (w *writer) Create(ctx context.Context, tables []change.Table) error {
 	s := w.sink
 	return w.define(ctx, Call{Method: "Writer.Create"}, nil, func() error {
 		for _, table := range tables {
@@ -53,7 +54,14 @@ func (w *writer) Create(ctx context.Context, tables []change.Table, entries []si
 				s.tables[table.Name] = SinkTable{Table: Table{Table: table}}
 			}
 		}
-		maps.DeleteFunc(s.ledger, func(unit task.Unit, _ sink.Entry) bool { return unit != task.Stream })
+		return nil
+	})
+}
+
+func (w *writer) Plan(ctx context.Context, entries []ledger.Entry) error {
+	s := w.sink
+	return w.define(ctx, Call{Method: "Writer.Plan"}, nil, func() error {
+		maps.DeleteFunc(s.ledger, func(unit task.Unit, _ ledger.Entry) bool { return unit != task.Stream })
 		for _, entry := range entries {
 			s.store(entry)
 		}

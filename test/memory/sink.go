@@ -7,9 +7,11 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/ledger"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/unfit"
 )
 
 // Sink is a database with a ledger. All its tables are the job's.
@@ -19,7 +21,7 @@ type Sink struct {
 	mu      sync.Mutex
 	tables  map[change.Name]SinkTable
 	locked  map[change.Name]bool
-	ledger  map[task.Unit]sink.Entry
+	ledger  map[task.Unit]ledger.Entry
 	claimed map[task.Unit]task.Generation
 	evicted map[task.Unit]task.Generation // the highest whose sessions have been ended
 	job     uuid.UUID
@@ -36,7 +38,7 @@ type SinkTable struct {
 func NewSink(hook Hook) *Sink {
 	return &Sink{
 		hook: hook, tables: map[change.Name]SinkTable{}, locked: map[change.Name]bool{},
-		ledger:  map[task.Unit]sink.Entry{task.Stream: {}},
+		ledger:  map[task.Unit]ledger.Entry{task.Stream: {}},
 		claimed: map[task.Unit]task.Generation{}, evicted: map[task.Unit]task.Generation{},
 	}
 }
@@ -52,7 +54,7 @@ func (s *Sink) Clone(hook Hook) *Sink {
 }
 
 // Committed returns the tables, with the shadows, and the ledger as they are at one instant.
-func (s *Sink) Committed() (map[change.Name]SinkTable, map[task.Unit]sink.Entry) {
+func (s *Sink) Committed() (map[change.Name]SinkTable, map[task.Unit]ledger.Entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return maps.Clone(s.tables), maps.Clone(s.ledger)
@@ -74,10 +76,10 @@ func (s *Sink) call(ctx context.Context, id task.ID, method string, work func() 
 	})
 }
 
-// Traits implements sink.Sink.
-func (*Sink) Traits() sink.Traits { return sink.Traits{} }
+// Needs implements sink.Store.
+func (*Sink) Needs() sink.Needs { return sink.Needs{} }
 
-// Inspect implements sink.Sink.
+// Inspect implements sink.Store.
 func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (found sink.Inspection, err error) {
 	err = s.call(ctx, id, "Sink.Inspect", func() error {
 		found.Whole = make([]bool, len(tables))
@@ -90,7 +92,7 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 	return found, err
 }
 
-// Owners implements sink.Sink.
+// Owners implements sink.Store.
 func (s *Sink) Owners(ctx context.Context, id task.ID, tables []change.Name) (map[uuid.UUID]task.Generation, error) {
 	owners := map[uuid.UUID]task.Generation{}
 	err := s.call(ctx, id, "Sink.Owners", func() error {
@@ -107,14 +109,19 @@ func (s *Sink) Owners(ctx context.Context, id task.ID, tables []change.Name) (ma
 	return owners, err
 }
 
-// Shadow implements sink.Sink.
+// Shadow implements sink.Store.
 func (*Sink) Shadow(job uuid.UUID, run int, table change.Name) change.Name {
 	return change.Name{Schema: table.Schema, Name: sink.ShadowsOf("shadow_", job).Name(run, table.Name)}
 }
 
-// Claim implements sink.Sink.
-func (s *Sink) Claim(ctx context.Context, id task.ID) (sink.Writer, sink.Entry, error) {
-	var entry sink.Entry
+// ColumnLimits implements sink.Store. Every column holds every value.
+func (*Sink) ColumnLimits(_ context.Context, _ task.ID, table change.Table) ([]unfit.Column, error) {
+	return make([]unfit.Column, len(table.Columns)), nil
+}
+
+// Claim implements sink.Store.
+func (s *Sink) Claim(ctx context.Context, id task.ID) (sink.TableWriter, ledger.Entry, error) {
+	var entry ledger.Entry
 	err := s.call(ctx, id, "Sink.Claim", func() error {
 		stored, recorded := s.ledger[id.Unit]
 		if !recorded || s.dropped || id.Generation <= s.claimed[id.Unit] {
@@ -124,12 +131,12 @@ func (s *Sink) Claim(ctx context.Context, id task.ID) (sink.Writer, sink.Entry, 
 		return nil
 	})
 	if err != nil {
-		return nil, sink.Entry{}, err
+		return nil, ledger.Entry{}, err
 	}
 	return &writer{sink: s, id: id}, entry, nil
 }
 
-// Evict implements sink.Sink.
+// Evict implements sink.Store.
 func (s *Sink) Evict(ctx context.Context, id task.ID) error {
 	return s.call(ctx, id, "Sink.Evict", func() error {
 		s.evicted[id.Unit] = max(s.evicted[id.Unit], id.Generation)
@@ -137,7 +144,7 @@ func (s *Sink) Evict(ctx context.Context, id task.ID) error {
 	})
 }
 
-// Drop implements sink.Sink.
+// Drop implements sink.Store.
 func (s *Sink) Drop(context.Context, uuid.UUID) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -145,7 +152,7 @@ func (s *Sink) Drop(context.Context, uuid.UUID) error {
 	return nil
 }
 
-func (s *Sink) store(entry sink.Entry) {
+func (s *Sink) store(entry ledger.Entry) {
 	if entry.State == nil {
 		entry.State = s.ledger[entry.Unit].State
 	}

@@ -9,17 +9,17 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/baton-cdc/baton/change"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/source"
-	"github.com/baton-cdc/baton/task"
 )
 
-// memo has, by OID, the position of the last DDL that the job knows of.
-type memo map[uint32]offsets.LSN
+// sourceState has, by OID, the position of the last DDL that the job knows of.
+type sourceState map[uint32]offsets.LSN
 
-func decodeMemo(stored []byte) (memo, error) {
-	m := memo{}
+func decodeSourceState(stored []byte) (sourceState, error) {
+	m := sourceState{}
 	if stored == nil {
 		return m, nil
 	}
@@ -62,7 +62,7 @@ func (s *Source) Pin(ctx context.Context, id task.ID, tables []change.Table, adm
 		return start, err
 	}
 	err = s.call(ctx, id, "Source.Pin", func() (err error) {
-		known := memo{}
+		known := sourceState{}
 		for _, described := range tables {
 			table, err := s.current(described)
 			if err != nil {
@@ -74,7 +74,7 @@ func (s *Source) Pin(ctx context.Context, id task.ID, tables []change.Table, adm
 			s.pinned, s.freed = true, s.end()
 		}
 		start.Position = s.end()
-		start.Memo, err = json.Marshal(known)
+		start.SourceState, err = json.Marshal(known)
 		return err
 	})
 	return start, err
@@ -117,14 +117,14 @@ func number(key change.Row) int {
 }
 
 // Copy implements source.Source.
-func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, exact bool, emit func(int, change.Row) error) (cut source.Cut, err error) {
+func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, exact bool, emit func(int, change.Row) error) (boundary source.Boundary, err error) {
 	err = s.hook.around(ctx, Call{Task: id, Method: "Source.Copy"}, func() error {
 		tables, position, err := s.snapshot(ranges)
 		if err != nil {
 			return err
 		}
 		if exact {
-			cut = source.CutAt(position)
+			boundary = source.BoundaryAt(position)
 		}
 		for part, keys := range ranges {
 			for _, row := range tables[part].Rows {
@@ -139,7 +139,7 @@ func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, ex
 		}
 		return nil
 	})
-	return cut, err
+	return boundary, err
 }
 
 func (s *Source) snapshot(ranges []change.Range) (tables []Table, position offsets.LSN, err error) {
@@ -157,7 +157,7 @@ func (s *Source) snapshot(ranges []change.Range) (tables []Table, position offse
 
 // Follow implements source.Source.
 func (s *Source) Follow(ctx context.Context, id task.ID, tables []change.Table, from offsets.Checkpoint) (source.Log, error) {
-	known, err := decodeMemo(from.Memo)
+	known, err := decodeSourceState(from.SourceState)
 	if err != nil {
 		return nil, err
 	}
@@ -170,7 +170,7 @@ func (s *Source) Follow(ctx context.Context, id task.ID, tables []change.Table, 
 		}
 		for _, table := range tables {
 			if known[table.OID] == 0 {
-				return breach("the memo lacks %s", table.Name)
+				return breach("the source state lacks %s", table.Name)
 			}
 		}
 		return nil
@@ -183,11 +183,11 @@ func (s *Source) Follow(ctx context.Context, id task.ID, tables []change.Table, 
 
 // Join implements source.Source.
 func (*Source) Join(live, copied []byte) ([]byte, error) {
-	joined, err := decodeMemo(live)
+	joined, err := decodeSourceState(live)
 	if err != nil {
 		return nil, err
 	}
-	newer, err := decodeMemo(copied)
+	newer, err := decodeSourceState(copied)
 	if err != nil {
 		return nil, err
 	}

@@ -6,9 +6,11 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/baton-cdc/baton/change"
-	"github.com/baton-cdc/baton/sink"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/ledger"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/unfit"
 )
 
 // writer is a task's session with the sink.
@@ -54,7 +56,7 @@ func (w *writer) note(err error) error {
 	return err
 }
 
-func (w *writer) Splits(ctx context.Context) (entries []sink.Entry, err error) {
+func (w *writer) Splits(ctx context.Context) (entries []ledger.Entry, err error) {
 	err = w.call(ctx, "Writer.Splits", func() error {
 		for _, unit := range slices.Sorted(maps.Keys(w.sink.ledger)) {
 			if unit != task.Stream {
@@ -135,7 +137,7 @@ func (w *writer) Scan(ctx context.Context, table int, columns []int, emit func(c
 	return nil
 }
 
-func (w *writer) Commit(ctx context.Context, entry sink.Entry) error {
+func (w *writer) Commit(ctx context.Context, entry ledger.Entry) error {
 	return w.call(ctx, "Writer.Commit", func() error {
 		if entry.Unit != w.id.Unit {
 			return breach("unit %d committed the entry of unit %d", w.id.Unit, entry.Unit)
@@ -156,6 +158,10 @@ func (w *writer) Rollback(ctx context.Context) error {
 		return nil
 	})
 }
+
+func (w *writer) Extras() sink.Extras { return sink.Extras{Working: w.Working} }
+
+func (*writer) Limits(_, _ int) unfit.Column { return unfit.Column{} }
 
 // Working is false because no statement takes any time of its own.
 func (w *writer) Working(ctx context.Context) bool {

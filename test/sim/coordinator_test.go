@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/baton-cdc/baton/coordinator/scheduler"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 var errUnreachable = errors.New("unreachable")

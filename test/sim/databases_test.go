@@ -3,7 +3,7 @@ package sim_test
 import (
 	"maps"
 
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 const splitCount = 5

@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/baton-cdc/baton/coordinator/scheduler"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/reader/claim"
-	"github.com/baton-cdc/baton/task"
 )
 
 // reader does for the claim table what package reader does.

@@ -12,8 +12,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/baton-cdc/baton/coordinator/scheduler"
-	"github.com/baton-cdc/baton/job"
-	"github.com/baton-cdc/baton/task"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 var (

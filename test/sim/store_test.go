@@ -6,8 +6,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/baton-cdc/baton/coordinator/scheduler"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/task"
 )
 
 // store stands for etcd. It checks each record as it is written.

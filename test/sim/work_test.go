@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/task"
 )
 
 const stepTime = 150 * time.Millisecond

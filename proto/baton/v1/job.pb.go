@@ -34,6 +34,8 @@ const (
 	Mode_MODE_SNAPSHOT Mode = 2
 	// Stream only.
 	Mode_MODE_LATEST Mode = 3
+	// Repair the rows that the sink already holds, then stream.
+	Mode_MODE_EXISTING Mode = 4
 )
 
 // Enum value maps for Mode.
@@ -43,12 +45,14 @@ var (
 		1: "MODE_INITIAL",
 		2: "MODE_SNAPSHOT",
 		3: "MODE_LATEST",
+		4: "MODE_EXISTING",
 	}
 	Mode_value = map[string]int32{
 		"MODE_UNSPECIFIED": 0,
 		"MODE_INITIAL":     1,
 		"MODE_SNAPSHOT":    2,
 		"MODE_LATEST":      3,
+		"MODE_EXISTING":    4,
 	}
 )
 
@@ -436,8 +440,22 @@ type JobSpec struct {
 	CopyRowsPerSecond uint32 `protobuf:"varint,14,opt,name=copy_rows_per_second,json=copyRowsPerSecond,proto3" json:"copy_rows_per_second,omitempty"`
 	// The PROPERTIES of the tables that Baton makes in Doris.
 	TableProperties map[string]string `protobuf:"bytes,15,rep,name=table_properties,json=tableProperties,proto3" json:"table_properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// How much of the source's schema the sink gets: "tables" or "all". Empty means "tables".
+	Schema string `protobuf:"bytes,16,opt,name=schema,proto3" json:"schema,omitempty"`
+	// How names are spelled in the sink: "keep" or "lower". Empty means "keep".
+	Names string `protobuf:"bytes,17,opt,name=names,proto3" json:"names,omitempty"`
+	// What becomes of single columns. Each key is a table pattern, a dot and a column.
+	Columns map[string]*ColumnOptions `protobuf:"bytes,18,rep,name=columns,proto3" json:"columns,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The secret from which hashed values are made. It is guarded like a password.
+	MaskKey string `protobuf:"bytes,19,opt,name=mask_key,json=maskKey,proto3" json:"mask_key,omitempty"`
+	// From a table pattern to the SQL condition that its rows must meet.
+	Where map[string]string `protobuf:"bytes,20,rep,name=where,proto3" json:"where,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// "mirror", "keep_deleted" or "history". Empty means "mirror".
+	Write string `protobuf:"bytes,21,opt,name=write,proto3" json:"write,omitempty"`
+	// Tells this job's rows from those of other jobs that fill the same tables.
+	SourceId      string `protobuf:"bytes,22,opt,name=source_id,json=sourceId,proto3" json:"source_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobSpec) Reset() {
@@ -575,6 +593,118 @@ func (x *JobSpec) GetTableProperties() map[string]string {
 	return nil
 }
 
+func (x *JobSpec) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
+func (x *JobSpec) GetNames() string {
+	if x != nil {
+		return x.Names
+	}
+	return ""
+}
+
+func (x *JobSpec) GetColumns() map[string]*ColumnOptions {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *JobSpec) GetMaskKey() string {
+	if x != nil {
+		return x.MaskKey
+	}
+	return ""
+}
+
+func (x *JobSpec) GetWhere() map[string]string {
+	if x != nil {
+		return x.Where
+	}
+	return nil
+}
+
+func (x *JobSpec) GetWrite() string {
+	if x != nil {
+		return x.Write
+	}
+	return ""
+}
+
+func (x *JobSpec) GetSourceId() string {
+	if x != nil {
+		return x.SourceId
+	}
+	return ""
+}
+
+type ColumnOptions struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The column's name in the sink.
+	Rename string `protobuf:"bytes,1,opt,name=rename,proto3" json:"rename,omitempty"`
+	// The column's type in the sink, in the sink's SQL.
+	Type string `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	// "hash", "redact" or "to_null".
+	Mask          string `protobuf:"bytes,3,opt,name=mask,proto3" json:"mask,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ColumnOptions) Reset() {
+	*x = ColumnOptions{}
+	mi := &file_baton_v1_job_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ColumnOptions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ColumnOptions) ProtoMessage() {}
+
+func (x *ColumnOptions) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_job_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ColumnOptions.ProtoReflect.Descriptor instead.
+func (*ColumnOptions) Descriptor() ([]byte, []int) {
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ColumnOptions) GetRename() string {
+	if x != nil {
+		return x.Rename
+	}
+	return ""
+}
+
+func (x *ColumnOptions) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *ColumnOptions) GetMask() string {
+	if x != nil {
+		return x.Mask
+	}
+	return ""
+}
+
 type JobStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -624,7 +754,7 @@ type JobStatus struct {
 
 func (x *JobStatus) Reset() {
 	*x = JobStatus{}
-	mi := &file_baton_v1_job_proto_msgTypes[1]
+	mi := &file_baton_v1_job_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -636,7 +766,7 @@ func (x *JobStatus) String() string {
 func (*JobStatus) ProtoMessage() {}
 
 func (x *JobStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[1]
+	mi := &file_baton_v1_job_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -649,7 +779,7 @@ func (x *JobStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobStatus.ProtoReflect.Descriptor instead.
 func (*JobStatus) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{1}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *JobStatus) GetName() string {
@@ -830,7 +960,7 @@ type TableName struct {
 
 func (x *TableName) Reset() {
 	*x = TableName{}
-	mi := &file_baton_v1_job_proto_msgTypes[2]
+	mi := &file_baton_v1_job_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -842,7 +972,7 @@ func (x *TableName) String() string {
 func (*TableName) ProtoMessage() {}
 
 func (x *TableName) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[2]
+	mi := &file_baton_v1_job_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -855,7 +985,7 @@ func (x *TableName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableName.ProtoReflect.Descriptor instead.
 func (*TableName) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{2}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *TableName) GetSchema() string {
@@ -884,7 +1014,7 @@ type TableNotes struct {
 
 func (x *TableNotes) Reset() {
 	*x = TableNotes{}
-	mi := &file_baton_v1_job_proto_msgTypes[3]
+	mi := &file_baton_v1_job_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -896,7 +1026,7 @@ func (x *TableNotes) String() string {
 func (*TableNotes) ProtoMessage() {}
 
 func (x *TableNotes) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[3]
+	mi := &file_baton_v1_job_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -909,7 +1039,7 @@ func (x *TableNotes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableNotes.ProtoReflect.Descriptor instead.
 func (*TableNotes) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{3}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *TableNotes) GetNotes() []*TableNote {
@@ -938,7 +1068,7 @@ type TableNote struct {
 
 func (x *TableNote) Reset() {
 	*x = TableNote{}
-	mi := &file_baton_v1_job_proto_msgTypes[4]
+	mi := &file_baton_v1_job_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -950,7 +1080,7 @@ func (x *TableNote) String() string {
 func (*TableNote) ProtoMessage() {}
 
 func (x *TableNote) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[4]
+	mi := &file_baton_v1_job_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -963,7 +1093,7 @@ func (x *TableNote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableNote.ProtoReflect.Descriptor instead.
 func (*TableNote) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{4}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TableNote) GetTable() *TableName {
@@ -1000,7 +1130,7 @@ type TableCopy struct {
 
 func (x *TableCopy) Reset() {
 	*x = TableCopy{}
-	mi := &file_baton_v1_job_proto_msgTypes[5]
+	mi := &file_baton_v1_job_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +1142,7 @@ func (x *TableCopy) String() string {
 func (*TableCopy) ProtoMessage() {}
 
 func (x *TableCopy) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[5]
+	mi := &file_baton_v1_job_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,7 +1155,7 @@ func (x *TableCopy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableCopy.ProtoReflect.Descriptor instead.
 func (*TableCopy) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{5}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TableCopy) GetTable() string {
@@ -1078,7 +1208,7 @@ type CopyProgress struct {
 
 func (x *CopyProgress) Reset() {
 	*x = CopyProgress{}
-	mi := &file_baton_v1_job_proto_msgTypes[6]
+	mi := &file_baton_v1_job_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1090,7 +1220,7 @@ func (x *CopyProgress) String() string {
 func (*CopyProgress) ProtoMessage() {}
 
 func (x *CopyProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[6]
+	mi := &file_baton_v1_job_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1103,7 +1233,7 @@ func (x *CopyProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CopyProgress.ProtoReflect.Descriptor instead.
 func (*CopyProgress) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{6}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CopyProgress) GetRows() uint64 {
@@ -1154,7 +1284,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_baton_v1_job_proto_msgTypes[7]
+	mi := &file_baton_v1_job_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1166,7 +1296,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[7]
+	mi := &file_baton_v1_job_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1179,7 +1309,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{7}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Finding) GetAdvice() bool {
@@ -1227,7 +1357,7 @@ type TaskRecord struct {
 
 func (x *TaskRecord) Reset() {
 	*x = TaskRecord{}
-	mi := &file_baton_v1_job_proto_msgTypes[8]
+	mi := &file_baton_v1_job_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1239,7 +1369,7 @@ func (x *TaskRecord) String() string {
 func (*TaskRecord) ProtoMessage() {}
 
 func (x *TaskRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[8]
+	mi := &file_baton_v1_job_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1252,7 +1382,7 @@ func (x *TaskRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRecord.ProtoReflect.Descriptor instead.
 func (*TaskRecord) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{8}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TaskRecord) GetGeneration() uint64 {
@@ -1335,7 +1465,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_baton_v1_job_proto_msgTypes[9]
+	mi := &file_baton_v1_job_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1347,7 +1477,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[9]
+	mi := &file_baton_v1_job_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1360,7 +1490,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{9}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReleaseRequest) GetJob() string {
@@ -1392,7 +1522,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_baton_v1_job_proto_msgTypes[10]
+	mi := &file_baton_v1_job_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1404,7 +1534,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[10]
+	mi := &file_baton_v1_job_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1417,7 +1547,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{10}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReleaseResponse) GetReleased() bool {
@@ -1462,7 +1592,7 @@ type TaskID struct {
 
 func (x *TaskID) Reset() {
 	*x = TaskID{}
-	mi := &file_baton_v1_job_proto_msgTypes[11]
+	mi := &file_baton_v1_job_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1474,7 +1604,7 @@ func (x *TaskID) String() string {
 func (*TaskID) ProtoMessage() {}
 
 func (x *TaskID) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[11]
+	mi := &file_baton_v1_job_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1487,7 +1617,7 @@ func (x *TaskID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskID.ProtoReflect.Descriptor instead.
 func (*TaskID) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{11}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TaskID) GetJobId() string {
@@ -1540,7 +1670,7 @@ type TaskReport struct {
 
 func (x *TaskReport) Reset() {
 	*x = TaskReport{}
-	mi := &file_baton_v1_job_proto_msgTypes[12]
+	mi := &file_baton_v1_job_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1552,7 +1682,7 @@ func (x *TaskReport) String() string {
 func (*TaskReport) ProtoMessage() {}
 
 func (x *TaskReport) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[12]
+	mi := &file_baton_v1_job_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1565,7 +1695,7 @@ func (x *TaskReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReport.ProtoReflect.Descriptor instead.
 func (*TaskReport) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{12}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TaskReport) GetTask() *TaskID {
@@ -1670,7 +1800,7 @@ var File_baton_v1_job_proto protoreflect.FileDescriptor
 
 const file_baton_v1_job_proto_rawDesc = "" +
 	"\n" +
-	"\x12baton/v1/job.proto\x12\bbaton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcc\x06\n" +
+	"\x12baton/v1/job.proto\x12\bbaton.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc5\t\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
@@ -1687,7 +1817,14 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x0fexclude_columns\x18\f \x03(\tR\x0eexcludeColumns\x12)\n" +
 	"\x10copy_parallelism\x18\r \x01(\rR\x0fcopyParallelism\x12/\n" +
 	"\x14copy_rows_per_second\x18\x0e \x01(\rR\x11copyRowsPerSecond\x12Q\n" +
-	"\x10table_properties\x18\x0f \x03(\v2&.baton.v1.JobSpec.TablePropertiesEntryR\x0ftableProperties\x1a>\n" +
+	"\x10table_properties\x18\x0f \x03(\v2&.baton.v1.JobSpec.TablePropertiesEntryR\x0ftableProperties\x12\x16\n" +
+	"\x06schema\x18\x10 \x01(\tR\x06schema\x12\x14\n" +
+	"\x05names\x18\x11 \x01(\tR\x05names\x128\n" +
+	"\acolumns\x18\x12 \x03(\v2\x1e.baton.v1.JobSpec.ColumnsEntryR\acolumns\x12\x19\n" +
+	"\bmask_key\x18\x13 \x01(\tR\amaskKey\x122\n" +
+	"\x05where\x18\x14 \x03(\v2\x1c.baton.v1.JobSpec.WhereEntryR\x05where\x12\x14\n" +
+	"\x05write\x18\x15 \x01(\tR\x05write\x12\x1b\n" +
+	"\tsource_id\x18\x16 \x01(\tR\bsourceId\x1a>\n" +
 	"\x10UnfitValuesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n" +
@@ -1696,7 +1833,18 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aB\n" +
 	"\x14TablePropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc6\x06\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aS\n" +
+	"\fColumnsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12-\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.baton.v1.ColumnOptionsR\x05value:\x028\x01\x1a8\n" +
+	"\n" +
+	"WhereEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"O\n" +
+	"\rColumnOptions\x12\x16\n" +
+	"\x06rename\x18\x01 \x01(\tR\x06rename\x12\x12\n" +
+	"\x04type\x18\x02 \x01(\tR\x04type\x12\x12\n" +
+	"\x04mask\x18\x03 \x01(\tR\x04mask\"\xc6\x06\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12(\n" +
@@ -1804,12 +1952,13 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\rsessions_left\x18\v \x01(\bR\fsessionsLeft\x12#\n" +
 	"\rmapped_values\x18\f \x01(\x04R\fmappedValues\x12,\n" +
 	"\x06tables\x18\r \x01(\v2\x14.baton.v1.TableNotesR\x06tables\x12+\n" +
-	"\x03lag\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\x03lag*R\n" +
+	"\x03lag\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\x03lag*e\n" +
 	"\x04Mode\x12\x14\n" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fMODE_INITIAL\x10\x01\x12\x11\n" +
 	"\rMODE_SNAPSHOT\x10\x02\x12\x0f\n" +
-	"\vMODE_LATEST\x10\x03*\x94\x02\n" +
+	"\vMODE_LATEST\x10\x03\x12\x11\n" +
+	"\rMODE_EXISTING\x10\x04*\x94\x02\n" +
 	"\bJobState\x12\x19\n" +
 	"\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11JOB_STATE_PENDING\x10\x01\x12\x16\n" +
@@ -1868,7 +2017,7 @@ func file_baton_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_baton_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_baton_v1_job_proto_goTypes = []any{
 	(Mode)(0),                     // 0: baton.v1.Mode
 	(JobState)(0),                 // 1: baton.v1.JobState
@@ -1877,56 +2026,62 @@ var file_baton_v1_job_proto_goTypes = []any{
 	(Outcome)(0),                  // 4: baton.v1.Outcome
 	(Phase)(0),                    // 5: baton.v1.Phase
 	(*JobSpec)(nil),               // 6: baton.v1.JobSpec
-	(*JobStatus)(nil),             // 7: baton.v1.JobStatus
-	(*TableName)(nil),             // 8: baton.v1.TableName
-	(*TableNotes)(nil),            // 9: baton.v1.TableNotes
-	(*TableNote)(nil),             // 10: baton.v1.TableNote
-	(*TableCopy)(nil),             // 11: baton.v1.TableCopy
-	(*CopyProgress)(nil),          // 12: baton.v1.CopyProgress
-	(*Finding)(nil),               // 13: baton.v1.Finding
-	(*TaskRecord)(nil),            // 14: baton.v1.TaskRecord
-	(*ReleaseRequest)(nil),        // 15: baton.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 16: baton.v1.ReleaseResponse
-	(*TaskID)(nil),                // 17: baton.v1.TaskID
-	(*TaskReport)(nil),            // 18: baton.v1.TaskReport
-	nil,                           // 19: baton.v1.JobSpec.UnfitValuesEntry
-	nil,                           // 20: baton.v1.JobSpec.RenameEntry
-	nil,                           // 21: baton.v1.JobSpec.TablePropertiesEntry
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(*ColumnOptions)(nil),         // 7: baton.v1.ColumnOptions
+	(*JobStatus)(nil),             // 8: baton.v1.JobStatus
+	(*TableName)(nil),             // 9: baton.v1.TableName
+	(*TableNotes)(nil),            // 10: baton.v1.TableNotes
+	(*TableNote)(nil),             // 11: baton.v1.TableNote
+	(*TableCopy)(nil),             // 12: baton.v1.TableCopy
+	(*CopyProgress)(nil),          // 13: baton.v1.CopyProgress
+	(*Finding)(nil),               // 14: baton.v1.Finding
+	(*TaskRecord)(nil),            // 15: baton.v1.TaskRecord
+	(*ReleaseRequest)(nil),        // 16: baton.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 17: baton.v1.ReleaseResponse
+	(*TaskID)(nil),                // 18: baton.v1.TaskID
+	(*TaskReport)(nil),            // 19: baton.v1.TaskReport
+	nil,                           // 20: baton.v1.JobSpec.UnfitValuesEntry
+	nil,                           // 21: baton.v1.JobSpec.RenameEntry
+	nil,                           // 22: baton.v1.JobSpec.TablePropertiesEntry
+	nil,                           // 23: baton.v1.JobSpec.ColumnsEntry
+	nil,                           // 24: baton.v1.JobSpec.WhereEntry
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
 }
 var file_baton_v1_job_proto_depIdxs = []int32{
 	0,  // 0: baton.v1.JobSpec.mode:type_name -> baton.v1.Mode
-	22, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
-	22, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
-	19, // 3: baton.v1.JobSpec.unfit_values:type_name -> baton.v1.JobSpec.UnfitValuesEntry
-	20, // 4: baton.v1.JobSpec.rename:type_name -> baton.v1.JobSpec.RenameEntry
-	21, // 5: baton.v1.JobSpec.table_properties:type_name -> baton.v1.JobSpec.TablePropertiesEntry
-	1,  // 6: baton.v1.JobStatus.state:type_name -> baton.v1.JobState
-	12, // 7: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
-	22, // 8: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
-	9,  // 9: baton.v1.JobStatus.tables:type_name -> baton.v1.TableNotes
-	22, // 10: baton.v1.JobStatus.lag:type_name -> google.protobuf.Duration
-	23, // 11: baton.v1.JobStatus.last_error_at:type_name -> google.protobuf.Timestamp
-	2,  // 12: baton.v1.JobStatus.health:type_name -> baton.v1.Health
-	10, // 13: baton.v1.TableNotes.notes:type_name -> baton.v1.TableNote
-	8,  // 14: baton.v1.TableNote.table:type_name -> baton.v1.TableName
-	3,  // 15: baton.v1.TableNote.state:type_name -> baton.v1.TableState
-	11, // 16: baton.v1.CopyProgress.tables:type_name -> baton.v1.TableCopy
-	4,  // 17: baton.v1.TaskRecord.outcome:type_name -> baton.v1.Outcome
-	23, // 18: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
-	23, // 19: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
-	18, // 20: baton.v1.ReleaseResponse.report:type_name -> baton.v1.TaskReport
-	17, // 21: baton.v1.TaskReport.task:type_name -> baton.v1.TaskID
-	5,  // 22: baton.v1.TaskReport.phase:type_name -> baton.v1.Phase
-	4,  // 23: baton.v1.TaskReport.outcome:type_name -> baton.v1.Outcome
-	9,  // 24: baton.v1.TaskReport.tables:type_name -> baton.v1.TableNotes
-	22, // 25: baton.v1.TaskReport.lag:type_name -> google.protobuf.Duration
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	25, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
+	25, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
+	20, // 3: baton.v1.JobSpec.unfit_values:type_name -> baton.v1.JobSpec.UnfitValuesEntry
+	21, // 4: baton.v1.JobSpec.rename:type_name -> baton.v1.JobSpec.RenameEntry
+	22, // 5: baton.v1.JobSpec.table_properties:type_name -> baton.v1.JobSpec.TablePropertiesEntry
+	23, // 6: baton.v1.JobSpec.columns:type_name -> baton.v1.JobSpec.ColumnsEntry
+	24, // 7: baton.v1.JobSpec.where:type_name -> baton.v1.JobSpec.WhereEntry
+	1,  // 8: baton.v1.JobStatus.state:type_name -> baton.v1.JobState
+	13, // 9: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
+	25, // 10: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
+	10, // 11: baton.v1.JobStatus.tables:type_name -> baton.v1.TableNotes
+	25, // 12: baton.v1.JobStatus.lag:type_name -> google.protobuf.Duration
+	26, // 13: baton.v1.JobStatus.last_error_at:type_name -> google.protobuf.Timestamp
+	2,  // 14: baton.v1.JobStatus.health:type_name -> baton.v1.Health
+	11, // 15: baton.v1.TableNotes.notes:type_name -> baton.v1.TableNote
+	9,  // 16: baton.v1.TableNote.table:type_name -> baton.v1.TableName
+	3,  // 17: baton.v1.TableNote.state:type_name -> baton.v1.TableState
+	12, // 18: baton.v1.CopyProgress.tables:type_name -> baton.v1.TableCopy
+	4,  // 19: baton.v1.TaskRecord.outcome:type_name -> baton.v1.Outcome
+	26, // 20: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
+	26, // 21: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
+	19, // 22: baton.v1.ReleaseResponse.report:type_name -> baton.v1.TaskReport
+	18, // 23: baton.v1.TaskReport.task:type_name -> baton.v1.TaskID
+	5,  // 24: baton.v1.TaskReport.phase:type_name -> baton.v1.Phase
+	4,  // 25: baton.v1.TaskReport.outcome:type_name -> baton.v1.Outcome
+	10, // 26: baton.v1.TaskReport.tables:type_name -> baton.v1.TableNotes
+	25, // 27: baton.v1.TaskReport.lag:type_name -> google.protobuf.Duration
+	7,  // 28: baton.v1.JobSpec.ColumnsEntry.value:type_name -> baton.v1.ColumnOptions
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_job_proto_init() }
@@ -1940,7 +2095,7 @@ func file_baton_v1_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_job_proto_rawDesc), len(file_baton_v1_job_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   16,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,3 @@
+package scheduler_test
+
+import _ "github.com/baton-cdc/baton/internal/engine" // It registers the URL schemes that the tests use.

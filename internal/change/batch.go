@@ -1,0 +1,61 @@
+package change
+
+// Op is what a Change does.
+type Op uint8
+
+// The kinds of change.
+const (
+	Insert Op = iota + 1
+	Update
+	Delete
+	Truncate
+	// Cascade is a packed Cause. It is never folded: see Buffer.Folds.
+	Cascade
+)
+
+// Change is one event of the source's log.
+type Change struct {
+	Table int // index into the job's tables
+	Op    Op
+	// Old is the row before an Update or Delete. Only its key columns count, unless the table has
+	// no key or the sink needs events. An Update that keeps its key may leave it nil.
+	Old Row
+	// New is the row after an Insert or Update. In an Update of a table with a key, columns outside
+	// the key may be Unchanged.
+	New Row
+	// Txn is the transaction that made the change.
+	Txn *Txn
+}
+
+// Batch is the net effect of a run of changes. Its rows are valid until the call that received it returns.
+type Batch struct {
+	Deltas []*Delta // at most one for each table; neither they nor their rows are in the log's order
+	// Replay means that the sink may already hold later versions of these rows, or lack the earlier
+	// ones. Otherwise a Delete, Update or Move that finds no row shows that the sink has diverged.
+	Replay bool
+	// Cascades are to be carried out in order, after the deltas. Only a sink that says it can is given any.
+	Cascades []Cause
+}
+
+// Delta is the net effect on one table. To apply it: empty the table if Truncate is set; read the
+// values that Moves need; remove Deletes and the keys of Upserts; then write the rest in any order.
+// No key is written twice.
+type Delta struct {
+	Table    int // index into the job's tables
+	Truncate bool
+	// Deletes are keys. For a table without a key they are whole rows, and each removes one equal row.
+	Deletes []Row
+	// Inserts are complete rows whose keys the table does not hold.
+	Inserts []Row
+	// Updates replace the row with the same key, which keeps its values where they say Unchanged.
+	Updates []Row
+	// Upserts are complete rows whose keys the table may hold. Only a replay has them.
+	Upserts []Row
+	Moves   []Move
+}
+
+// Move inserts a row that takes its Unchanged values from the row that had another key before the batch.
+type Move struct {
+	From Row // a key
+	Row  Row
+}

@@ -1,0 +1,227 @@
+package doris
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
+	"github.com/baton-cdc/baton/internal/sink"
+)
+
+func needsCopy(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", sink.ErrNeedsCopy, fmt.Sprintf(format, args...))
+}
+
+// Alter implements sink.TableWriter. It makes only the changes that Doris finishes before it answers:
+// adding, dropping and renaming columns of a table with light_schema_change, and renaming a table.
+func (w *writer) Alter(ctx context.Context, a change.Alteration) error {
+	if err := w.fence(ctx); err != nil {
+		return err
+	}
+	err := w.withTables(ctx, []change.Table{a.Before, a.After}, func(db *catalog) error { return w.alter(ctx, db, &a) })
+	if !refusal(err) {
+		return err
+	}
+	if err := w.fence(ctx); err != nil {
+		return err
+	}
+	return needsCopy("%v", mysqlconn.Cause(err))
+}
+
+func (w *writer) alter(ctx context.Context, db *catalog, a *change.Alteration) error {
+	from, to := a.Before.Name.Name, a.After.Name.Name
+	o, err := db.owners(ctx, w.id.Job)
+	if err != nil {
+		return err
+	}
+	table := from
+	if !db.has(from) {
+		table = to // an earlier attempt renamed it
+	}
+	moves := db.canonical(table) != db.canonical(to)
+	switch {
+	case !db.has(table) || o.ours[db.canonical(table)] == "":
+		return needsCopy("the table is missing")
+	case moves && (db.has(to) || o.rivals[db.canonical(to)] != ""):
+		return needsCopy("the name %s is taken", to)
+	}
+	if err := w.alterColumns(ctx, db, table, a); err != nil {
+		return err
+	}
+	if from != to {
+		if err := w.rename(ctx, db, a, moves); err != nil {
+			return err
+		}
+	}
+	return w.remember(ctx, a.After)
+}
+
+// rename keeps the table the job's at every step.
+func (w *writer) rename(ctx context.Context, db *catalog, a *change.Alteration, moves bool) error {
+	from := a.Before.Name.Name
+	if err := db.own(ctx, w.id, []change.Table{a.After}, w.properties()); err != nil {
+		return err
+	}
+	if moves {
+		aside, err := w.setTableAside(ctx, db, from)
+		if err != nil {
+			return err
+		}
+		if err := db.renameTable(ctx, aside, a.After.Name.Name); err != nil {
+			_ = db.renameTable(ctx, aside, from) // Doris may have refused the name
+			return err
+		}
+	}
+	if err := w.forget(ctx, from); err != nil {
+		return err
+	}
+	return db.disown(ctx, w.id, from)
+}
+
+// columnStep drops a column if it has no new name, and adds one if it has no old name.
+type columnStep struct{ from, to, definition string }
+
+var lightProperty = regexp.MustCompile(`(?m)^"light_schema_change" = "true"`)
+
+func (w *writer) alterColumns(ctx context.Context, db *catalog, table string, a *change.Alteration) error {
+	columns, err := db.restoreColumns(ctx, w.id, table)
+	if err != nil {
+		return err
+	}
+	steps, err := planSteps(a, columns)
+	if err != nil || len(steps) == 0 {
+		return err
+	}
+	if text, err := db.definition(ctx, table); err != nil {
+		return err
+	} else if !lightProperty.MatchString(text) {
+		return needsCopy("the table in Doris lacks light_schema_change")
+	}
+	for _, step := range steps {
+		if err := w.takeStep(ctx, db, table, step); err != nil {
+			if refusal(err) {
+				_, _ = db.restoreColumns(ctx, w.id, table) // its readers should not wait for the new copy
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *writer) takeStep(ctx context.Context, db *catalog, table string, step columnStep) (err error) {
+	aside := asideName(w.id, columnMark, step.from)
+	if step.from == "" {
+		aside = asideName(w.id, newColumnMark, step.to)
+		err = db.exec(ctx, fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s %s", mysqlconn.Ident(table), mysqlconn.Ident(aside), step.definition))
+	} else {
+		err = db.alter(ctx, table, "RENAME COLUMN %s %s", step.from, aside)
+	}
+	if err != nil {
+		return err
+	}
+	if err := w.fence(ctx); err != nil {
+		w.backOut(ctx, db, table, aside, step)
+		return err
+	}
+	if step.to == "" {
+		return db.alter(ctx, table, "DROP COLUMN %s", aside)
+	}
+	return db.alter(ctx, table, "RENAME COLUMN %s %s", aside, step.to)
+}
+
+func findColumn(columns []column, name string) *column {
+	if at := slices.IndexFunc(columns, func(c column) bool { return strings.EqualFold(c.name, name) }); at >= 0 {
+		return &columns[at]
+	}
+	return nil
+}
+
+// planSteps goes by what Doris has now, so it leaves out what an earlier attempt has done.
+func planSteps(a *change.Alteration, columns []column) (steps []columnStep, err error) {
+	for i, after := range a.After.Columns {
+		origin := a.Origins[i]
+		for n, other := range a.Before.Columns {
+			if n != origin.Column && strings.EqualFold(other.Name, after.Name) {
+				return nil, needsCopy("Doris takes the columns %s and %s for one", other.Name, after.Name)
+			}
+		}
+		var step *columnStep
+		switch {
+		case after.Absent:
+		case origin.Column < 0:
+			step, err = planAddition(after, origin.Fill.At(0), findColumn(columns, after.Name))
+		default:
+			step, err = planChange(a.Before.Columns[origin.Column], after, columns)
+		}
+		if err != nil {
+			return nil, err
+		} else if step != nil {
+			steps = append(steps, *step)
+		}
+	}
+	for _, gone := range a.Dropped() {
+		if found := findColumn(columns, gone.Name); found != nil && !gone.Absent {
+			steps = append(steps, columnStep{from: found.name})
+		}
+	}
+	return steps, nil
+}
+
+func planChange(before, after change.Column, columns []column) (*columnStep, error) {
+	found, renamed := findColumn(columns, before.Name), findColumn(columns, after.Name)
+	if found == nil {
+		found = renamed
+	}
+	switch {
+	case found == nil || before.Absent:
+		return nil, needsCopy("it has no column %s", before.Name)
+	case renamed != nil && renamed != found:
+		return nil, needsCopy("it already has a column %s", after.Name)
+	case found.notNull && before.NotNull && !after.NotNull, !keeps(found, before.Type, after.Type):
+		return nil, needsCopy("Doris changes the definition of a column such as %s only in the background", after.Name)
+	case found.name == after.Name || before.Name == after.Name:
+		return nil, nil
+	}
+	return &columnStep{from: found.name, to: after.Name}, nil
+}
+
+// keeps reports whether a column serves a source's new type as well as it served the old one.
+func keeps(c *column, before, after change.Type) bool {
+	spelledAlike := before.Kind == after.Kind || before.Kind == change.Other && after.Kind == change.Text
+	wanted, stored := columnType(after, c.key), parseType(c.spelledType)
+	roomy := stored.Kind == change.Text && parseType(wanted).Kind == change.Text && stored.Size >= parseType(wanted).Size
+	return spelledAlike && (roomy || wanted == columnType(before, c.key))
+}
+
+// unsafeDefault matches what Doris may read as something other than its text, or not show again as it was given.
+var unsafeDefault = regexp.MustCompile(`(?i)['"\\]|^(current_.*|now\(.*|null|pi|e|bitmap_empty|hll_empty)$`)
+
+// planAddition makes the fill the column's default, which is what its existing rows are read as.
+func planAddition(c change.Column, fill change.Value, found *column) (*columnStep, error) {
+	spelled, text := columnType(c.Type, false), ""
+	step := &columnStep{to: c.Name, definition: spelled + " NULL"}
+	if fill.State == change.Present {
+		stored := parseType(spelled)
+		for _, limit := range limits(stored, c.Type) {
+			if misfit := limit(fill.Data); misfit != nil {
+				return nil, needsCopy("column %s cannot hold %s", c.Name, misfit.Why)
+			}
+		}
+		member := (&field{prefix: []byte{}, from: c.Type.Kind, to: stored}).append(nil, fill)
+		if text = string(member[1 : len(member)-len(`",`)]); unsafeDefault.MatchString(text) {
+			return nil, needsCopy("Doris might misread the default of column %s", c.Name)
+		}
+		step.definition += " DEFAULT " + literal(text)
+	}
+	switch {
+	case found == nil:
+		return step, nil
+	case found.defaults != (fill.State == change.Present) || found.fallback != text || !holds(parseType(found.spelledType), c.Type):
+		return nil, needsCopy("it already has a column %s, with other values", c.Name)
+	}
+	return nil, nil
+}

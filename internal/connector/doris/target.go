@@ -1,0 +1,106 @@
+package doris
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
+	"github.com/baton-cdc/baton/internal/fault"
+)
+
+const mergeOnReadRemedy = "set " + mergeOnWrite + ": false under table_properties, and on tables that you make yourself"
+
+// target is a table in Doris, matched with the source table whose rows it takes.
+type target struct {
+	source  *change.Table
+	name    string
+	columns []column
+	fields  []field // by source column
+	// padding is members for the NOT NULL columns outside the key, without which a delete is rejected.
+	padding []byte
+}
+
+// match reads an existing table, and reports whatever would keep it from staying equal to the source.
+func (db *catalog) match(ctx context.Context, source *change.Table, findings *fault.Findings) (*target, error) {
+	t := &target{source: source, name: source.Name.Name, fields: make([]field, len(source.Columns))}
+	kind, err := db.model(ctx, t.name)
+	if err != nil {
+		return nil, err
+	}
+	if t.columns, err = db.columns(ctx, t.name); err != nil {
+		return nil, err
+	}
+	const remake = "drop it and let Baton make it, or make it again "
+	switch {
+	case !kind.unique:
+		findings.Problemf(remake+"with a UNIQUE KEY", "table %s in Doris has no UNIQUE KEY, so it cannot take updates, deletes or replays", t.name)
+	case kind.sequenced:
+		findings.Problemf(remake+"without one", "table %s in Doris has a sequence column, by which it would silently discard changes", t.name)
+	case kind.mergeOnWrite && db.cloud:
+		findings.Problemf(mergeOnReadRemedy, "table %s is merge-on-write, for which Doris in cloud mode refuses two-phase commit", t.name)
+	case !t.sharesKey():
+		findings.Problemf(remake+"with the source's key", "the UNIQUE KEY of table %s in Doris has other columns than the key of %s", t.name, source.Name)
+	}
+	t.matchColumns(findings)
+	return t, nil
+}
+
+// sourceIndex is that of the source column that fills a column, or -1. Doris ignores case in column names.
+func (t *target) sourceIndex(c column) int {
+	return slices.IndexFunc(t.source.Columns, func(s change.Column) bool { return !s.Absent && strings.EqualFold(s.Name, c.name) })
+}
+
+func (t *target) sharesKey() bool {
+	var key []int
+	for _, c := range t.columns {
+		if c.key {
+			key = append(key, t.sourceIndex(c))
+		}
+	}
+	slices.Sort(key)
+	return slices.Equal(key, slices.Sorted(slices.Values(t.source.Key)))
+}
+
+func (t *target) matchColumns(findings *fault.Findings) {
+	for _, c := range t.columns {
+		i, stored := t.sourceIndex(c), parseType(c.spelledType)
+		if i < 0 {
+			if c.notNull && !c.defaults {
+				findings.Problemf("drop it, or make it nullable", "column %s of table %s in Doris is NOT NULL, and the source has no value for it", c.name, t.name)
+			}
+			continue
+		}
+		from := t.source.Columns[i].Type
+		if !holds(stored, from) {
+			findings.Problemf("make it "+columnType(from, c.key), "column %s of table %s in Doris is %s, which would change the values of %s",
+				c.name, t.name, c.spelledType, t.source.Name)
+		}
+		// The member is spelled as Doris spells the column, since it matches those with regard to case.
+		t.fields[i] = field{prefix: memberPrefix(c.name), from: from.Kind, to: stored, notNull: c.notNull}
+		if c.notNull && !c.key {
+			t.padding = fmt.Appendf(t.padding, "%s%q,", t.fields[i].prefix, placeholder(stored.Kind))
+		}
+	}
+	for i, c := range t.source.Columns {
+		if !c.Absent && t.fields[i].prefix == nil {
+			findings.Problem(fault.Sink.Run(fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s %s",
+				mysqlconn.Ident(t.name), mysqlconn.Ident(c.Name), columnType(c.Type, false))).Notef("if the job has written to the table, %s", fault.Resync),
+				"table %s in Doris has no column %s, and would silently drop its values", t.name, c.Name)
+		}
+	}
+}
+
+// checkUnaltered runs between loading and committing, since Doris would have dropped the values of
+// a column that was renamed without a word. The task that takes over matches the table afresh.
+func (t *target) checkUnaltered(ctx context.Context, db *catalog) error {
+	now, err := db.columns(ctx, t.name)
+	if err == nil && !slices.Equal(now, t.columns) {
+		return fmt.Errorf("the columns of table %s were altered in Doris", t.name)
+	}
+	return err
+}
+
+func (t *target) failed(err error) error { return fmt.Errorf("%s: %w", t.source.Name, err) }

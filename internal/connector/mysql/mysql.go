@@ -1,0 +1,22 @@
+// Package mysql registers MySQL and MariaDB as a source and as a sink.
+package mysql
+
+import (
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/connector"
+	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlsink"
+	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlsource"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
+)
+
+func init() {
+	connector.Register(connector.Connector{
+		Syntax:   job.Syntax{Engine: change.MySQL, Title: "MySQL", Schemes: []string{"mysql"}},
+		Source:   func(spec *job.Spec, needs sink.Needs) source.Source { return mysqlsource.New(spec, needs) },
+		Store:    func(spec *job.Spec, _ task.Journal) sink.Store { return mysqlsink.New(spec.To) },
+		ReadSink: func(spec *job.Spec, _ []change.Name) source.Reader { return mysqlsource.ReadSink(spec.To) },
+	})
+}

@@ -1,0 +1,282 @@
+package mysqlsink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/sink"
+)
+
+// mostRowsFilled bounds the UPDATE of a fill that cannot be a default, during which no table streams.
+const mostRowsFilled = 100_000
+
+// unfinishedMark is on a new column until it has its lasting default. DDL is not transactional, so
+// after a crash nothing else would tell the fill from a default of the user's.
+const unfinishedMark = "COMMENT 'being added by Baton'"
+
+func needsCopy(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", sink.ErrNeedsCopy, fmt.Sprintf(format, args...))
+}
+
+// copyIfRefused is for statements that a new copy of the table makes needless.
+func copyIfRefused(err error) error {
+	if fault.NeedsPerson(err) {
+		return needsCopy("%v", mysqlconn.Cause(err))
+	}
+	return err
+}
+
+// Alter changes all columns in one statement, so that a refusal leaves the table as it was.
+func (w *writer) Alter(ctx context.Context, a change.Alteration) error {
+	err := w.yielding(ctx, func() error { return copyIfRefused(w.alter(ctx, &a)) })
+	if err != nil && !errors.Is(err, sink.ErrNeedsCopy) {
+		return fmt.Errorf("alter table %s as the source did: %w", a.After.Name, err)
+	}
+	return err
+}
+
+func (w *writer) alter(ctx context.Context, a *change.Alteration) error {
+	found, owner, err := w.locate(ctx, a.Before.Name.Name, a.After.Name.Name)
+	if err != nil {
+		return err
+	}
+	c, err := w.newConformer(ctx, a, found, owner.made)
+	if err != nil {
+		return err
+	}
+	rebuilt := c.followIndexes()
+	c.dropGoneColumns()
+	c.followCollation()
+	var fills filling
+	for i, column := range a.After.Columns {
+		if now := c.now.column(column.Name); now != nil {
+			if err := w.planColumn(ctx, c, now, a.Origins[i], &fills); err != nil {
+				return err
+			}
+		}
+	}
+	if len(fills.assignments) > 0 {
+		if surplus, err := w.Query(ctx, fmt.Sprintf("SELECT 1 FROM %s LIMIT %d, 1", mysqlconn.Ident(found.name), mostRowsFilled)); err != nil {
+			return err
+		} else if len(surplus) > 0 {
+			return needsCopy("it would have to write the new column into more than %d rows", mostRowsFilled)
+		}
+	}
+	if err := w.alterTable(ctx, found.name, c.clauses); err != nil {
+		return err
+	}
+	if err := w.fill(ctx, found.name, fills); err != nil {
+		return err
+	}
+	if len(rebuilt) > 0 {
+		altered := a.After
+		altered.Name.Name = found.name
+		if err := w.buildIndexes(ctx, new(fault.Findings), &altered, rebuilt); err != nil {
+			return err
+		}
+	}
+	return w.rename(ctx, found.name, a, owner.made)
+}
+
+// locate finds a table under its old name or, if an earlier attempt renamed it, under its new one.
+func (w *writer) locate(ctx context.Context, from, to string) (*sinkTable, ownership, error) {
+	var found *sinkTable
+	var owner ownership
+	if !validName(to) {
+		return nil, owner, needsCopy("it cannot have a table %s", to)
+	}
+	same, err := w.sameName(ctx, from, to)
+	if err != nil {
+		return nil, owner, err
+	}
+	for _, name := range []string{from, to} {
+		table, err := w.describe(ctx, name)
+		if err != nil {
+			return nil, owner, err
+		}
+		o, err := w.owner(ctx, name)
+		switch {
+		case err != nil:
+			return nil, owner, err
+		case table != nil && (found != nil || !w.owns(o)), o.job != "" && !w.owns(o):
+			return nil, owner, needsCopy("the name %s is taken", name)
+		case table != nil:
+			found, owner = table, o
+		}
+		if same {
+			break
+		}
+	}
+	if found == nil {
+		return nil, owner, needsCopy("the table is missing")
+	}
+	return found, owner, nil
+}
+
+func (s *session) sameName(ctx context.Context, a, b string) (bool, error) {
+	row, err := s.QueryRow(ctx, "SELECT "+ownedName(a)+" = "+ownedName(b))
+	return err == nil && row[0] == "1", err
+}
+
+// rename keeps the table the job's at every step.
+func (w *writer) rename(ctx context.Context, current string, a *change.Alteration, made bool) error {
+	from, to := a.Before.Name.Name, a.After.Name.Name
+	if from == to {
+		return nil
+	}
+	if err := w.take(ctx, to, made); err != nil {
+		return err
+	}
+	if same, err := w.sameName(ctx, from, to); same || err != nil {
+		return err
+	}
+	if current != to {
+		if err := w.renameTables(ctx, [2]string{from, to}); err != nil {
+			return err
+		}
+	}
+	return w.disown(ctx, from)
+}
+
+func (s *session) renameTables(ctx context.Context, steps ...[2]string) error {
+	parts := make([]string, len(steps))
+	for i, step := range steps {
+		parts[i] = mysqlconn.Ident(step[0]) + " TO " + mysqlconn.Ident(step[1])
+	}
+	return s.Run(ctx, "RENAME TABLE "+strings.Join(parts, ", "))
+}
+
+func (w *writer) planColumn(ctx context.Context, c *conformer, now *columnPlan, origin change.Origin, fills *filling) error {
+	name := now.source.Name
+	for i, other := range c.Before.Columns {
+		if i != origin.Column && strings.EqualFold(other.Name, name) {
+			return needsCopy("it takes the columns %s and %s for one", other.Name, name)
+		}
+	}
+	found := c.found.column(name)
+	if origin.Column < 0 {
+		return w.planNew(ctx, c, found, now, origin.Fill.At(0), fills)
+	}
+	before := c.Before.Columns[origin.Column]
+	if old := c.found.column(before.Name); found == nil {
+		found = old
+	} else if old != nil && old != found {
+		return needsCopy("it already has a column %s", name)
+	}
+	was := c.was.column(before.Name)
+	switch {
+	case found == nil || was == nil:
+		return needsCopy("it has no column %s", before.Name)
+	case was.source.Type.Kind != now.source.Type.Kind && (isString(was.source.Type.Kind) != isString(now.source.Type.Kind) || was.collation == "" && was.sqlType != now.sqlType):
+		return needsCopy("it might not convert the values of %s as the source did", name)
+	}
+	if !c.change(found, was, now) {
+		return needsCopy("column %s became virtual, or ceased to be", name)
+	}
+	return nil
+}
+
+// filling is what remains to be done once the new columns exist.
+type filling struct {
+	assignments []string
+	clauses     []string // that give the columns their lasting defaults
+}
+
+// planNew makes the fill the column's default for a moment, which takes no time. It has to be
+// written into each row if the type has no such default, or the column is there already.
+func (w *writer) planNew(ctx context.Context, c *conformer, found *sinkColumn, now *columnPlan, fill change.Value, fills *filling) error {
+	if now.generated != "" {
+		if found == nil {
+			c.add("ADD %s", now)
+		}
+		return nil
+	}
+	stored := found
+	if found == nil {
+		stored = now.described(w.Version())
+	}
+	value, err := w.spellFill(ctx, c.After.Engine, now.source, stored, fill)
+	if err != nil {
+		return err
+	}
+	long := fill.State == change.Present && (isLong(stored.fullType) || stored.dataType == "json")
+	if found != nil || long {
+		fills.assignments = append(fills.assignments, mysqlconn.Ident(now.source.Name)+" = "+value)
+	}
+	if found != nil && !c.made {
+		c.change(found, now, now)
+		return nil
+	}
+	fills.clauses = append(fills.clauses, "MODIFY "+now.String())
+	if found == nil {
+		first := *now
+		first.attributes = unfinishedMark
+		if first.defaults = "DEFAULT " + value; long && !w.Version().MariaDB {
+			first.defaults = ""
+		}
+		c.add("ADD %s", first)
+	}
+	return nil
+}
+
+// described is the column as the catalog will have it, as far as encoding and limits need.
+func (c columnPlan) described(version mysqlconn.Version) *sinkColumn {
+	column := &sinkColumn{name: c.source.Name, fullType: c.sqlType, collation: c.collation, notNull: c.source.NotNull}
+	if c.sqlType == "json" && version.MariaDB {
+		column.fullType, column.collation = "longtext", "utf8mb4_bin"
+	}
+	words := append(strings.FieldsFunc(column.fullType, func(r rune) bool { return strings.ContainsRune("(), ", r) }), "", "")
+	column.dataType, column.size, column.scale = words[0], number(words[1]), number(words[2])
+	return column
+}
+
+// spellFill returns the SQL for a fill, after seeing that such a column holds it exactly.
+func (w *writer) spellFill(ctx context.Context, engine change.Engine, source change.Column, stored *sinkColumn, fill change.Value) (string, error) {
+	if fill.State != change.Present {
+		if stored.notNull {
+			return "", needsCopy("column %s takes no NULL", source.Name)
+		}
+		return "NULL", nil
+	}
+	for _, limit := range stored.limits(source.Type, w.Version()) {
+		if misfit := limit(fill.Data); misfit != nil && engine != change.MySQL {
+			return "", needsCopy("column %s cannot hold %s", source.Name, misfit.Why)
+		}
+	}
+	value := string(encoderFor(source.Type, stored, w.Version())(nil, fill.Data))
+	if source.Type.Kind == change.Bytes && stored.collation == "" {
+		value = fmt.Sprintf("X'%x'", fill.Data) // MariaDB keeps some defaults as text
+	}
+	if err := w.Run(ctx, "CREATE TEMPORARY TABLE "+trialTable+" (n int PRIMARY KEY, v "+stored.definition()+")"); err != nil {
+		return "", err
+	}
+	result, err := w.Exec(ctx, "INSERT INTO "+trialTable+" VALUES (1, "+value+")")
+	if err := w.refuseWarnings(ctx, result, err); err != nil {
+		return "", err
+	}
+	return value, w.dropTemporary(ctx, trialTable)
+}
+
+func (w *writer) fill(ctx context.Context, table string, fills filling) error {
+	if assignments := fills.assignments; len(assignments) > 0 {
+		altered, err := w.describe(ctx, table)
+		if altered == nil {
+			return err
+		}
+		for _, column := range altered.columns {
+			if column.setWhenUpdated {
+				assignments = slices.Insert(assignments, 0, fmt.Sprintf("%s = %[1]s", mysqlconn.Ident(column.name)))
+			}
+		}
+		if err := w.Run(ctx, "UPDATE "+mysqlconn.Ident(table)+" SET "+strings.Join(assignments, ", ")); err != nil {
+			return err
+		}
+	}
+	return w.alterTable(ctx, table, fills.clauses)
+}

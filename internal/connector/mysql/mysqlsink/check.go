@@ -1,0 +1,224 @@
+package mysqlsink
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
+	"github.com/baton-cdc/baton/internal/fault"
+)
+
+// check reports whatever would keep the table from holding the source's rows exactly.
+func (t *sinkTable) check(findings *fault.Findings, source *change.Table) {
+	if t.checkWritable(findings); t.engine != "" {
+		t.checkColumns(findings, source)
+	}
+}
+
+// checkWritable reports what is wrong with the table whatever its columns.
+func (t *sinkTable) checkWritable(findings *fault.Findings) {
+	if t.engine == "" {
+		findings.Problemf("give the table another name with the job's `rename`, or drop the view if nothing needs it", "%s is a view in the sink", t.name)
+		return
+	}
+	if !t.transactional {
+		fix := fault.Remedyf("convert it to InnoDB, which blocks its writers while it is rewritten")
+		if t.empty {
+			fix = t.alterFix("ENGINE = InnoDB")
+		}
+		findings.Problem(fix, "sink table %s uses %s, which has no transactions", t.name, t.engine).
+			Among("these sink tables use "+t.engine+", which has no transactions", t.name)
+	}
+	for _, trigger := range t.triggers {
+		findings.Problemf("drop it with DROP TRIGGER if nothing needs it, or exclude the table", "sink table %s has the trigger %s, which would fire on replicated rows", t.name, trigger).
+			Among("these triggers in the sink would fire on replicated rows", trigger+" of "+t.name)
+	}
+}
+
+func (t *sinkTable) checkColumns(findings *fault.Findings, source *change.Table) {
+	for i := range source.Columns {
+		t.checkColumn(findings, source, i)
+	}
+	for _, column := range t.columns {
+		if !hasColumn(source, column.name) && column.notNull && !column.hasDefault && !column.generated && !column.counter {
+			findings.Problemf("give it a default, or drop it", "sink table %s needs a value for %s, which the source lacks", t.name, column.name)
+		}
+	}
+	if len(source.Key) > 0 && t.keyIndex(source) == nil {
+		columns := columnList(source, source.Key)
+		fix := fault.Remedyf("give it one on (%s), with types that can be indexed whole; or drop the table and let Baton make it", columns)
+		if t.empty && t.canIndex(source) {
+			fix = t.alterFix("ADD UNIQUE (" + columns + ")")
+		}
+		findings.Problem(fix, "sink table %s has no unique index on the whole of the source's key", t.name).
+			Among("these sink tables have no unique index on the whole of the source's key", t.name)
+	}
+}
+
+// alterFix fails soon if the table is in use, so that its readers do not queue behind it.
+func (t *sinkTable) alterFix(clause string) fault.Remedy {
+	return fault.Sink.Run("SET SESSION lock_wait_timeout = 2", "ALTER TABLE "+mysqlconn.Ident(t.name)+" "+clause)
+}
+
+// canIndex reports whether the table has the columns of the source's key, and they surely fit in one index.
+func (t *sinkTable) canIndex(source *change.Table) bool {
+	const longestIndex, widestCharacter, widestOther = 3072, 4, 32 // bytes
+	bytes := 0
+	for _, i := range source.Key {
+		column := t.column(source.Columns[i].Name)
+		if column == nil || column.dataType == "json" {
+			return false
+		}
+		if strings.HasSuffix(column.dataType, "text") || strings.HasSuffix(column.dataType, "blob") {
+			return false
+		}
+		bytes += max(column.size*widestCharacter, widestOther)
+	}
+	return bytes <= longestIndex
+}
+
+func (t *sinkTable) checkColumn(findings *fault.Findings, source *change.Table, index int) {
+	column, isKey := source.Columns[index], slices.Contains(source.Key, index)
+	found := t.column(column.Name)
+	problem := func(what string, args ...any) {
+		findings.Problemf("change the column (the manual's types page lists what Baton would make), or drop the table and let Baton make it",
+			"sink table %s, column %s %s", t.name, column.Name, fmt.Sprintf(what, args...))
+	}
+	sameEngine := source.Engine == change.MySQL
+	switch {
+	case found == nil && column.Absent, found != nil && found.generated && !isStored(column):
+	case found == nil:
+		problem("is missing")
+	case column.Absent:
+		problem("is not generated, and the source's log does not carry its values")
+	case found.generated && column.Native.Generated == "":
+		problem("is generated, but is not so in the source")
+	case found.counter && !column.NotNull:
+		problem("is AUTO_INCREMENT, which would turn the source's NULLs into numbers")
+	case !found.holds(column, sameEngine):
+		problem("is %s, which would alter values of the source's %s", found.fullType, column.Native.Type)
+	case isKey && !found.tellsApart(column, sameEngine):
+		problem("is in the key, and its collation %s takes keys for equal that differ in the source", found.collation)
+	}
+}
+
+// keyIndex returns the unique index that serves as the source's key.
+func (t *sinkTable) keyIndex(source *change.Table) *sinkIndex {
+	for _, index := range t.indexes {
+		missing := func(column int) bool {
+			return !slices.ContainsFunc(index.columns, func(name string) bool { return strings.EqualFold(name, source.Columns[column].Name) })
+		}
+		// Only a MySQL source can itself have a key on a prefix.
+		if index.unique && (!index.prefix || source.Engine == change.MySQL) &&
+			len(index.columns) == len(source.Key) && !slices.ContainsFunc(source.Key, missing) {
+			return index
+		}
+	}
+	return nil
+}
+
+// constrained reports whether rows with different keys can clash.
+func (t *sinkTable) constrained(source *change.Table) bool {
+	key := t.keyIndex(source)
+	// A column that only the sink has, and that it numbers itself, keeps any two rows apart.
+	numbered := func(name string) bool {
+		column := t.column(name)
+		return column != nil && column.counter && !hasColumn(source, name)
+	}
+	return slices.ContainsFunc(t.indexes, func(index *sinkIndex) bool {
+		return index.unique && index != key && !slices.ContainsFunc(index.columns, numbered)
+	})
+}
+
+// hasColumn compares names as the server does.
+func hasColumn(table *change.Table, name string) bool {
+	return slices.ContainsFunc(table.Columns, func(c change.Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+var spellings = regexp.MustCompile(`^((?:tiny|small|medium|big)?int|year)\(\d+\)| ?/\*M?!\d+ [\w =]+\*/$`)
+
+// plainType drops what MySQL and MariaDB spell differently in the same type.
+func plainType(sqlType string) string {
+	return strings.Replace(spellings.ReplaceAllString(sqlType, "$1"), "geomcollection", "geometrycollection", 1)
+}
+
+func sameType(a, b string) bool { return plainType(a) == plainType(b) }
+
+// holds reports whether the column keeps each value of the source's exactly, or else refuses it.
+func (c *sinkColumn) holds(source change.Column, sameEngine bool) bool {
+	if sameEngine && sameType(c.fullType, source.Native.Type) {
+		return true
+	}
+	wanted := source.Type
+	if wanted.Kind == change.Decimal {
+		wanted.Size, wanted.Scale = decimalFor(wanted)
+	}
+	return c.logical(wanted.Kind).Holds(wanted)
+}
+
+var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
+
+// logical returns the column's type. Some stand for several kinds, and then wanted decides. Those
+// that pad, trim or reinterpret what they are given (char, binary, bit, enum, set, year) are Other.
+func (c *sinkColumn) logical(wanted change.Kind) change.Type {
+	either := func(usual, other change.Kind) change.Type {
+		if wanted == other {
+			usual = other
+		}
+		return change.Type{Kind: usual, Scale: c.scale}
+	}
+	switch c.dataType {
+	case "tinyint", "smallint", "mediumint", "int", "bigint":
+		return either(change.Int, change.Bool)
+	case "decimal":
+		return change.Type{Kind: change.Decimal, Size: c.size, Scale: c.scale}
+	case "float", "double":
+		if c.roundsFloats() {
+			break
+		}
+		return change.Type{Kind: change.Float, Size: map[string]int{"float": 32, "double": 64}[c.dataType]}
+	case "varchar", "tinytext", "text", "mediumtext", "longtext":
+		return change.Type{Kind: change.Text}
+	case "varbinary", "tinyblob", "blob", "mediumblob", "longblob":
+		return change.Type{Kind: change.Bytes}
+	case "char", "uuid":
+		return either(change.Other, change.UUID)
+	case "json":
+		return change.Type{Kind: change.JSON}
+	case "date":
+		return change.Type{Kind: change.Date}
+	case "datetime":
+		return either(change.Timestamp, change.Instant)
+	case "timestamp":
+		return change.Type{Kind: change.Instant, Scale: c.scale}
+	case "time":
+		return either(change.Duration, change.Time)
+	}
+	return change.Type{Kind: change.Other}
+}
+
+// tellsApart reports whether values that differ in the source differ in the column.
+func (c *sinkColumn) tellsApart(source change.Column, sameEngine bool) bool {
+	hasText := slices.Contains([]change.Kind{change.Text, change.JSON, change.Other}, source.Type.Kind)
+	return c.collation == "" || !hasText || sameEngine && c.collation == source.Native.Collation ||
+		strings.HasSuffix(c.collation, "_0900_bin") || strings.HasSuffix(c.collation, "_nopad_bin")
+}
+
+func columnNames(table *change.Table, columns []int) []string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = table.Columns[column].Name
+	}
+	return names
+}
+
+func columnList(table *change.Table, columns []int) string {
+	names := columnNames(table, columns)
+	for i, name := range names {
+		names[i] = mysqlconn.Ident(name)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,223 @@
+package mysqlsink
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strconv"
+
+	protocol "github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/ledger"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/offsets"
+)
+
+const (
+	ledgerFormat = 1
+	// reservedPrefix starts the names of Baton's own tables, columns and indexes.
+	reservedPrefix = "_baton_"
+	// droppedGeneration is one that no claim can pass.
+	droppedGeneration = uint64(math.MaxUint64)
+)
+
+// ledgerTables makes _baton_ledger last, so that its presence vouches for the others. State is apart
+// from the position because the server logs a whole row each time that a part of it changes.
+var ledgerTables = []string{
+	`CREATE TABLE IF NOT EXISTS _baton_tables (
+		name varbinary(256) NOT NULL PRIMARY KEY, spelling varbinary(256) NOT NULL, job char(36) NOT NULL, made boolean NOT NULL
+	) ENGINE = InnoDB CHARACTER SET ascii`,
+	`CREATE TABLE IF NOT EXISTS _baton_state (
+		job char(36) NOT NULL, unit int unsigned NOT NULL, state longblob NOT NULL, PRIMARY KEY (job, unit)
+	) ENGINE = InnoDB CHARACTER SET ascii`,
+	`CREATE TABLE IF NOT EXISTS _baton_ledger (
+		job char(36) NOT NULL, unit int unsigned NOT NULL, format int NOT NULL, generation bigint unsigned NOT NULL,
+		position longtext CHARACTER SET utf8mb4 NOT NULL, PRIMARY KEY (job, unit)
+	) ENGINE = InnoDB CHARACTER SET ascii`,
+}
+
+func (s *session) jobRows() string { return fmt.Sprintf("job = '%s'", s.id.Job) }
+
+func (s *session) unitRow() string { return fmt.Sprintf("%s AND unit = %d", s.jobRows(), s.id.Unit) }
+
+// openLedger makes the ledger if it is missing, and refuses a job whose records it cannot read.
+func (s *session) openLedger(ctx context.Context) error {
+	row, err := s.QueryRow(ctx, fmt.Sprintf("SELECT MAX(format) FROM _baton_ledger WHERE %s AND unit IN (0, %d)", s.jobRows(), s.id.Unit))
+	if mysqlconn.Code(err) == protocol.ER_NO_SUCH_TABLE {
+		return s.Run(ctx, ledgerTables...)
+	} else if err != nil {
+		return err
+	}
+	if format := number(row[0]); format > ledgerFormat {
+		return fault.Stopf("upgrade Baton", "the job's ledger has format %d, and this version of Baton knows only %d", format, ledgerFormat)
+	}
+	return nil
+}
+
+// number reads an integer from the catalog or the ledger. NULL is zero.
+func number(text string) int {
+	n, _ := strconv.Atoi(text)
+	return n
+}
+
+func (s *session) claim(ctx context.Context) (ledger.Entry, error) {
+	if err := s.openLedger(ctx); err != nil {
+		return ledger.Entry{}, err
+	}
+	// A predecessor may lock the row at any time until the generation is raised. So wait only
+	// briefly for the lock, and evict both before and after.
+	err := s.Run(ctx, "SET innodb_lock_wait_timeout = 1")
+	for raised := false; err == nil; {
+		if err = s.config.EvictOver(ctx, s.Conn, s.id.Predecessors()); err != nil || raised {
+			break
+		}
+		err = s.raiseGeneration(ctx)
+		raised = err == nil
+		if code := mysqlconn.Code(err); code == protocol.ER_LOCK_WAIT_TIMEOUT || code == protocol.ER_LOCK_DEADLOCK {
+			err = nil
+		}
+	}
+	if err != nil {
+		return ledger.Entry{}, err
+	}
+	entries, err := s.readEntries(ctx, s.unitRow())
+	if err != nil {
+		return ledger.Entry{}, err
+	}
+	if len(entries) == 0 { // dropped just now
+		return ledger.Entry{}, task.ErrFenced
+	}
+	return entries[0], s.Run(ctx, fmt.Sprint("SET innodb_lock_wait_timeout = ", rowLockWait))
+}
+
+func (s *session) raiseGeneration(ctx context.Context) error {
+	if s.id.Unit == task.Stream {
+		if err := s.Run(ctx, s.addUnit(task.Stream)); err != nil {
+			return err
+		}
+	}
+	return s.updateLedger(ctx, fmt.Sprint("generation = ", s.id.Generation), "<")
+}
+
+// updateLedger changes the unit's row if its generation compares so with the task's.
+func (s *session) updateLedger(ctx context.Context, assignment, comparison string) error {
+	result, err := s.Exec(ctx, fmt.Sprintf("UPDATE _baton_ledger SET %s WHERE %s AND generation %s %d", assignment, s.unitRow(), comparison, s.id.Generation))
+	if err == nil && result.Affected == 0 {
+		return task.ErrFenced
+	}
+	return err
+}
+
+// fence fails unless the task owns its unit. In a transaction, it then does so until the end.
+func (s *session) fence(ctx context.Context) error {
+	return s.updateLedger(ctx, "generation = generation", "=")
+}
+
+func (s *session) addUnit(unit task.Unit) string {
+	return fmt.Sprintf("INSERT INTO _baton_ledger (job, unit, format, generation, position) VALUES ('%s', %d, %d, 0, '') ON DUPLICATE KEY UPDATE unit = unit",
+		s.id.Job, unit, ledgerFormat)
+}
+
+func (s *session) storePosition(ctx context.Context, position offsets.Position) error {
+	return s.updateLedger(ctx, "position = "+mysqlconn.Literal(offsets.Encode(position)), "=")
+}
+
+func (s *session) storeState(ctx context.Context, unit task.Unit, state []byte) error {
+	if state == nil {
+		return nil
+	}
+	return s.Run(ctx, fmt.Sprintf("REPLACE INTO _baton_state (job, unit, state) VALUES ('%s', %d, %s)", s.id.Job, unit, appendBinary(nil, state)))
+}
+
+func (s *session) readEntries(ctx context.Context, condition string) ([]ledger.Entry, error) {
+	rows, err := s.Query(ctx, `SELECT unit, position, state, state IS NULL
+		FROM _baton_ledger LEFT JOIN _baton_state USING (job, unit) WHERE `+condition+" ORDER BY unit")
+	if err != nil {
+		return nil, err
+	}
+	entries := make([]ledger.Entry, len(rows))
+	for i, row := range rows {
+		entries[i].Unit = task.Unit(number(row[0]))
+		if entries[i].Position, err = offsets.Decode(row[1]); err != nil {
+			return nil, fault.Stopf("upgrade Baton", "the job's ledger: %w", err)
+		}
+		if row[3] == "0" {
+			entries[i].State = []byte(row[2])
+		}
+	}
+	return entries, nil
+}
+
+// retire leaves nothing of the job but a stream entry that cannot be claimed.
+func (s *session) retire(ctx context.Context) error {
+	if err := s.openLedger(ctx); err != nil {
+		return err
+	}
+	err := s.Run(ctx, s.addUnit(task.Stream), fmt.Sprintf("UPDATE _baton_ledger SET generation = %d WHERE %s", droppedGeneration, s.unitRow()))
+	if err != nil {
+		return err
+	}
+	if err := s.discardAll(ctx); err != nil {
+		return err
+	}
+	return s.Run(ctx, "BEGIN",
+		"DELETE FROM _baton_ledger WHERE unit > 0 AND "+s.jobRows(),
+		"DELETE FROM _baton_state WHERE "+s.jobRows(),
+		"DELETE FROM _baton_tables WHERE "+s.jobRows(),
+		"COMMIT")
+}
+
+// ownership is a table's record in the ledger.
+type ownership struct {
+	job  string // empty if no job has the table
+	made bool   // by the job, and not by the user
+	// spelling is the job's name for the table, whose case the server may not keep.
+	spelling string
+}
+
+// ownedName spells a table's name as the server compares it.
+func ownedName(table string) string {
+	return fmt.Sprintf("CAST(IF(@@lower_case_table_names = 0, %[1]s, LOWER(%[1]s)) AS BINARY)", mysqlconn.Literal(table))
+}
+
+func (s *session) owner(ctx context.Context, table string) (ownership, error) {
+	rows, err := s.Query(ctx, "SELECT job, made, spelling FROM _baton_tables WHERE name = "+ownedName(table))
+	if mysqlconn.Code(err) == protocol.ER_NO_SUCH_TABLE {
+		return ownership{}, nil
+	} else if len(rows) == 0 {
+		return ownership{}, err
+	}
+	return ownership{job: rows[0][0], made: rows[0][1] == "1", spelling: rows[0][2]}, nil
+}
+
+// take records the table as the job's, unless another job was quicker.
+func (s *session) take(ctx context.Context, table string, made bool) error {
+	err := s.Run(ctx, fmt.Sprintf(`INSERT INTO _baton_tables (name, job, made, spelling) VALUES (%s, '%s', %t, %s)
+		ON DUPLICATE KEY UPDATE made = IF(job = '%[2]s', %[3]t, made), spelling = IF(job = '%[2]s', %[4]s, spelling)`,
+		ownedName(table), s.id.Job, made, appendBinary(nil, []byte(table))))
+	if err != nil {
+		return err
+	}
+	owner, err := s.owner(ctx, table)
+	if err != nil {
+		return err
+	}
+	var findings fault.Findings
+	s.checkOwner(&findings, table, owner)
+	return findings.Err()
+}
+
+func (s *session) owns(owner ownership) bool { return owner.job == s.id.Job.String() }
+
+func (s *session) disown(ctx context.Context, table string) error {
+	return s.Run(ctx, "DELETE FROM _baton_tables WHERE "+s.jobRows()+" AND name = "+ownedName(table))
+}
+
+func (s *session) checkOwner(findings *fault.Findings, table string, owner ownership) {
+	if owner.job != "" && !s.owns(owner) {
+		findings.Problemf(fault.Adopt+". Otherwise drop that job with `baton drop`, or use another database. To give up a job whose coordinator is gone: DELETE FROM _baton_tables WHERE job = '"+owner.job+"'",
+			"sink table %s belongs to another job (%s)", table, owner.job)
+	}
+}

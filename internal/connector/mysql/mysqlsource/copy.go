@@ -1,0 +1,141 @@
+package mysqlsource
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/offsets"
+)
+
+var _ source.Cascading = (*Source)(nil)
+
+// Copy implements source.Source.
+func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, exact bool, emit func(int, change.Row) error) (source.Boundary, error) {
+	tables := make([]change.Table, len(ranges))
+	for i := range ranges {
+		tables[i] = ranges[i].Table
+	}
+	var boundary source.Boundary
+	err := s.hold(ctx, id, tables, exact, func(h *held) error {
+		if exact {
+			boundary = source.BoundaryAt(h.position)
+		}
+		for part := range ranges {
+			if err := copyRange(ctx, h.conn, &ranges[part], h.codecs[part], func(row change.Row) error { return emit(part, row) }); err != nil {
+				return fmt.Errorf("copy %s: %w", tables[part].Name, err)
+			}
+		}
+		return nil
+	})
+	return boundary, err
+}
+
+// Hold implements source.Cascading.
+func (s *Source) Hold(ctx context.Context, id task.ID, tables []change.Table, use func(source.Snapshot, offsets.Position) error) error {
+	return s.hold(ctx, id, tables, true, func(h *held) error { return use(h, h.position) })
+}
+
+// held implements source.Snapshot.
+type held struct {
+	conn     *mysqlconn.Conn
+	tables   []change.Table
+	codecs   [][]codec
+	position offsets.Position // nil unless the snapshot is exact
+}
+
+func (h *held) Read(ctx context.Context, table int, columns []int, emit func(change.Row) error) error {
+	narrow, codecs := h.tables[table].Narrowed(columns), make([]codec, len(columns))
+	for i, column := range columns {
+		codecs[i] = h.codecs[table][column]
+	}
+	return copyWhere(ctx, h.conn, &narrow, "TRUE", codecs, emit)
+}
+
+func (s *Source) hold(ctx context.Context, id task.ID, tables []change.Table, exact bool, use func(*held) error) error {
+	conn, err := s.connect(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	h, loaded := held{conn: conn, tables: tables, codecs: make([][]codec, len(tables))}, charsets{}
+	for i := range tables {
+		if h.codecs[i], err = loaded.codecs(ctx, conn, &tables[i]); err != nil {
+			return err
+		}
+	}
+	h.position, err = s.snapshot(ctx, id, conn, tables, exact)
+	if err == nil {
+		err = s.holdDefinitions(ctx, conn, tables)
+	}
+	if err == nil {
+		err = conn.Run(ctx, "SET character_set_results = binary")
+	}
+	if err != nil {
+		return fmt.Errorf("begin a snapshot of %s: %w", s.spec.From, orChanged(err))
+	}
+	return use(&h)
+}
+
+// snapshot begins one on conn. If exact is set, it returns a position that parts the transactions on
+// the tables into those that the snapshot holds and those that it lacks.
+func (s *Source) snapshot(ctx context.Context, id task.ID, conn *mysqlconn.Conn, tables []change.Table, exact bool) (boundary offsets.Position, err error) {
+	if !exact {
+		return nil, beginSnapshot(ctx, conn)
+	}
+	if boundary, err = quietSnapshot(ctx, conn, tables); boundary != nil || err != nil {
+		return boundary, err
+	}
+	err = s.whileLocked(ctx, id, tables, func() (err error) {
+		if boundary, err = committed(ctx, conn); err != nil {
+			return err
+		}
+		return beginSnapshot(ctx, conn)
+	})
+	return boundary, err
+}
+
+// holdDefinitions keeps DDL off the tables until the snapshot ends, and checks that none came before.
+func (s *Source) holdDefinitions(ctx context.Context, conn *mysqlconn.Conn, tables []change.Table) error {
+	for i := range tables {
+		if err := conn.Run(ctx, "SELECT 1 FROM "+quoted(tables[i].Name)+" LIMIT 0"); err != nil {
+			return err
+		}
+	}
+	return s.checkUnchanged(ctx, conn, tables)
+}
+
+func copyRange(ctx context.Context, conn *mysqlconn.Conn, keys *change.Range, codecs []codec, emit func(change.Row) error) error {
+	within := compareKey(&keys.Table, ">", ">=", keys.Lower) + " AND " + compareKey(&keys.Table, "<", "<", keys.Upper)
+	return copyWhere(ctx, conn, &keys.Table, within, codecs, emit)
+}
+
+func copyWhere(ctx context.Context, conn *mysqlconn.Conn, table *change.Table, condition string, codecs []codec, emit func(change.Row) error) error {
+	selections := make([]string, len(codecs))
+	for i := range codecs {
+		selections[i] = codecs[i].selection()
+	}
+	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(selections, ", "), quoted(table.Name), condition)
+	var row change.Row
+	var scratch []byte
+	return conn.Stream(ctx, query, func(values []change.Value) error {
+		var bad unreadable
+		row = row[:0]
+		for i, value := range values {
+			if value.State == change.Present {
+				var err error
+				value.Data, err = codecs[i].fromCopy(value.Data, &scratch)
+				bad.note(&codecs[i], err)
+			}
+			row = row.AppendValue(value)
+		}
+		if bad.cause != nil {
+			return bad.stop(table, row)
+		}
+		return emit(row)
+	})
+}

@@ -1,0 +1,150 @@
+package pgsink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/sink"
+)
+
+func (w *writer) Alter(ctx context.Context, a change.Alteration) error {
+	needs := slices.DeleteFunc(distinctNeeds([]change.Table{a.After}), func(need change.Definition) bool {
+		return slices.ContainsFunc(a.Before.Needs, func(old change.Definition) bool { return old.Create == need.Create })
+	})
+	err := w.extendEnums(ctx, needs)
+	if err == nil {
+		err = w.yielding(ctx, a.Before.Name, func() error { return w.alter(ctx, &a, needs) })
+	}
+	err = w.server.Explain(err, "altering table %s as the source did", a.After.Name)
+	// A copy starts from a table of Baton's own making, and its preflight names what only a person can do.
+	if stop, refused := errors.AsType[*fault.Stop](err); refused {
+		return fmt.Errorf("%w: %s", sink.ErrNeedsCopy, stop.Cause.Error())
+	}
+	return err
+}
+
+func (w *writer) alter(ctx context.Context, a *change.Alteration, needs []change.Definition) error {
+	var findings fault.Findings
+	if checkNames(&a.After, &findings); findings.Err() != nil {
+		return findings.Err()
+	}
+	for _, need := range needs {
+		if err := w.provideInPlace(ctx, need); err != nil {
+			return err
+		}
+	}
+	if err := w.rename(ctx, a.Before.Name, a.After.Name); err != nil {
+		return err
+	}
+	c, err := w.conformer(ctx, a, false)
+	if err != nil {
+		return err
+	}
+	if c.rewrites {
+		if err := w.requireSmall(ctx, c.target); err != nil {
+			return err
+		}
+	}
+	var redefined []change.Index
+	if c.made {
+		if redefined, err = w.followIndexes(ctx, c.target, a); err != nil {
+			return err
+		}
+	}
+	if err := w.exec(ctx, c.statements...); err != nil {
+		return err
+	}
+	if err := w.refreeze(ctx, c.target); err != nil {
+		return err
+	}
+	if err := w.completeIndexes(ctx, c.target, redefined); err != nil {
+		return err
+	}
+	return w.finish(ctx, c)
+}
+
+// provideInPlace leaves a domain's new constraints to the next copy, since rows that are still in the log need not meet them.
+func (w *writer) provideInPlace(ctx context.Context, need change.Definition) error {
+	d, err := findDefinition(ctx, w.conn, need)
+	if err != nil || d.onlyLacksChecks() {
+		return err
+	}
+	owners, err := readOwners(ctx, w.conn)
+	if err != nil {
+		return err
+	}
+	return w.provide(ctx, &copyScope{job: w.id.Job, owners: owners}, []change.Definition{need})
+}
+
+// requireSmall is for a change that rewrites a table.
+func (w *writer) requireSmall(ctx context.Context, t *target) error {
+	size, err := w.size(ctx, t)
+	if size > smallTable {
+		return fmt.Errorf("%w: to rewrite a large table would keep its readers waiting", sink.ErrNeedsCopy)
+	}
+	return err
+}
+
+// exec runs statements without preparing them.
+func (w *writer) exec(ctx context.Context, statements ...string) error {
+	if len(statements) == 0 {
+		return nil
+	}
+	return w.conn.PgConn().Exec(ctx, strings.Join(statements, "; ")).Close()
+}
+
+func (w *writer) execFenced(ctx context.Context, statements ...string) error {
+	return w.fenced(ctx, func() error { return w.exec(ctx, statements...) })
+}
+
+func (w *writer) rename(ctx context.Context, from, to change.Name) error {
+	if from == to {
+		return nil
+	}
+	both, err := readTargets(ctx, w.conn, []change.Table{{Name: from}, {Name: to}})
+	if err != nil {
+		return err
+	}
+	owners, err := readOwners(ctx, w.conn)
+	if err != nil {
+		return err
+	}
+	_, pending := owners[from] // its record moves with the table, so an earlier attempt that finished has left none
+	switch other, owned := owners[to]; {
+	case !pending && other.Job == w.id.Job:
+		return nil
+	case both[0].OID == 0:
+		return errMissing
+	case both[1].OID != 0, owned && other.Job != w.id.Job:
+		return fmt.Errorf("%w: it already has a table %s", sink.ErrNeedsCopy, to)
+	}
+	if err := w.move(ctx, both[0].OID, from, to); err != nil {
+		return err
+	}
+	_, err = w.conn.Exec(ctx, `
+		WITH old AS (DELETE FROM _baton.tables WHERE schema_name = $1 AND table_name = $2 RETURNING *)
+		INSERT INTO _baton.tables SELECT $3, $4, job, job_name, made_by_baton FROM old
+		ON CONFLICT (schema_name, table_name) DO UPDATE SET job = excluded.job, job_name = excluded.job_name, made_by_baton = excluded.made_by_baton`,
+		from.Schema, from.Name, to.Schema, to.Name)
+	return err
+}
+
+var errMissing = fmt.Errorf("%w: the table is missing", sink.ErrNeedsCopy)
+
+// ownedTarget reads one table from the catalog, and whether Baton made it.
+func (w *writer) ownedTarget(ctx context.Context, table change.Table) (t *target, made bool, err error) {
+	targets, err := readTargets(ctx, w.conn, []change.Table{table})
+	if err != nil {
+		return nil, false, err
+	}
+	t = targets[0]
+	err = w.conn.QueryRow(ctx, `
+		SELECT EXISTS (SELECT FROM _baton.tables WHERE schema_name = $1 AND table_name = $2 AND made_by_baton)`,
+		table.Name.Schema, table.Name.Name).Scan(&made)
+	return t, made, err
+}

@@ -1,0 +1,50 @@
+package pgsink
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/ledger"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/unfit"
+)
+
+var _ ledger.Reader = (*Sink)(nil)
+
+// ColumnLimits implements sink.Store.
+func (s *Sink) ColumnLimits(ctx context.Context, id task.ID, table change.Table) (limits []unfit.Column, err error) {
+	err = s.server.Do(ctx, id.Session(), "describing "+table.Name.String(), func(conn *pg.Conn) error {
+		targets, err := readTargets(ctx, conn, []change.Table{table})
+		if err != nil {
+			return err
+		}
+		targets[0].bind(new(fault.Findings))
+		for i := range table.Columns {
+			if i >= len(targets[0].bound) || targets[0].bound[i] == nil {
+				return fmt.Errorf("column %s is gone", table.Columns[i].Name)
+			}
+			limits = append(limits, (&writer{targets: targets}).Limits(0, i))
+		}
+		return nil
+	})
+	return limits, err
+}
+
+// Streams implements ledger.Reader.
+func (s *Sink) Streams(ctx context.Context, id task.ID, tables []change.Name) (map[uuid.UUID]ledger.Entry, error) {
+	streams := map[uuid.UUID]ledger.Entry{}
+	return streams, s.eachOwner(ctx, id, tables, func(conn *pg.Conn, job uuid.UUID) error {
+		var row ledgerRow
+		err := conn.QueryRow(ctx, `SELECT format, position, state FROM _baton.ledger WHERE job = $1 AND unit = 0`, job).
+			Scan(&row.Format, &row.Position, &row.State)
+		if err == nil {
+			streams[job], err = row.entry()
+		}
+		return err
+	})
+}

@@ -1,0 +1,82 @@
+package pgsink
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/baton-cdc/baton/internal/sink"
+)
+
+// trip is statements that go to the server together.
+type trip struct {
+	ctx   context.Context
+	w     *writer
+	batch pgconn.Batch
+	steps []step
+	err   error
+}
+
+type step struct {
+	sql    string
+	params [][]byte // in binary form; read before add returns
+	// replan is for a statement whose best plan depends on the table's size.
+	replan bool
+	table  *target // for messages
+	// check judges the number of rows that the statement returned or changed.
+	check func(rows int64) error
+}
+
+var allBinary = []int16{pgtype.BinaryFormatCode}
+
+func (w *writer) newTrip(ctx context.Context) *trip { return &trip{ctx: ctx, w: w} }
+
+func (t *trip) add(s step) {
+	if t.err != nil {
+		return
+	}
+	if s.replan {
+		t.batch.ExecParams(s.sql, s.params, nil, allBinary, nil)
+	} else if name, err := t.w.statementName(t.ctx, s.sql); err != nil {
+		t.err = t.w.explain(err, s.table)
+	} else {
+		t.batch.ExecPrepared(name, s.params, allBinary, nil)
+	}
+	t.steps = append(t.steps, s)
+}
+
+func (t *trip) send() error {
+	if t.err != nil || len(t.steps) == 0 {
+		return t.err
+	}
+	results := t.w.conn.PgConn().ExecBatch(t.ctx, &t.batch)
+	var failed *target
+	for _, s := range t.steps {
+		if failed = s.table; !results.NextResult() {
+			break
+		}
+		tag, err := results.ResultReader().Close()
+		if err != nil {
+			break
+		}
+		if s.check != nil && t.err == nil {
+			t.err = s.check(tag.RowsAffected())
+		}
+	}
+	return cmp.Or(t.err, t.w.explain(results.Close(), failed))
+}
+
+func (w *writer) explain(err error, table *target) error {
+	if table == nil {
+		return w.server.Explain(err, "writing the ledger")
+	}
+	explained := w.server.Explain(err, "writing table %s", table.source.Name)
+	// A copy builds the indexes after the rows, and so finds a form for each that takes them.
+	if at := slices.Index(w.targets, table); at >= 0 && isTooLongForIndex(err) {
+		return &sink.Outdated{Reasons: map[int]string{at: "a value is too long for one of its indexes in the sink"}, Stop: explained}
+	}
+	return explained
+}

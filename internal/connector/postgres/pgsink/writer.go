@@ -1,0 +1,131 @@
+package pgsink
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/ledger"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/offsets"
+)
+
+// writer implements sink.TableWriter over one connection.
+type writer struct {
+	*Sink
+	id      task.ID
+	conn    *pg.Conn
+	pid     uint32
+	replica bool // the session fires no triggers
+	open    bool // a transaction is open, and holds the entry's lock
+
+	targets  []*target
+	sql      []statements      // by target
+	prepared map[string]string // statement names by SQL
+	encoder  encoder
+	load     load
+	removals map[int]removal // by target: those without a key from which the transaction has deleted
+
+	blockers     map[change.Name]*blocker      // by table
+	oldSnapshots map[change.Name][]transaction // by shadow
+	sightings    sightings
+}
+
+func (w *writer) Use(ctx context.Context, tables []change.Table) (err error) {
+	if w.targets, err = readTargets(ctx, w.conn, tables); err != nil {
+		return w.server.Explain(err, "reading the catalog")
+	}
+	var findings fault.Findings
+	owners, err := readOwners(ctx, w.conn)
+	if err != nil {
+		return w.server.Explain(err, "reading the ledger")
+	}
+	reasons := map[int]string{}
+	for i, t := range w.targets {
+		t.check(w.conn, w.replica, &findings)
+		if t.bound != nil && !owners[t.source.Name].MadeByBaton { // Baton builds its own keys after the copy
+			t.checkKey(&findings)
+		}
+		if reason := t.outdated(); reason != "" {
+			reasons[i] = reason
+		}
+	}
+	if err := findings.Err(); err != nil {
+		if len(reasons) > 0 {
+			return &sink.Outdated{Reasons: reasons, Stop: err}
+		}
+		return err
+	}
+	w.sql = make([]statements, len(tables))
+	if len(w.prepared) == 0 {
+		return nil
+	}
+	clear(w.prepared)
+	return w.server.Explain(w.conn.DeallocateAll(ctx), "forgetting statements")
+}
+
+func (w *writer) Commit(ctx context.Context, entry ledger.Entry) error {
+	if err := w.removeAll(ctx); err != nil {
+		return err
+	}
+	trip := w.newTrip(ctx)
+	trip.add(step{
+		sql:    "UPDATE _baton.ledger SET position = $1, state = coalesce($2, state) WHERE " + w.ownEntry(),
+		params: [][]byte{[]byte(offsets.Encode(entry.Position)), entry.State},
+		check:  requireOwnEntry,
+	})
+	if w.open {
+		trip.add(step{sql: "COMMIT"})
+	}
+	w.open = false
+	if err := trip.send(); err != nil {
+		return err
+	}
+	return w.readLoaded(ctx)
+}
+
+func (w *writer) Rollback(ctx context.Context) error {
+	if !w.open {
+		return nil
+	}
+	w.open, w.load, w.removals = false, load{}, nil
+	return w.server.Explain(w.exec(ctx, "ROLLBACK"), "abandoning a transaction")
+}
+
+func requireOwnEntry(rows int64) error {
+	if rows == 0 {
+		return task.ErrFenced
+	}
+	return nil
+}
+
+func (w *writer) Extras() sink.Extras {
+	return sink.Extras{Working: w.Working, Blocker: w.Blocker, Raw: w}
+}
+
+func (w *writer) Working(ctx context.Context) (working bool) {
+	err := w.server.Do(ctx, w.id.Session(), "looking at the writer", func(conn *pg.Conn) error {
+		return conn.QueryRow(ctx, `
+			SELECT state = 'active' AND coalesce(wait_event_type NOT IN ('Lock', 'Client', 'Timeout') AND wait_event <> 'SyncRep', true)
+			FROM pg_stat_get_activity($1)`, w.pid).Scan(&working)
+	})
+	return err == nil && working
+}
+
+func (w *writer) Close() { w.conn.Close() }
+
+// statementName prepares a statement the first time that it is needed.
+func (w *writer) statementName(ctx context.Context, sql string) (string, error) {
+	name, known := w.prepared[sql]
+	if !known {
+		name = fmt.Sprint("baton", len(w.prepared))
+		if _, err := w.conn.PgConn().Prepare(ctx, name, sql, nil); err != nil {
+			return "", err
+		}
+		w.prepared[sql] = name
+	}
+	return name, nil
+}

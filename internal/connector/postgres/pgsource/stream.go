@@ -1,0 +1,191 @@
+package pgsource
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/guard"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/offsets"
+)
+
+const (
+	// statusInterval is how often the server is told the checkpoint and asked for a sign of life.
+	statusInterval = 400 * time.Millisecond
+	// xLogDataHeader is the length of the type, two positions and a time that precede a pgoutput message.
+	xLogDataHeader = 25
+	// postgresEpoch is the start of the year 2000, in microseconds of Unix time.
+	postgresEpoch = 946_684_800_000_000
+)
+
+func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Receiver) error {
+	d, err := newDecoder(l, options, to)
+	if err != nil {
+		return err
+	}
+	// Reading in bulk moves the slot along, so it is not for a slot that other tables hold back. It cannot
+	// use a temporary slot either, which is the walsender's alone.
+	d.probe.off = options.HoldsBack() || l.beside()
+	for {
+		if err := l.stream(ctx, d, options.Keep); !errors.Is(err, errFasterInBulk) {
+			return l.explainUnsent(ctx, l.id, l.tables, true, err)
+		}
+		if err := l.readInBulk(ctx, d); err != nil {
+			return err
+		}
+		if err := l.use("freeing the slot", func() error { return freeSlot(ctx, l.conn, l.slot(), l.id.Session()) }); err != nil {
+			return err
+		}
+	}
+}
+
+// stream reads from the walsender, starting at the decoder's position.
+func (l *log) stream(ctx context.Context, d *decoder, keep offsets.Position) error {
+	var approved atomic.Uint64
+	approved.Store(l.confirmed.Load())
+	if err := l.requireAsynchronous(ctx); err != nil {
+		return err
+	}
+	socket := pg.Pacer{Trickle: true}
+	var memory reclaimer
+	conn, err := l.server.Connect(ctx, l.id.Session(), forReplication, socket.Install, memory.install)
+	if err != nil {
+		return l.orOneReader(err)
+	}
+	defer conn.Close()
+	if err := l.startReplication(ctx, conn, d.position); err != nil {
+		return l.orOneReader(err)
+	}
+	socket.Start()
+	d.probe.restart(&socket)
+
+	// From here on the socket is used directly, so that status updates go out while the receiver blocks.
+	group, streaming := guard.WithContext(ctx)
+	defer context.AfterFunc(streaming, func() {
+		_ = conn.PgConn().Conn().SetDeadline(time.Now())
+		if fault.NeedsPerson(context.Cause(streaming)) {
+			// The receiver may be waiting for the sink, and commits for a walsender that counts as synchronous.
+			_ = conn.PgConn().Conn().Close()
+		}
+	})()
+	urgent := make(chan struct{}, 1)
+	group.Go(func() error { return l.approvePositions(ctx, streaming.Done(), &approved, urgent) })
+	group.Go(func() error { return l.sendStatus(streaming, conn.PgConn().Conn(), keep, &approved, urgent) })
+	group.Go(func() error { return receive(streaming, conn.PgConn().Frontend(), &memory, d, urgent) })
+	return group.Wait()
+}
+
+// orOneReader is for an error in starting to read. Beside the stream, a server's refusal is no reason
+// to stop or to try again: the stream can do the reading, and will find any fault in the slot itself.
+func (l *log) orOneReader(err error) error {
+	const lackOfResources = "53" // such as slots and walsenders
+	if l.beside() && (fault.NeedsPerson(err) || strings.HasPrefix(pg.Code(err), lackOfResources)) {
+		return fmt.Errorf("%w: %s", source.ErrOneReader, err.Error())
+	}
+	return err
+}
+
+func (l *log) startReplication(ctx context.Context, conn *pg.Conn, from offsets.LSN) error {
+	slot := l.slotToRead()
+	if l.beside() {
+		if err := copySlot(ctx, conn, l.slot(), slot); err != nil {
+			return l.server.Explain(err, "copying slot %s", l.slot())
+		}
+	}
+	err := pglogrepl.StartReplication(ctx, conn.PgConn(), slot, pglogrepl.LSN(from), pglogrepl.StartReplicationOptions{
+		Mode: pglogrepl.LogicalReplication,
+		// Protocol 1 sends only committed transactions, whole and in order; the server spills the rest.
+		PluginArgs: []string{"proto_version '1'", "publication_names " + pg.Literal(pg.Ident(l.publication(l.id.Job)))},
+	})
+	if err != nil {
+		return l.server.Explain(err, "starting to read slot %s", slot)
+	}
+	// Now that the slot is held, nobody can move it after this check.
+	return l.use("checking the slot", func() error { return checkSlot(ctx, l.conn, slot, from) })
+}
+
+func (l *log) sendStatus(ctx context.Context, socket io.Writer, keep offsets.Position, approved *atomic.Uint64, urgent <-chan struct{}) error {
+	limit, limited := keep.(offsets.LSN)
+	ticker := time.NewTicker(statusInterval)
+	defer ticker.Stop()
+	for {
+		var wantReply byte
+		select {
+		case <-ticker.C:
+			wantReply = 1
+		case <-urgent:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		confirmed := approved.Load()
+		if limited {
+			confirmed = min(confirmed, max(uint64(limit), l.kept.Load()))
+		}
+		status := []byte{pglogrepl.StandbyStatusUpdateByteID}
+		for range 3 { // written, flushed and applied: nothing but a durable position is ever reported
+			status = binary.BigEndian.AppendUint64(status, confirmed)
+		}
+		status = append(binary.BigEndian.AppendUint64(status, uint64(time.Now().UnixMicro()-postgresEpoch)), wantReply)
+		message, err := (&pgproto3.CopyData{Data: status}).Encode(nil)
+		if err == nil {
+			_, err = socket.Write(message)
+		}
+		if err != nil {
+			return l.server.Explain(err, "confirming the checkpoint")
+		}
+	}
+}
+
+func receive(ctx context.Context, frontend *pgproto3.Frontend, memory *reclaimer, d *decoder, urgent chan<- struct{}) error {
+	for {
+		message, err := frontend.Receive()
+		switch m := message.(type) {
+		case *pgproto3.CopyData:
+			if err := d.copyData(ctx, m.Data, urgent); err != nil {
+				return err
+			}
+			memory.after(m, d)
+		case *pgproto3.ErrorResponse:
+			err = pgconn.ErrorResponseToPgError(m)
+		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
+			err = errors.New("the server is shutting down")
+		}
+		if err != nil {
+			return d.log.server.Explain(err, "reading slot %s", d.log.slotToRead())
+		}
+	}
+}
+
+func (d *decoder) copyData(ctx context.Context, data []byte, urgent chan<- struct{}) error {
+	switch {
+	case len(data) > xLogDataHeader && data[0] == pglogrepl.XLogDataByteID:
+		err := d.decode(ctx, data[xLogDataHeader:])
+		if err == nil && !d.open && d.probe.favorsBulk(d.backlog()) {
+			return errFasterInBulk
+		}
+		return err
+	case len(data) > 0 && data[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
+		keepalive, err := pglogrepl.ParsePrimaryKeepaliveMessage(data[1:])
+		if err != nil {
+			return err
+		}
+		if keepalive.ReplyRequested {
+			signal(urgent)
+		}
+		return d.keepalive(offsets.LSN(keepalive.ServerWALEnd))
+	default:
+		return fmt.Errorf("%w: %.1q", errUnknownMessage, data)
+	}
+}

@@ -1,0 +1,25 @@
+// Package postgres registers PostgreSQL as a source and as a sink.
+package postgres
+
+import (
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/connector"
+	"github.com/baton-cdc/baton/internal/connector/postgres/pgsink"
+	"github.com/baton-cdc/baton/internal/connector/postgres/pgsource"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
+)
+
+func init() {
+	connector.Register(connector.Connector{
+		Syntax: job.Syntax{
+			Engine: change.Postgres, Title: "PostgreSQL", Schemes: []string{"postgres", "postgresql"},
+			SourceKeys: []string{"publication"}, LocalSocket: true,
+		},
+		Source:   func(spec *job.Spec, _ sink.Needs) source.Source { return pgsource.New(spec) },
+		Store:    func(spec *job.Spec, _ task.Journal) sink.Store { return pgsink.New(spec) },
+		ReadSink: func(spec *job.Spec, _ []change.Name) source.Reader { return pgsource.ReadSink(spec.To) },
+	})
+}

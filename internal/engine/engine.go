@@ -1,0 +1,80 @@
+// Package engine joins a job's URLs to the source and sink that serve them.
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/connector"
+	"github.com/baton-cdc/baton/internal/guard"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
+)
+
+// Pair is the two ends of a job.
+type Pair struct {
+	Source source.Source
+	// Sink is Feed or Store, of which the other is nil.
+	Sink  sink.Sink
+	Feed  sink.Feed
+	Store sink.Store
+	spec  *job.Spec
+}
+
+// Open returns the ends of a job without connecting to them. The journal may be nil for a caller that claims nothing.
+func Open(spec *job.Spec, journal task.Journal) Pair {
+	pair := Pair{spec: spec}
+	if to := connector.For(spec.To); to.Feed != nil {
+		pair.Feed = to.Feed(spec, journal)
+		pair.Sink = pair.Feed
+	} else {
+		pair.Store = to.Store(spec, journal)
+		pair.Sink = pair.Store
+	}
+	pair.Source = connector.For(spec.From).Source(spec, pair.Sink.Needs())
+	return pair
+}
+
+// ReadSink returns a reader of the job's sink, whose Inspect describes at least the named tables that exist.
+func (p Pair) ReadSink(tables []change.Name) source.Reader {
+	return connector.For(p.spec.To).ReadSink(p.spec, tables)
+}
+
+// WithLog returns the ends of a job that only copies, with a source that reads its log as for a job that streams.
+func (p Pair) WithLog() Pair {
+	spec := *p.spec
+	spec.Mode = job.Initial
+	p.Source, p.spec = Open(&spec, nil).Source, &spec
+	return p
+}
+
+// Evict ends the sessions of id's unit, up to and including its generation, at both ends. An end
+// that does not answer does not hold up the other.
+func (p Pair) Evict(ctx context.Context, id task.ID) error {
+	atSink := guard.NewGroup()
+	atSink.Go(func() error { return p.Sink.Evict(ctx, id) })
+	atSource := guard.Call(func() error { return p.Source.Evict(ctx, id) })
+	return errors.Join(atSource, atSink.Wait())
+}
+
+// Guard protects the source's writers while the job has no task, and measures the log kept for it.
+func (p Pair) Guard(ctx context.Context, job uuid.UUID) (backlog source.Backlog, err error) {
+	err = guard.Call(func() (err error) {
+		backlog, err = p.Source.Guard(ctx, job)
+		return err
+	})
+	return backlog, p.spec.ForRemedies().Explain(err)
+}
+
+// Drop removes what the job made at the source, and fences it in the sink. The source comes first,
+// so that a sink that is gone cannot make it keep its log.
+func (p Pair) Drop(ctx context.Context, job uuid.UUID) error {
+	atSource := guard.Call(func() error { return p.Source.Drop(ctx, job) })
+	atSink := guard.Call(func() error { return p.Sink.Drop(ctx, job) })
+	return errors.Join(atSource, atSink)
+}

@@ -1,0 +1,148 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/transform"
+)
+
+// Preflight is what inspecting both ends of a job found.
+type Preflight struct {
+	Tables []Candidate
+	// Findings name tables as the source does.
+	Findings fault.Findings
+	// Errors are those that kept an end from being inspected.
+	Errors []error
+	// Logged means that the job only copies, and that all this is about the ends of WithLog.
+	Logged bool
+}
+
+// Candidate is a table to copy.
+type Candidate struct {
+	transform.Table
+	Whole, Held, Staged bool // as in sink.Inspection
+}
+
+// Inspect runs preflight for copying the wanted tables, and those that cascades tie to them. It
+// inspects the sink even if the source cannot be reached.
+func (p Pair) Inspect(ctx context.Context, id task.ID, wanted func(change.Name) bool) Preflight {
+	result := p.inspect(ctx, id, wanted)
+	if _, dating := p.Source.(source.Dating); dating || p.spec.Mode != job.Snapshot || len(result.Errors) > 0 || result.Findings.Err() != nil {
+		return result
+	}
+	// Only the log can bring such a source's splits to one instant, and to read it leaves nothing behind.
+	logged := p.WithLog().inspect(ctx, id, wanted)
+	obstacle := errors.Join(append(logged.Errors, logged.Findings.Err(), p.checkOneInstant(logged.Tables))...)
+	if logged.Logged = obstacle == nil; logged.Logged {
+		return logged
+	}
+	fix := fault.Remedyf("let the user read the binary log")
+	if stop, ok := errors.AsType[*fault.Stop](obstacle); ok {
+		obstacle, fix = stop.Cause, stop.Remedy
+	}
+	result.Findings.Advise(fix, "all tables will be read in one transaction, which a crash repeats, because the log cannot be replayed over splits: %v", obstacle)
+	return result
+}
+
+// checkOneInstant refuses to replay cascades into a sink that has them repaired from the source. A
+// repair is ahead of the log, so a job that only copies would not end at one instant.
+func (p Pair) checkOneInstant(tables []Candidate) error {
+	for _, t := range tables {
+		if references := t.Source.References; len(references) > 0 && !p.Sink.Needs().Cascades {
+			return fault.Stopf("exclude the table, or use mode `initial`",
+				"the foreign key %s changes rows of %s without logging them, and this kind of sink cannot do the same", references[0].Name, t.Source.Name)
+		}
+	}
+	return nil
+}
+
+func (p Pair) inspect(ctx context.Context, id task.ID, wanted func(change.Name) bool) (result Preflight) {
+	from, err := p.Source.Inspect(ctx, id)
+	all := make([]transform.Table, len(from.Tables))
+	for i, table := range from.Tables {
+		all[i] = transform.Of(p.spec, table)
+	}
+	if result.Findings = from.Findings; err != nil {
+		result.Errors = append(result.Errors, err)
+	} else if len(all) > 0 {
+		result.Findings = append(result.Findings, transform.Check(p.spec, all, p.Sink.Needs().OneSchema)...)
+	}
+	chosen := p.choose(all, change.CascadeGroups(from.Tables), wanted)
+
+	to, err := p.Sink.Inspect(ctx, id, transform.Sinks(chosen))
+	if err != nil {
+		result.Errors = append(result.Errors, err)
+	}
+	sources := map[change.Name]change.Name{}
+	for i, t := range chosen {
+		sources[t.Into] = t.Source.Name
+		result.Tables = append(result.Tables, Candidate{Table: t, Whole: marked(to.Whole, i), Held: marked(to.Held, i), Staged: marked(to.Staged, i)})
+	}
+	if from.Instance != "" && from.Instance == to.Instance {
+		// What the sink found is then only about the source's own tables.
+		result.Findings.Problemf("point `to` at another database", "source and sink are the same database")
+		return result
+	}
+	for _, finding := range to.Findings {
+		finding.Table = sources[finding.Table]
+		result.Findings = append(result.Findings, finding)
+	}
+	return result
+}
+
+// marked allows for a sink that has not got as far as the table.
+func marked(marks []bool, table int) bool { return table < len(marks) && marks[table] }
+
+func (p Pair) choose(all []transform.Table, groups []int, wanted func(change.Name) bool) (chosen []transform.Table) {
+	wantedGroups := map[int]bool{}
+	for i := range all {
+		if groups[i] != 0 && wanted(all[i].Source.Name) {
+			wantedGroups[groups[i]] = true
+		}
+	}
+	for i, t := range all {
+		if !wanted(t.Source.Name) && !wantedGroups[groups[i]] {
+			continue
+		}
+		if !t.Valid() {
+			t.Omit = nil // transform.Check has refused it, and the sink could not judge it so
+		}
+		chosen = append(chosen, t)
+	}
+	return chosen
+}
+
+// Check is Inspect for a job that does not exist yet, with errors given as findings.
+func (p Pair) Check(ctx context.Context) fault.Findings { return p.CheckAs(ctx, uuid.New()) }
+
+// CheckAs is Check for the job with that UUID, whose own tables are no problem.
+func (p Pair) CheckAs(ctx context.Context, job uuid.UUID) fault.Findings {
+	// Sessions of the stream's unit would be ended by its next task, which takes them for a predecessor's.
+	const noUnit = math.MaxUint32
+	result := p.Inspect(ctx, task.ID{Job: job, Unit: noUnit}, func(change.Name) bool { return true })
+	for _, err := range result.Errors {
+		if stop, ok := errors.AsType[*fault.Stop](err); ok {
+			result.Findings.Problem(stop.Remedy, "%v", stop.Cause)
+		} else {
+			result.Findings.Problemf("check the URL's host and port, and that the server is running", "%v", err)
+		}
+	}
+	named := p.spec.ForRemedies()
+	named.Sources = map[change.Name]change.Name{}
+	for _, t := range result.Tables {
+		named.Sources[t.Into] = t.Source.Name
+	}
+	for i, finding := range result.Findings {
+		result.Findings[i].Fix = finding.Fix.For(named)
+	}
+	return result.Findings.Grouped()
+}

@@ -1,0 +1,180 @@
+// Package adapter is the table adapter. It lets a sink that holds tables take ordered events, by
+// folding them into their net effect on each key.
+package adapter
+
+import (
+	"context"
+	"iter"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/unfit"
+)
+
+// Writer is a sink.Writer over a sink.TableWriter. Every batch passes through its Apply, so copy,
+// stream and repair treat the values that the sink cannot hold alike.
+type Writer struct {
+	sink.TableWriter
+	spec  *job.Spec
+	needs sink.Needs
+
+	tables   []change.Table
+	cascades []int // the tables' cascade groups
+	folder   *change.Folder
+	mapper   *unfit.Mapper // nil if the sink holds every value of the source
+	mapped   uint64
+}
+
+var _ sink.Writer = (*Writer)(nil)
+
+// New adapts a writer that has no tables in use yet.
+func New(writer sink.TableWriter, spec *job.Spec, needs sink.Needs) *Writer {
+	return &Writer{TableWriter: writer, spec: spec, needs: needs}
+}
+
+func (w *Writer) crossesEngines() bool { return w.spec.From.Engine() != w.spec.To.Engine() }
+
+// Use implements sink.Session, and learns what the sink cannot hold in the tables.
+func (w *Writer) Use(ctx context.Context, tables []change.Table) error {
+	if err := w.TableWriter.Use(ctx, tables); err != nil {
+		return err
+	}
+	w.bind(tables)
+	return nil
+}
+
+func (w *Writer) bind(tables []change.Table) {
+	w.tables, w.cascades, w.folder = tables, change.CascadeGroups(tables), change.NewFolder(tables)
+	if w.crossesEngines() {
+		w.mapper = unfit.NewMapper(w.spec.UnfitValues, tables, w.TableWriter)
+	}
+}
+
+// Write implements sink.Writer.
+func (w *Writer) Write(ctx context.Context, events sink.Events) error {
+	if events.Copied {
+		return w.Apply(ctx, inserts(events.Buffer))
+	}
+	if !w.needs.Cascades {
+		return w.Apply(ctx, w.folder.Fold(withoutCascades(events.Buffer), events.Replay))
+	}
+	for run, cascades := range events.Folds(w.cascades) {
+		batch := w.folder.Fold(run, events.Replay)
+		batch.Cascades = cascades
+		if err := w.Apply(ctx, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// withoutCascades is for a sink whose child tables the pipeline repairs instead.
+func withoutCascades(changes *change.Buffer) iter.Seq[change.Change] {
+	return func(yield func(change.Change) bool) {
+		for c := range changes.All() {
+			if c.Op != change.Cascade && !yield(c) {
+				return
+			}
+		}
+	}
+}
+
+// inserts makes a batch of rows that arrived table by table and need no folding.
+func inserts(rows *change.Buffer) *change.Batch {
+	var batch change.Batch
+	var delta *change.Delta
+	left := rows.Len()
+	for c := range rows.All() {
+		if delta == nil || delta.Table != c.Table {
+			delta = &change.Delta{Table: c.Table, Inserts: make([]change.Row, 0, left)}
+			batch.Deltas = append(batch.Deltas, delta)
+		}
+		delta.Inserts = append(delta.Inserts, c.New)
+		left--
+	}
+	return &batch
+}
+
+// Apply implements sink.TableWriter.
+func (w *Writer) Apply(ctx context.Context, batch *change.Batch) error {
+	if w.mapper == nil {
+		return w.TableWriter.Apply(ctx, batch)
+	}
+	if w.spec.From.Engine() == change.Postgres {
+		if err := checkUTF8(w.tables, batch); err != nil {
+			return err
+		}
+	}
+	mapped, err := w.mapper.Map(batch)
+	if err != nil {
+		return err
+	}
+	w.mapped += mapped
+	return w.TableWriter.Apply(ctx, batch)
+}
+
+// Rollback implements sink.Session.
+func (w *Writer) Rollback(ctx context.Context) error {
+	w.mapped = 0
+	return w.TableWriter.Rollback(ctx)
+}
+
+// TakeMapped returns the number of unfit values that were written in another form since the last call.
+func (w *Writer) TakeMapped() uint64 {
+	mapped := w.mapped
+	w.mapped = 0
+	return mapped
+}
+
+// Shrink frees the memory that folding keeps from its largest batch.
+func (w *Writer) Shrink() { w.folder = change.NewFolder(w.tables) }
+
+// Twin opens a second session for the tables in use. The writer must have Extras.Twins.
+func (w *Writer) Twin(ctx context.Context) (*Writer, error) {
+	session, err := w.Extras().Twins.Twin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	twin := New(session, w.spec, w.needs)
+	twin.bind(w.tables)
+	return twin, nil
+}
+
+// defined returns the tables as the sink should make them: a column needs room for the NULL that
+// stands in for an unfit value.
+func (w *Writer) defined(tables ...change.Table) []change.Table {
+	if !w.crossesEngines() {
+		return tables
+	}
+	return w.spec.UnfitValues.AllowNulls(tables)
+}
+
+// Create implements sink.Session.
+func (w *Writer) Create(ctx context.Context, tables []change.Table) error {
+	return w.TableWriter.Create(ctx, w.defined(tables...))
+}
+
+// Alter implements sink.Session.
+func (w *Writer) Alter(ctx context.Context, alteration change.Alteration) error {
+	defined := w.defined(alteration.Before, alteration.After)
+	alteration.Before, alteration.After = defined[0], defined[1]
+	return w.TableWriter.Alter(ctx, alteration)
+}
+
+// BuildKeys implements sink.Builder.
+func (w *Writer) BuildKeys(ctx context.Context, tables []change.Table) error {
+	return w.TableWriter.BuildKeys(ctx, w.defined(tables...))
+}
+
+// BuildIndexes implements sink.Builder.
+func (w *Writer) BuildIndexes(ctx context.Context, tables []change.Table) (fault.Findings, error) {
+	return w.TableWriter.BuildIndexes(ctx, w.defined(tables...))
+}
+
+// Swap implements sink.Builder.
+func (w *Writer) Swap(ctx context.Context, shadow change.Name, before, after change.Table) error {
+	defined := w.defined(before, after)
+	return w.TableWriter.Swap(ctx, shadow, defined[0], defined[1])
+}

@@ -1,0 +1,98 @@
+package sink
+
+import (
+	"context"
+	"io"
+
+	"github.com/google/uuid"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/ledger"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/unfit"
+)
+
+// Store is a sink that holds tables.
+type Store interface {
+	Sink
+	// Claim is as for a Feed.
+	Claim(ctx context.Context, id task.ID) (TableWriter, ledger.Entry, error)
+	// Shadow names the table in which a copy run gathers rows before they replace a table's. To every
+	// other method a shadow is a table like any other.
+	Shadow(job uuid.UUID, run int, table change.Name) change.Name
+	// ColumnLimits says what each column of another engine's table cannot hold. The sink has all of
+	// them. It claims nothing and changes nothing.
+	ColumnLimits(ctx context.Context, id task.ID, table change.Table) ([]unfit.Column, error)
+}
+
+// TableWriter is a task's session with a Store.
+type TableWriter interface {
+	Session
+	Builder
+	unfit.Limited
+	// Apply adds a batch to the open transaction, beginning one if need be. Until BuildKeys has run,
+	// a table's deltas hold only Truncate and Inserts.
+	Apply(ctx context.Context, batch *change.Batch) error
+	// Count and Scan read a table in use, with all that was applied to it. Scan gives some columns of
+	// each row, none of the kinds Float, Bits or JSON, in a form that Apply takes. A value need not
+	// have the bytes that it was written with. Rows are valid until emit returns.
+	Count(ctx context.Context, table int) (uint64, error)
+	Scan(ctx context.Context, table int, columns []int, emit func(change.Row) error) error
+	// Extras declares the optional parts that the writer has.
+	Extras() Extras
+}
+
+// Builder is the part of a TableWriter that finishes a copy. Each call is safe to repeat after a crash
+// at any point of it, and none is made inside an open transaction. Like Alter, each waits for a lock for
+// about LockPatience, and then returns *Blocked. Swap and Discard may come between two batches, for a
+// table that is not in use.
+type Builder interface {
+	// BuildKeys runs after the copy, in a task of its own like BuildIndexes, and gives the tables that Create made their keys.
+	BuildKeys(ctx context.Context, tables []change.Table) error
+	// BuildIndexes runs once the sink is consistent, and gives the tables that Create made their
+	// secondary indexes. It returns advice on those that it had to leave out.
+	BuildIndexes(ctx context.Context, tables []change.Table) (fault.Findings, error)
+	// Swap gives a table the columns, key and rows of its finished shadow in one step for its readers,
+	// and removes the shadow; if that is gone, so is the work. What users attached to the table (views,
+	// grants, triggers, indexes, columns of their own) stays. Before is the table as the job last
+	// wrote it; it may have been left without its key.
+	Swap(ctx context.Context, shadow change.Name, before, after change.Table) error
+	// Discard removes a shadow, if it exists.
+	Discard(ctx context.Context, shadow change.Name) error
+	// AdvanceCounters moves the sequences or auto-increment counters of the tables in use past the
+	// source's or, where those are not given, past the values in the table. It is called several times a
+	// minute, so it takes no lock where nothing has to move. It moves all that it can before it returns *Blocked.
+	AdvanceCounters(ctx context.Context, counters []change.Counter) error
+}
+
+// Extras is the optional parts of a TableWriter. Each may be nil.
+type Extras struct {
+	// Working asks the server, over another connection, whether the writer's statement is getting on,
+	// as opposed to waiting for a lock or not running at all. It is called while other methods run.
+	Working func(ctx context.Context) bool
+	// Blocker likewise asks whose lock the statement is waiting for. It answers as Blocked.By does, or with nothing.
+	Blocker func(ctx context.Context) string
+	Raw     RawLoader
+	Twins   Twinned
+}
+
+// RawLoader takes a split's rows as a source of its own engine sent them.
+type RawLoader interface {
+	// RawColumns names the columns that LoadRaw expects, or none if a value of the table could mean
+	// something else to the sink than to the source.
+	RawColumns(table int) []string
+	// LoadRaw is Apply for rows in PostgreSQL's binary COPY format. It returns their number.
+	LoadRaw(ctx context.Context, table int, rows io.Reader) (uint64, error)
+}
+
+// Twinned is for a server that takes rows faster through two sessions than through one.
+type Twinned interface {
+	// InsertsApart reports whether two transactions that only insert into a table in use, and not
+	// the same key, do not lock each other out.
+	InsertsApart(table int) bool
+	// Twin opens a second writer for the task and the tables in use, which is fenced and evicted
+	// with the first, and is on the same server. Either may apply while the other applies or commits.
+	// Applying leaves a batch as it was, so that it can be applied again after a rollback.
+	Twin(ctx context.Context) (TableWriter, error)
+}

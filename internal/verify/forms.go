@@ -1,0 +1,144 @@
+package verify
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"maps"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/baton-cdc/baton/internal/change"
+)
+
+// form appends the one spelling that all equal values share. Nil leaves a value as it is. What is
+// not a value of the kind stays different from all that are.
+type form func(dst, value []byte) []byte
+
+// formsFor chooses how each side's values of a column are spelled for the comparison.
+func formsFor(from, to *change.Column, fromEngine, toEngine change.Engine, isKey bool) [2]form {
+	var both form
+	switch kind := from.Type.Kind; {
+	case fromEngine == toEngine && from.Native.Type == to.Native.Type:
+	case kind == change.JSON:
+		both = jsonForm
+	case kind == change.Bytes && toEngine == change.Doris:
+		return [2]form{atSink: base64Form}
+	case kind == change.Text:
+		// A key that the sink stores padded has to be looked up padded.
+		if pads(to) || pads(from) && !isKey {
+			both = unpaddedForm
+		}
+	case to.Type.Kind == change.Text: // it holds the source's own spelling
+	case kind == change.Bool:
+		both = boolForm
+	case kind == change.Int, kind == change.Decimal, kind == change.Timestamp, kind == change.Time, kind == change.Duration:
+		both = fractionForm
+	case kind == change.Instant:
+		both = instantForm
+	case kind == change.Float:
+		return [2]form{floatForm(from.Type.Size), floatForm(to.Type.Size)}
+	}
+	return [2]form{both, both}
+}
+
+func pads(column *change.Column) bool {
+	name, _, _ := strings.Cut(strings.ToLower(column.Native.Type), "(")
+	return name == "char" || name == "character" || name == "bpchar"
+}
+
+func unpaddedForm(dst, value []byte) []byte { return append(dst, bytes.TrimRight(value, " ")...) }
+
+func boolForm(dst, value []byte) []byte {
+	switch string(value) {
+	case "t":
+		return append(dst, '1')
+	case "f":
+		return append(dst, '0')
+	}
+	return append(dst, value...)
+}
+
+func fractionForm(dst, value []byte) []byte { return append(dst, change.TrimFraction(value)...) }
+
+func instantForm(dst, value []byte) []byte {
+	return fractionForm(dst, bytes.TrimSuffix(value, []byte("+00")))
+}
+
+func floatForm(bits int) form {
+	return func(dst, value []byte) []byte {
+		number, err := strconv.ParseFloat(string(value), bits)
+		if err != nil {
+			return append(dst, value...)
+		}
+		if number == 0 { // not every engine keeps the sign
+			return append(dst, '0')
+		}
+		return strconv.AppendFloat(dst, number, 'g', -1, 64)
+	}
+}
+
+func base64Form(dst, value []byte) []byte {
+	decoded, err := base64.StdEncoding.AppendDecode(dst, value)
+	if err != nil {
+		return append(append(dst, "not base64: "...), value...)
+	}
+	return decoded
+}
+
+// jsonForm ignores white space, the order of members, and how strings and numbers are spelled.
+func jsonForm(dst, value []byte) []byte {
+	decoder := json.NewDecoder(bytes.NewReader(value))
+	decoder.UseNumber()
+	var document any
+	if decoder.Decode(&document) != nil || len(bytes.TrimSpace(value[decoder.InputOffset():])) > 0 {
+		return append(append(dst, "not JSON: "...), value...)
+	}
+	return appendJSON(dst, document)
+}
+
+func appendJSON(dst []byte, document any) []byte {
+	switch document := document.(type) {
+	case map[string]any:
+		dst = append(dst, '{')
+		for _, name := range slices.Sorted(maps.Keys(document)) {
+			dst = append(appendJSON(append(strconv.AppendQuote(dst, name), ':'), document[name]), ',')
+		}
+		return append(bytes.TrimSuffix(dst, []byte(",")), '}')
+	case []any:
+		dst = append(dst, '[')
+		for _, element := range document {
+			dst = append(appendJSON(dst, element), ',')
+		}
+		return append(bytes.TrimSuffix(dst, []byte(",")), ']')
+	case json.Number:
+		return appendJSONNumber(dst, string(document))
+	case string:
+		return strconv.AppendQuote(dst, document)
+	case bool:
+		return strconv.AppendBool(dst, document)
+	default:
+		return append(dst, "null"...)
+	}
+}
+
+// appendJSONNumber gives the significant digits and a power of ten, which is exact at any size.
+func appendJSONNumber(dst []byte, number string) []byte {
+	mantissa, power, _ := strings.Cut(strings.ToLower(number), "e")
+	whole, fraction, _ := strings.Cut(mantissa, ".")
+	digits := strings.TrimLeft(whole+fraction, "-0")
+	significant := strings.TrimRight(digits, "0")
+	if significant == "" {
+		return append(dst, '0')
+	}
+	if number[0] == '-' {
+		dst = append(dst, '-')
+	}
+	exponent := big.NewInt(int64(len(digits) - len(significant) - len(fraction)))
+	if given, ok := new(big.Int).SetString(power, 10); ok {
+		exponent.Add(exponent, given)
+	}
+	return exponent.Append(append(append(dst, significant...), 'e'), 10)
+}
