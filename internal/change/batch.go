@@ -43,6 +43,9 @@ type Batch struct {
 type Delta struct {
 	Table    int // index into the job's tables
 	Truncate bool
+	// MarkDeletedAt, if set, is an Instant. Every row in the table's scope first gets it as its
+	// CommittedAtColumn, and true as its DeletedColumn. Only a sink that keeps deleted rows is given one.
+	MarkDeletedAt []byte
 	// Deletes are keys. For a table without a key they are whole rows, and each removes one equal row.
 	Deletes []Row
 	// Inserts are complete rows whose keys the table does not hold.

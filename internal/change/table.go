@@ -35,6 +35,9 @@ type Table struct {
 	Computations []Computation `json:"computations,omitempty"`
 	// RowSecurity means that a grant on the table does not by itself show its rows.
 	RowSecurity bool `json:"row_security,omitempty"`
+	// Scope is set only for a table of a sink. Whatever reads, counts, empties or fills all of the table
+	// keeps to it. It is never stored.
+	Scope Scope `json:"-"`
 	// EstimatedBytes is the table's rough size, for a sink that is about to make it. It is zero if that
 	// is not known, and is never stored.
 	EstimatedBytes int64 `json:"-"`
@@ -156,7 +159,7 @@ func (t *Table) ColumnIndex(name string) int {
 
 // Narrowed describes rows that hold only some of the table's columns, among them its key.
 func (t *Table) Narrowed(columns []int) Table {
-	narrow := Table{Name: t.Name, Engine: t.Engine}
+	narrow := Table{Name: t.Name, Engine: t.Engine, Scope: t.Scope}
 	for _, column := range columns {
 		narrow.Columns = append(narrow.Columns, t.Columns[column])
 	}

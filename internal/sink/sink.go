@@ -58,6 +58,12 @@ type Needs struct {
 	// Cascades is for a sink that carries out a batch's Cascades. Any other has the child tables
 	// repaired from the source, so its Scan must also give keys and foreign keys of every kind.
 	Cascades bool
+	// MarksDeleted is for a Store that can keep deleted rows. It takes Delta.MarkDeletedAt and, even with
+	// AlwaysReplay, Updates that leave all but the key and Baton's own columns Unchanged.
+	MarksDeleted bool
+	// InPlace is for a Store whose tables hold rows that a shadow would lack. A table that is Held is
+	// given its columns by Create, and is then repaired in place, whatever the reason for its copy.
+	InPlace bool
 	// FinishesShadows is for a sink that needs BuildIndexes for every shadow, even one without indexes.
 	FinishesShadows bool
 }

@@ -73,8 +73,12 @@ type Extras struct {
 	Working func(ctx context.Context) bool
 	// Blocker likewise asks whose lock the statement is waiting for. It answers as Blocked.By does, or with nothing.
 	Blocker func(ctx context.Context) string
-	Raw     RawLoader
-	Twins   Twinned
+	// Latest reads, of the rows in a table's scope that have these values in these columns, the one with
+	// the highest change.SequenceColumn, or returns nil. It sees all that was applied, and gives the row
+	// in a form that Apply takes. A history needs it for the values that the source's log omits.
+	Latest func(ctx context.Context, table int, columns []int, values change.Row) (change.Row, error)
+	Raw    RawLoader
+	Twins  Twinned
 }
 
 // RawLoader takes a split's rows as a source of its own engine sent them.
