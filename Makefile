@@ -1,7 +1,7 @@
 # Recipes find or install their tools through scripts/tools.
 tool = "$$(scripts/tools $(1))/$(1)"
 
-.PHONY: build dist test test-full test-versions test-upgrade chaos histories fuzz lint generate demo bench tools
+.PHONY: build dist test test-full test-interop test-versions test-upgrade chaos histories fuzz lint generate demo bench tools
 
 build:
 	go build -o bin/ ./cmd/...
@@ -21,6 +21,11 @@ test: tools
 
 test-full: tools
 	go test -ldflags=-w -timeout 60m ./test -full
+
+# The tests in test/interop run real brokers, warehouses and other people's programs, and only with -interop.
+test-interop: tools
+	@for name in kafka debezium apicurio; do scripts/tools $$name >/dev/null || exit; done
+	go test -count=1 -ldflags=-w -timeout 30m ./test/interop -interop
 
 test-versions: tools
 	for version in 14 15 16 17; do \
