@@ -75,7 +75,7 @@ func fixedKeys(changed []string, old, updated *job.Spec) (keys []string) {
 			}
 		case "mode", "publication", "schema", "write", "source_id":
 			keys = append(keys, key)
-		case "tables", "exclude", "exclude_columns", "rename":
+		case "tables", "exclude", "exclude_columns", "rename", "names", "columns", "mask_key", "where":
 			// A snapshot is one read at one moment, so nothing can join it later.
 			if old.Mode == job.Snapshot {
 				keys = append(keys, key)

@@ -29,6 +29,10 @@ func TestEveryOtherKeyRestartsTheJobsTasks(t *testing.T) {
 		"task_timeout":         func(spec *batonv1.JobSpec) { spec.TaskTimeout = durationpb.New(time.Hour) },
 		"setup_timeout":        func(spec *batonv1.JobSpec) { spec.SetupTimeout = durationpb.New(time.Hour) },
 		"table_properties":     func(spec *batonv1.JobSpec) { spec.TableProperties = map[string]string{"replication_num": "1"} },
+		"names":                func(spec *batonv1.JobSpec) { spec.Names = "lower" },
+		"columns":              func(spec *batonv1.JobSpec) { spec.Columns = map[string]*batonv1.ColumnOptions{"t.c": {Mask: "redact"}} },
+		"mask_key":             func(spec *batonv1.JobSpec) { spec.MaskKey = "key" },
+		"where":                func(spec *batonv1.JobSpec) { spec.Where = map[string]string{"t": "c > 0"} },
 		"unfit_values":         func(spec *batonv1.JobSpec) { spec.UnfitValues = map[string]string{"nul": "nearest"} },
 	}
 	fields := (&batonv1.JobSpec{}).ProtoReflect().Descriptor().Fields()

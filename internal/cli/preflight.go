@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/baton-cdc/baton/internal/engine"
 	"github.com/baton-cdc/baton/internal/fault"
@@ -44,7 +46,7 @@ func (a *app) checkCommand() *cobra.Command {
 			printScript(a.out, spec, findings, scriptFor)
 			return refusal(spec.Name, findings)
 		}
-		if err := reportFindings(a.out, spec.Name, findings); err != nil {
+		if err := reportFindings(a.out, spec, findings); err != nil {
 			return err
 		}
 		a.out.printf("Job %s %s: %s -> %s\n", spec.Name, verdict, spec.From, spec.To)
@@ -99,6 +101,9 @@ func (a *app) applyCommand() *cobra.Command {
 // apply sends the job to the coordinator and prints what its preflight found.
 func apply(ctx context.Context, client batonv1.CoordinatorServiceClient, spec *job.Spec, out printer) (*batonv1.ApplyResponse, error) {
 	reply, err := client.Apply(ctx, &batonv1.ApplyRequest{Spec: spec.Proto()})
+	if refused := status.Convert(err); refused.Code() == codes.FailedPrecondition {
+		return nil, status.Error(refused.Code(), spec.Locate(refused.Message()))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -106,19 +111,19 @@ func apply(ctx context.Context, client batonv1.CoordinatorServiceClient, spec *j
 	for _, finding := range reply.GetFindings() {
 		findings = append(findings, fault.Finding{Advice: finding.GetAdvice(), Message: finding.GetMessage(), Fix: fault.Remedyf("%s", finding.GetFix())})
 	}
-	return reply, reportFindings(out, spec.Name, findings)
+	return reply, reportFindings(out, spec, findings)
 }
 
 // reportFindings prints every finding with its fix, and returns an error if any is a problem.
-func reportFindings(out printer, name string, findings fault.Findings) error {
+func reportFindings(out printer, spec *job.Spec, findings fault.Findings) error {
 	indent := strings.NewReplacer("\n", "\n         ").Replace
 	for i, finding := range findings {
-		out.printf("%-8s %s\n", finding.Label()+":", indent(finding.Message))
+		out.printf("%-8s %s\n", finding.Label()+":", indent(spec.Locate(finding.Message)))
 		if sharesFix := i+1 < len(findings) && findings[i+1].Fix.String() == finding.Fix.String(); !sharesFix {
 			out.printf("    fix: %s\n", indent(finding.Fix.Lines()))
 		}
 	}
-	return refusal(name, findings)
+	return refusal(spec.Name, findings)
 }
 
 // refusal returns an error if any finding is a problem.

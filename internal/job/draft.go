@@ -18,6 +18,7 @@ type draft struct {
 	env      Env
 	wire     batonv1.JobSpec
 	lines    map[string]int // of the keys seen so far
+	entries  map[string]int // the lines of the entries of columns and where, by label
 	problems Problems
 }
 
@@ -37,8 +38,11 @@ func FromURLs(from, to string, env Env) (Spec, error) {
 // set stores the value of a key, or one more entry of a list.
 func (d *draft) set(key, text string) error {
 	expand := d.env.expandText
-	if key == "from" || key == "to" {
+	switch key {
+	case "from", "to":
 		expand = d.env.expandURL
+	case "mask_key":
+		expand = d.env.expandSecret
 	}
 	text, err := expand(strings.TrimSpace(text))
 	if err != nil {
@@ -68,6 +72,10 @@ func (d *draft) set(key, text string) error {
 		d.wire.Publication = text
 	case "schema":
 		d.wire.Schema = text
+	case "names":
+		d.wire.Names = text
+	case "mask_key":
+		d.wire.MaskKey = text
 	case "mode":
 		d.wire.Mode, err = parseMode(text)
 	case "task_timeout":
@@ -109,7 +117,7 @@ func (d *draft) finish() (Spec, error) {
 	problems := slices.Clone(d.problems)
 	for _, problem := range invalid {
 		if !d.problems.concern(problem.Key) {
-			problem.Line = d.lines[problem.Key]
+			problem.Line = cmp.Or(d.lines[problem.Key], d.lineOfEntryIn(problem.Message))
 			problems = append(problems, problem)
 		}
 	}
@@ -117,5 +125,16 @@ func (d *draft) finish() (Spec, error) {
 		slices.SortStableFunc(problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
 		return Spec{}, problems
 	}
+	spec.lines = d.entries
 	return spec, nil
+}
+
+// lineOfEntryIn returns the line of the entry that a message names, or 0.
+func (d *draft) lineOfEntryIn(message string) int {
+	for label, line := range d.entries {
+		if strings.Contains(message, label) {
+			return line
+		}
+	}
+	return 0
 }

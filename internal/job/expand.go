@@ -14,6 +14,8 @@ type Env func(name string) (value string, set bool)
 var (
 	reference     = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?`)
 	bareReference = regexp.MustCompile(`(?:^|[:/@=])\$([A-Za-z_]\w*)(?:$|[:/@?&])`)
+
+	onlyBareReference = regexp.MustCompile(`^\$[A-Za-z_]\w*$`)
 )
 
 // placer gives a variable's value the spelling that it needs between the text already expanded and
@@ -68,6 +70,14 @@ func (env Env) value(name string) (string, error) {
 
 func (env Env) expandText(text string) (string, error) {
 	return env.expand(text, func(_, value, _ string) (string, error) { return nonEmpty(value) })
+}
+
+// expandSecret refuses $NAME, which would make the variable's name the secret.
+func (env Env) expandSecret(text string) (string, error) {
+	if onlyBareReference.MatchString(text) {
+		return "", errors.New("a variable is written with braces, as in ${MASK_KEY}")
+	}
+	return env.expandText(text)
 }
 
 func (env Env) expandURL(text string) (string, error) {

@@ -14,17 +14,19 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/baton-cdc/baton/internal/unfit"
+	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 
 var keys = []string{
 	"name", "from", "to", "tables", "exclude", "exclude_columns", "rename", "publication", "mode", "schema",
 	"copy_parallelism", "copy_rows_per_second", "task_timeout", "setup_timeout", "unfit_values", "table_properties",
+	"names", "columns", "mask_key", "where",
 }
 
 // synonyms are what other tools call our keys.
 var synonyms = map[string]string{
 	"source": "from", "sink": "to", "target": "to", "destination": "to", "include": "tables", "timeout": "task_timeout",
-	"route": "rename", "parallelism": "copy_parallelism",
+	"route": "rename", "parallelism": "copy_parallelism", "filter": "where", "filters": "where", "mask": "columns",
 }
 
 // Read parses a job file and expands its variables. A fault in the file's text is a Problems.
@@ -138,9 +140,71 @@ func (d *draft) readPair(keyNode, value *yaml.Node) {
 			_, err := parseRename(from, to)
 			return err
 		})
+	case "where":
+		d.wire.Where = d.readMapping(key, value, filterExample, func(table, condition string) error {
+			_, err := parseFilter(table, condition)
+			return err
+		})
+	case "columns":
+		d.readColumns(value)
 	default:
 		d.readValue(key, value)
 	}
+}
+
+// readColumns reads a mapping from columns to their options.
+func (d *draft) readColumns(mapping *yaml.Node) {
+	const key, example = "columns", "public.users.email: {mask: hash}"
+	if mapping = cmp.Or(mapping.Alias, mapping); mapping.Kind != yaml.MappingNode && !isBlank(mapping) {
+		d.note(mapping, key, fmt.Errorf("expected one entry on each line below it, indented and with no dash, as in `%s`", example))
+		return
+	}
+	d.wire.Columns = map[string]*batonv1.ColumnOptions{}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		column, err := d.env.expandText(strings.TrimSpace(cmp.Or(pair[0].Alias, pair[0]).Value))
+		switch {
+		case err != nil:
+		case d.wire.Columns[column] != nil:
+			err = fmt.Errorf("%s is repeated", quote(column))
+		case cmp.Or(pair[1].Alias, pair[1]).Kind != yaml.MappingNode:
+			err = fmt.Errorf("%s needs its options in braces, as in `%s`", quote(column), example)
+		default:
+			err = d.readColumn(column, pair[1])
+			d.noteEntry(key, column, pair[0])
+		}
+		d.note(pair[0], key, err)
+	}
+}
+
+func (d *draft) readColumn(column string, options *yaml.Node) error {
+	if slices.ContainsFunc(options.Content, func(node *yaml.Node) bool { return strings.Count(node.Value, "(") < strings.Count(node.Value, ")") }) {
+		return errors.New("YAML ends a value in braces at a comma: put the type in quotes, as in {type: 'numeric(12,2)'}")
+	}
+	known := len(d.problems)
+	words := d.readMapping("columns", options, "mask: hash", func(option, value string) error {
+		names := []string{"rename", "type", "mask"}
+		switch {
+		case !slices.Contains(names, option):
+			return fmt.Errorf("unknown option %s: %s", quote(option), suggest(option, names))
+		case value == "":
+			return fmt.Errorf("the option %s has no value", option)
+		}
+		return nil
+	})
+	d.wire.Columns[column] = &batonv1.ColumnOptions{Rename: words["rename"], Type: words["type"], Mask: words["mask"]}
+	if len(d.problems) > known {
+		return nil // readMapping has noted them
+	}
+	_, err := parseColumnRule(column, d.wire.Columns[column])
+	return err
+}
+
+// noteEntry keeps an entry's line, for what preflight may find about it.
+func (d *draft) noteEntry(key, entry string, at *yaml.Node) {
+	if d.entries == nil {
+		d.entries = map[string]int{}
+	}
+	d.entries[entryLabel(key, entry)] = at.Line
 }
 
 func (d *draft) readMapping(key string, mapping *yaml.Node, example string, check func(left, right string) error) map[string]string {
@@ -158,12 +222,15 @@ func (d *draft) readMapping(key string, mapping *yaml.Node, example string, chec
 		case err != nil:
 		case repeated:
 			err = fmt.Errorf("%s is repeated", quote(left))
-		case value.Kind != yaml.ScalarNode || value.Tag == "!!null" && key == "rename":
+		case value.Kind != yaml.ScalarNode || value.Tag == "!!null" && (key == "rename" || key == "columns"):
 			err = fmt.Errorf("%s needs a single value, as in `%s`", quote(left), example)
 		default:
 			err = check(left, right)
 		}
 		entries[left] = right
+		if key == "where" {
+			d.noteEntry(key, left, pair[0])
+		}
 		d.note(pair[0], key, err)
 	}
 	return entries

@@ -98,4 +98,16 @@ func (p Pattern) Literal() (name string, ok bool) {
 	return p.table.literal, true
 }
 
+// breadth is lower for a pattern that names its tables more closely. A missing schema counts as a star.
+func (p Pattern) breadth() int {
+	if p.expression == nil {
+		return 0
+	}
+	stars := strings.Count(p.expression.String(), anyText)
+	if p.table.wild {
+		stars++
+	}
+	return stars
+}
+
 func (p Pattern) String() string { return p.text }

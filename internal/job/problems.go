@@ -47,7 +47,7 @@ func (p Problems) concern(key string) bool {
 	return slices.ContainsFunc(p, func(problem Problem) bool { return problem.Key == key })
 }
 
-var mayHoldPassword = regexp.MustCompile(`(?i)[:@=]|password.`)
+var mayHoldPassword = regexp.MustCompile(`(?i)[:@=]|password.|mask.?key.`)
 
 // quote shows a value in a message, unless a slip in the file may have run a password into it.
 func quote(text string) string {

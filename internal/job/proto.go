@@ -54,6 +54,7 @@ func (s *Spec) Proto() *batonv1.JobSpec {
 	for _, entry := range s.renames {
 		wire.Rename[entry.key] = entry.value
 	}
+	s.addShape(wire)
 	return wire
 }
 

@@ -71,7 +71,7 @@ func parseRenames(problems *Problems, texts map[string]string) map[change.Name]r
 // SinkName returns what a source table is called in the sink. Entries are not chained.
 func (s *Spec) SinkName(table change.Name) change.Name {
 	own, schemas := s.renames[table].to, s.renames[change.Name{Schema: table.Schema}].to
-	return change.Name{Schema: cmp.Or(own.Schema, schemas.Schema, table.Schema), Name: cmp.Or(own.Name, table.Name)}
+	return change.Name{Schema: cmp.Or(own.Schema, schemas.Schema, s.Names.Spell(table.Schema)), Name: cmp.Or(own.Name, s.Names.Spell(table.Name))}
 }
 
 // UnusedRenames returns the keys of the rename entries that apply to none of the tables, in order.

@@ -45,6 +45,11 @@ type Spec struct {
 	CopyParallelism   int // splits at a time
 	CopyRowsPerSecond int // for the whole job; zero means no limit
 
+	Names   NameCase
+	Columns []ColumnRule
+	MaskKey Secret
+	Where   []Filter
+
 	TableProperties map[string]string // of the tables that Baton makes in Doris
 
 	// ExcludeMayMiss is no key of the job file. It lets an entry of Exclude match no table, for work
@@ -52,6 +57,7 @@ type Spec struct {
 	ExcludeMayMiss bool
 
 	renames map[change.Name]rename // by source schema or table
+	lines   map[string]int         // of the entries that Locate knows, by label
 }
 
 // IsName reports whether the text can name a job.

@@ -24,6 +24,9 @@ const (
 	maxPatterns     = 1000
 	maxPatternBytes = 400
 
+	maxMaskKeyBytes   = 1024
+	maxConditionBytes = 64 << 10
+
 	maxProperties    = 64
 	maxPropertyBytes = 1000 // name and value together
 
@@ -71,6 +74,12 @@ func validate(wire *batonv1.JobSpec) (Spec, Problems) {
 	spec.Exclude = parsePatterns(&problems, "exclude", wire.GetExclude(), ParsePattern)
 	spec.ExcludeColumns = parsePatterns(&problems, "exclude_columns", wire.GetExcludeColumns(), parseColumnPattern)
 	spec.renames = parseRenames(&problems, wire.GetRename())
+	spec.Names, err = parseChoice(wire.GetNames(), KeepNames, LowerNames)
+	problems.note("names", err)
+	spec.Columns = parseColumnRules(&problems, wire.GetColumns())
+	spec.MaskKey, err = parseMaskKey(wire.GetMaskKey(), spec.Columns)
+	problems.note("mask_key", err)
+	spec.Where = parseFilters(&problems, wire.GetWhere())
 	spec.CopyParallelism = int(cmp.Or(wire.GetCopyParallelism(), defaultCopyParallelism))
 	problems.note("copy_parallelism", checkCount(spec.CopyParallelism, 1, maxCopyParallelism))
 	spec.CopyRowsPerSecond = int(wire.GetCopyRowsPerSecond())
@@ -167,7 +176,7 @@ func checkProperty(name, value string) error {
 	return nil
 }
 
-func parsePatterns[P fmt.Stringer](problems *Problems, key string, texts []string, parse func(string) (P, error)) (patterns []P) {
+func parsePatterns[P any](problems *Problems, key string, texts []string, parse func(string) (P, error)) (patterns []P) {
 	if len(texts) > maxPatterns {
 		problems.note(key, fmt.Errorf("%d patterns are more than the limit of %d: cover several tables with a *", len(texts), maxPatterns))
 		return nil
