@@ -69,7 +69,7 @@ func TestMistakesInShapingKeys(t *testing.T) {
 		"columns:\n  t.c: {mask: null}":            `line 5: columns: "mask" needs a single value`,
 		"columns:\n  t.c: {mask: hsah}":            `line 5: columns: column "t.c": mask: unknown value "hsah"`,
 		"columns:\n  t.c: {type: numeric(12,2)}":   "line 5: columns: YAML ends a value in braces at a comma",
-		"columns:\n  t.c: {type: 'int); DROP x'}":  "is not the name of a type",
+		"columns:\n  t.c: {type: 'int; DROP x'}":   "is not the name of a type",
 		"columns:\n  t.c: {mask: hash}":            `line 5: mask_key: missing: columns entry "t.c" hashes`,
 		"mask_key: ${UNSET}":                       "line 4: mask_key: the variable UNSET is not set",
 		"mask_key: ${EMPTY}":                       "line 4: mask_key: the variable EMPTY is empty",
