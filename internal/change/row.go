@@ -143,6 +143,14 @@ func (t *Table) AppendKey(dst, row Row) Row {
 	return dst
 }
 
+// Rekeys reports whether a change is an update that gives one of the table's rows another key.
+func (t *Table) Rekeys(c Change) bool {
+	if c.Op != Update || c.Old == nil {
+		return false
+	}
+	return slices.ContainsFunc(t.Key, func(column int) bool { return !slices.Equal(c.Old.At(column).Data, c.New.At(column).Data) })
+}
+
 // DescribeKey names one of the table's rows for an error message.
 func (t *Table) DescribeKey(row Row) string {
 	if len(t.Key) == 0 {

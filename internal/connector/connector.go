@@ -15,6 +15,8 @@ type Connector struct {
 	job.Syntax
 	// Source is nil for an engine that can only be a sink.
 	Source func(spec *job.Spec, needs sink.Needs) source.Source
+	// NativeType spells, in the SQL of a source, the type of a column that Baton adds to its tables.
+	NativeType func(change.Type) change.Native
 	// Exactly one of Feed and Store is set. The journal is nil for a caller that claims nothing.
 	Feed  func(spec *job.Spec, journal task.Journal) sink.Feed
 	Store func(spec *job.Spec, journal task.Journal) sink.Store
@@ -27,7 +29,8 @@ var registered = map[change.Engine]Connector{}
 // Register makes an engine available to jobs. It is called while the program is initialized.
 func Register(c Connector) {
 	registered[c.Engine] = c
-	job.Register(c.Syntax, c.Source != nil)
+	c.IsSource, c.HoldsTables = c.Source != nil, c.Store != nil
+	job.Register(c.Syntax)
 }
 
 // For returns the connector that serves a URL. Every valid URL has one.

@@ -76,6 +76,10 @@ func (d *draft) set(key, text string) error {
 		d.wire.Names = text
 	case "mask_key":
 		d.wire.MaskKey = text
+	case "write":
+		d.wire.Write = text
+	case "source_id":
+		d.wire.SourceId = text
 	case "mode":
 		d.wire.Mode, err = parseMode(text)
 	case "task_timeout":

@@ -18,7 +18,7 @@ import (
 )
 
 var keys = []string{
-	"name", "from", "to", "tables", "exclude", "exclude_columns", "rename", "publication", "mode", "schema",
+	"name", "from", "to", "tables", "exclude", "exclude_columns", "rename", "publication", "mode", "schema", "write", "source_id",
 	"copy_parallelism", "copy_rows_per_second", "task_timeout", "setup_timeout", "unfit_values", "table_properties",
 	"names", "columns", "mask_key", "where",
 }

@@ -41,6 +41,8 @@ func (s *Spec) Proto() *batonv1.JobSpec {
 		TaskTimeout:  durationpb.New(s.TaskTimeout),
 		SetupTimeout: durationpb.New(s.SetupTimeout),
 		Schema:       unlessDefault(s.Schema, SchemaTables),
+		Write:        unlessDefault(s.Write, Mirror),
+		SourceId:     s.SourceID,
 		UnfitValues:  s.UnfitValues.Words(),
 
 		Tables:            texts(s.Tables),

@@ -39,6 +39,8 @@ type Spec struct {
 	TaskTimeout  time.Duration
 	SetupTimeout time.Duration
 	UnfitValues  unfit.Policy
+	Write        WriteMode
+	SourceID     string // empty unless other jobs may fill the same tables
 	Schema       SchemaScope
 
 	ExcludeColumns    []ColumnPattern

@@ -20,14 +20,14 @@ type Syntax struct {
 	// CheckURL, if set, judges the options in a URL's parameters. Its error must not quote a secret.
 	CheckURL func(URL) error
 
-	isSource bool
+	// IsSource and HoldsTables are filled in from the connector.
+	IsSource, HoldsTables bool
 }
 
 var syntaxes []Syntax
 
 // Register lets jobs name an engine as their sink, and perhaps as their source.
-func Register(syntax Syntax, isSource bool) {
-	syntax.isSource = isSource
+func Register(syntax Syntax) {
 	syntaxes = append(syntaxes, syntax)
 }
 
@@ -45,7 +45,7 @@ func syntaxOf(scheme string) Syntax {
 func listSchemes(sourcesOnly bool) string {
 	var sources, sinks []string
 	for _, syntax := range syntaxes {
-		if syntax.isSource {
+		if syntax.IsSource {
 			sources = append(sources, syntax.Schemes[0]+"://")
 		} else if !sourcesOnly {
 			sinks = append(sinks, syntax.Schemes[0]+"://")

@@ -89,6 +89,7 @@ func validate(wire *batonv1.JobSpec) (Spec, Problems) {
 	}
 	spec.Schema, err = parseChoice(wire.GetSchema(), SchemaTables, SchemaAll)
 	problems.note("schema", err)
+	spec.readWrite(&problems, wire)
 	spec.UnfitValues, err = unfit.ParsePolicy(wire.GetUnfitValues())
 	problems.note("unfit_values", err)
 
@@ -133,7 +134,7 @@ func parseEnd(text string) (URL, error) {
 }
 
 func checkSource(from URL) error {
-	if !from.syntax().isSource {
+	if !from.syntax().IsSource {
 		return fmt.Errorf("%s:// can only be a sink: the source must be %s", from.parsed.Scheme, listSchemes(true))
 	}
 	return nil

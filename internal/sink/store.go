@@ -74,9 +74,9 @@ type Extras struct {
 	// Blocker likewise asks whose lock the statement is waiting for. It answers as Blocked.By does, or with nothing.
 	Blocker func(ctx context.Context) string
 	// Latest reads, of the rows in a table's scope that have these values in these columns, the one with
-	// the highest change.SequenceColumn, or returns nil. It sees all that was applied, and gives the row
+	// the highest change.SequenceColumn below a number, or returns nil. It sees all that was applied, and gives the row
 	// in a form that Apply takes. A history needs it for the values that the source's log omits.
-	Latest func(ctx context.Context, table int, columns []int, values change.Row) (change.Row, error)
+	Latest func(ctx context.Context, table int, columns []int, values change.Row, before uint64) (change.Row, error)
 	Raw    RawLoader
 	Twins  Twinned
 }

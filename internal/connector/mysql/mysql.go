@@ -2,6 +2,8 @@
 package mysql
 
 import (
+	"fmt"
+
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlsink"
@@ -14,9 +16,23 @@ import (
 
 func init() {
 	connector.Register(connector.Connector{
-		Syntax:   job.Syntax{Engine: change.MySQL, Title: "MySQL", Schemes: []string{"mysql"}},
-		Source:   func(spec *job.Spec, needs sink.Needs) source.Source { return mysqlsource.New(spec, needs) },
-		Store:    func(spec *job.Spec, _ task.Journal) sink.Store { return mysqlsink.New(spec.To) },
-		ReadSink: func(spec *job.Spec, _ []change.Name) source.Reader { return mysqlsource.ReadSink(spec.To) },
+		Syntax:     job.Syntax{Engine: change.MySQL, Title: "MySQL", Schemes: []string{"mysql"}},
+		Source:     func(spec *job.Spec, needs sink.Needs) source.Source { return mysqlsource.New(spec, needs) },
+		NativeType: nativeType,
+		Store:      func(spec *job.Spec, _ task.Journal) sink.Store { return mysqlsink.New(spec.To) },
+		ReadSink:   func(spec *job.Spec, _ []change.Name) source.Reader { return mysqlsource.ReadSink(spec.To) },
 	})
+}
+
+func nativeType(t change.Type) change.Native {
+	switch t.Kind {
+	case change.Bool:
+		return change.Native{Type: "tinyint(1)"}
+	case change.Int:
+		return change.Native{Type: "bigint"}
+	case change.Instant:
+		return change.Native{Type: "datetime(6)"}
+	default:
+		return change.Native{Type: fmt.Sprintf("varchar(%d)", t.Size), Collation: "utf8mb4_bin"}
+	}
 }

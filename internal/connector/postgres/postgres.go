@@ -2,6 +2,8 @@
 package postgres
 
 import (
+	"fmt"
+
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pgsink"
@@ -18,8 +20,22 @@ func init() {
 			Engine: change.Postgres, Title: "PostgreSQL", Schemes: []string{"postgres", "postgresql"},
 			SourceKeys: []string{"publication"}, LocalSocket: true,
 		},
-		Source:   func(spec *job.Spec, _ sink.Needs) source.Source { return pgsource.New(spec) },
-		Store:    func(spec *job.Spec, _ task.Journal) sink.Store { return pgsink.New(spec) },
-		ReadSink: func(spec *job.Spec, _ []change.Name) source.Reader { return pgsource.ReadSink(spec.To) },
+		Source:     func(spec *job.Spec, _ sink.Needs) source.Source { return pgsource.New(spec) },
+		NativeType: nativeType,
+		Store:      func(spec *job.Spec, _ task.Journal) sink.Store { return pgsink.New(spec) },
+		ReadSink:   func(spec *job.Spec, _ []change.Name) source.Reader { return pgsource.ReadSink(spec.To) },
 	})
+}
+
+func nativeType(t change.Type) change.Native {
+	switch t.Kind {
+	case change.Bool:
+		return change.Native{Type: "boolean"}
+	case change.Int:
+		return change.Native{Type: "bigint"}
+	case change.Instant:
+		return change.Native{Type: "timestamp with time zone"}
+	default:
+		return change.Native{Type: fmt.Sprintf("character varying(%d)", t.Size)}
+	}
 }
