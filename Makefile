@@ -24,7 +24,7 @@ test-full: tools
 
 # The tests in test/interop run real brokers, warehouses and other people's programs, and only with -interop.
 test-interop: tools
-	@for name in kafka debezium apicurio; do scripts/tools $$name >/dev/null || exit; done
+	@for name in kafka debezium debezium-jdbc apicurio; do scripts/tools $$name >/dev/null || exit; done
 	go test -count=1 -ldflags=-w -timeout 30m ./test/interop -interop
 
 test-versions: tools
