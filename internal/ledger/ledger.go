@@ -15,6 +15,10 @@ import (
 // Version identifies one table definition among those of a unit.
 type Version uint32
 
+// WrapperVersion holds no table definition. It is reserved for a small record of a wrapper around the
+// sink, which may be stored again with every commit.
+const WrapperVersion Version = 0
+
 // Entry is a unit's record in the ledger.
 type Entry struct {
 	Unit     task.Unit
@@ -23,7 +27,8 @@ type Entry struct {
 	State []byte
 	// Definitions are the table definitions that State refers to, in UTF-8. They are large and rarely
 	// change, so each is stored once. The entry from a claim has all of the unit's. An entry that is
-	// stored has only the new ones, and a nil value for each that is to be removed.
+	// stored has only the new ones, and a nil value for each that is to be removed. Storing a
+	// version again replaces it. They are stored atomically with the entry, and removed with their unit.
 	Definitions map[Version][]byte
 }
 

@@ -19,14 +19,14 @@ func needsCopy(format string, args ...any) error {
 // Alter implements sink.TableWriter. It makes only the changes that Doris finishes before it answers:
 // adding, dropping and renaming columns of a table with light_schema_change, and renaming a table.
 func (w *writer) Alter(ctx context.Context, a change.Alteration) error {
-	if err := w.fence(ctx); err != nil {
+	if err := w.Fence(ctx); err != nil {
 		return err
 	}
 	err := w.withTables(ctx, []change.Table{a.Before, a.After}, func(db *catalog) error { return w.alter(ctx, db, &a) })
 	if !refusal(err) {
 		return err
 	}
-	if err := w.fence(ctx); err != nil {
+	if err := w.Fence(ctx); err != nil {
 		return err
 	}
 	return needsCopy("%v", mysqlconn.Cause(err))
@@ -123,7 +123,7 @@ func (w *writer) takeStep(ctx context.Context, db *catalog, table string, step c
 	if err != nil {
 		return err
 	}
-	if err := w.fence(ctx); err != nil {
+	if err := w.Fence(ctx); err != nil {
 		w.backOut(ctx, db, table, aside, step)
 		return err
 	}

@@ -77,7 +77,7 @@ func (w *writer) withTables(ctx context.Context, tables []change.Table, use func
 			}
 			lastAnswer = err.Error()
 			// The look may have been upset by a successor, whose work must be left alone.
-			if err := w.fence(ctx); err != nil {
+			if err := w.Fence(ctx); err != nil {
 				return err
 			}
 		}
@@ -148,7 +148,7 @@ func (w *writer) setTableAside(ctx context.Context, db *catalog, table string) (
 	if err := db.renameTable(ctx, table, aside); err != nil {
 		return "", err
 	}
-	if err := w.fence(ctx); err != nil {
+	if err := w.Fence(ctx); err != nil {
 		_ = db.renameTable(ctx, aside, table) // or else the owner will
 		return "", err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/ledger"
 	"github.com/baton-cdc/baton/internal/task"
 )
 
@@ -24,7 +25,7 @@ type request struct {
 	NotNull bool   `json:"not_null,omitempty"`
 }
 
-func layoutKey(table string) string { return "doris/tables/" + table + "/layout" }
+func layoutKey(table string) string { return journalPrefix + "tables/" + table + "/layout" }
 
 func layoutOf(table *change.Table) layout {
 	l := layout{}
@@ -41,17 +42,17 @@ func (w *writer) remember(ctx context.Context, tables ...change.Table) error {
 		encoded, _ := json.Marshal(layoutOf(&tables[i])) // it has only strings and flags
 		records[i] = task.Record{Key: layoutKey(tables[i].Name.Name), Value: encoded}
 	}
-	return w.ledger.write(ctx, w.id, records)
+	return w.journal.Write(ctx, w.id, records)
 }
 
 func (w *writer) forget(ctx context.Context, table string) error {
-	return w.ledger.write(ctx, w.id, []task.Record{{Key: layoutKey(table)}})
+	return w.journal.Write(ctx, w.id, []task.Record{{Key: layoutKey(table)}})
 }
 
 func (w *writer) recall(ctx context.Context, table string) (l layout, err error) {
-	records, err := w.ledger.read(ctx, layoutKey(table))
+	records, err := w.journal.Read(ctx, layoutKey(table))
 	if stored := records[layoutKey(table)]; stored != nil {
-		err = damaged(task.Stream, json.Unmarshal(stored, &l))
+		err = ledger.Damaged(task.Stream, json.Unmarshal(stored, &l))
 	}
 	return l, err
 }

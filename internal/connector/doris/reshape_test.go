@@ -250,7 +250,7 @@ func TestRemovedSplitLeavesNothing(t *testing.T) {
 	if err := split.Commit(f.ctx, ledger.Entry{Unit: 1}); !errors.Is(err, task.ErrFenced) {
 		t.Errorf("got %v, want task.ErrFenced", err)
 	}
-	if records, err := f.journal.Read(f.ctx, unitPrefix(1)); err != nil || len(records) > 0 {
+	if records, err := f.journal.Read(f.ctx, "doris/0000000001/"); err != nil || len(records) > 0 {
 		t.Errorf("the journal still has %d records of it: %v", len(records), err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/baton-cdc/baton/internal/guard"
+	"github.com/baton-cdc/baton/internal/ledger"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/streamload"
 )
@@ -21,7 +22,7 @@ type round struct {
 	// Entry is the unit's entry once all are committed. It is nil if that is not enough: if more
 	// rounds follow, or a table must be swapped, which nobody can tell afterwards from its shadow
 	// having been dropped.
-	Entry *storedEntry `json:"entry,omitempty"`
+	Entry *ledger.Stored `json:"entry,omitempty"`
 }
 
 // label names a task's nth load, counting from 1.
@@ -75,11 +76,11 @@ func (c *cluster) abort(ctx context.Context, loads []streamload.Txn) error {
 func (c *cluster) settle(ctx context.Context, id task.ID, last head) (complete bool, err error) {
 	writer := id
 	writer.Generation = last.Generation
-	doomed, err := c.unrecorded(ctx, writer, last.Loads)
+	doomed, err := c.unrecorded(ctx, writer, last.Work.Loads)
 	if err != nil {
 		return false, err
 	}
-	if r := last.Round; r != nil {
+	if r := last.Work.Round; r != nil {
 		// Finishing spares the readers of Doris a replay, in which rows can go back in time. Whatever
 		// keeps a round from being finished, such as a table that was dropped, it is right to abort it.
 		complete = r.Entry != nil && c.commit(ctx, r) == nil

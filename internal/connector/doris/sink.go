@@ -11,6 +11,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -25,15 +26,15 @@ import (
 
 // Sink is one job's Doris database.
 type Sink struct {
-	spec   *job.Spec
-	ledger journalLedger
+	spec    *job.Spec
+	journal ledger.Journal[work]
 }
 
 var _ sink.Store = (*Sink)(nil)
 
 // New returns a job's sink. The journal may be nil if only Inspect is called.
 func New(spec *job.Spec, journal task.Journal) *Sink {
-	return &Sink{spec: spec, ledger: journalLedger{journal}}
+	return &Sink{spec: spec, journal: ledger.InJournal[work](journal, journalPrefix)}
 }
 
 // Needs implements sink.Store. Each load adds a version to a table, which Doris must later compact.
@@ -41,26 +42,25 @@ func (*Sink) Needs() sink.Needs {
 	return sink.Needs{AlwaysReplay: true, CommitInterval: time.Second, OneSchema: true}
 }
 
-// Claim implements sink.Store. The coordinator made id the unit's owner before it started the task,
-// so the head that is read here is the last that a predecessor will ever write.
+// Claim implements sink.Store.
 func (s *Sink) Claim(ctx context.Context, id task.ID) (sink.TableWriter, ledger.Entry, error) {
 	cluster, err := newCluster(s.spec.To)
 	if err != nil {
 		return nil, ledger.Entry{}, err
 	}
-	w := &writer{id: id, cluster: cluster, ledger: s.ledger, spec: s.spec, lanes: map[*target]*lane{}}
-	entry, err := w.claim(ctx)
-	if err != nil {
-		w.Close()
-		return nil, ledger.Entry{}, err
+	w := &writer{id: id, cluster: cluster, journal: s.journal, spec: s.spec, lanes: map[*target]*lane{}}
+	var entry ledger.Entry
+	if w.Claim, entry, err = s.journal.Claim(ctx, id, w.endLoads); err != nil {
+		cluster.loads.Close()
+		return nil, ledger.Entry{}, needsPerson(err)
 	}
 	return w, entry, nil
 }
 
 // Evict implements sink.Store. Loads that were recorded with their entry are committed, not aborted.
 func (s *Sink) Evict(ctx context.Context, id task.ID) error {
-	last, err := s.ledger.head(ctx, id.Unit)
-	if err != nil || !last.Begun || last.Finished {
+	last, err := s.journal.Head(ctx, id.Unit)
+	if err != nil || !last.Begun || last.Work.Finished {
 		return err
 	}
 	return s.cleanUp(func(c *cluster) error {
@@ -75,22 +75,18 @@ func (s *Sink) Evict(ctx context.Context, id task.ID) error {
 // Drop implements sink.Store. The fence itself is the coordinator's, whose journal takes no more
 // writes for a dropped job.
 func (s *Sink) Drop(ctx context.Context, job uuid.UUID) error {
-	stream, err := s.ledger.head(ctx, task.Stream)
-	if err != nil || !stream.Begun {
-		return err
-	}
-	splits, err := s.ledger.units(ctx, stream, stream.Swept+1, stream.LastSplit)
-	if err != nil {
+	heads, err := s.journal.Heads(ctx)
+	if err != nil || !heads[0].Begun {
 		return err
 	}
 	return s.cleanUp(func(c *cluster) error {
-		for _, u := range append(splits, unit{head: stream}) {
-			if u.number != task.Stream && (u.head.Generation == 0 || u.head.Finished) {
+		for _, h := range slices.Backward(heads) {
+			if h.Generation == 0 || h.Work.Finished {
 				continue
 			}
-			id := task.ID{Job: job, Unit: u.number, Generation: math.MaxUint64}
-			if _, err := c.settle(ctx, id, u.head); err != nil {
-				return fmt.Errorf("end the loads of unit %d: %w", u.number, err)
+			id := task.ID{Job: job, Unit: h.Unit, Generation: math.MaxUint64}
+			if _, err := c.settle(ctx, id, h); err != nil {
+				return fmt.Errorf("end the loads of unit %d: %w", h.Unit, err)
 			}
 		}
 		return c.withCatalog(ctx, func(db *catalog) error { return db.leave(ctx, job) })

@@ -32,7 +32,7 @@ func (w *writer) createShadow(ctx context.Context, db *catalog, table *change.Ta
 	if err != nil {
 		return err
 	}
-	if err = w.fence(ctx); err == nil {
+	if err = w.Fence(ctx); err == nil {
 		err = db.renameTable(ctx, draft.Name.Name, table.Name.Name)
 	}
 	if err != nil {
@@ -44,7 +44,7 @@ func (w *writer) createShadow(ctx context.Context, db *catalog, table *change.Ta
 // Swap implements sink.TableWriter. A stale task's statement is harmless: a finished shadow is swapped in
 // or dropped before the table is written again, and its name is never used again.
 func (w *writer) Swap(ctx context.Context, name change.Name, _, after change.Table) error {
-	if err := w.fence(ctx); err != nil {
+	if err := w.Fence(ctx); err != nil {
 		return err
 	}
 	err := w.withTables(ctx, []change.Table{{Name: name}, after}, func(db *catalog) error {
@@ -68,7 +68,7 @@ func (w *writer) Swap(ctx context.Context, name change.Name, _, after change.Tab
 
 // Discard implements sink.TableWriter. The name may be that of a run that is yet to begin.
 func (w *writer) Discard(ctx context.Context, name change.Name) error {
-	if err := w.fence(ctx); err != nil {
+	if err := w.Fence(ctx); err != nil {
 		return err
 	}
 	return w.withTables(ctx, []change.Table{{Name: name}}, func(db *catalog) error {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
@@ -30,12 +29,12 @@ const (
 
 // writer is a task's session. Between its calls nothing runs.
 type writer struct {
+	*ledger.Claim[work]
 	id      task.ID
 	cluster *cluster
-	ledger  journalLedger
+	journal ledger.Journal[work]
 	spec    *job.Spec
 
-	head    head // as last stored
 	targets []*target
 
 	queue      queue
@@ -53,82 +52,15 @@ type lane struct {
 	shadow *shadow
 }
 
-func (w *writer) claim(ctx context.Context) (ledger.Entry, error) {
-	u, err := w.ledger.unit(ctx, w.id.Unit)
-	if err != nil {
-		return ledger.Entry{}, err
-	}
-	if u.head.Generation >= w.id.Generation {
-		return ledger.Entry{}, task.ErrFenced
-	}
-	if w.id.Unit != task.Stream {
-		stream, err := w.ledger.head(ctx, task.Stream)
-		if err != nil {
-			return ledger.Entry{}, err
-		}
-		if !stream.lists(w.id.Unit) || u.head.Plan != stream.Plan {
-			return ledger.Entry{}, task.ErrFenced
-		}
-	}
-	w.head = u.head
-	next, err := w.succeed(ctx)
-	if err != nil {
-		return ledger.Entry{}, needsPerson(err)
-	}
-	// A task that outlives a restore of the journal puts its new head beside an old state. Together
-	// they could skip changes, so the entry counts as lost.
-	if w.id.Unit == task.Stream && crc32.ChecksumIEEE(u.packed(next.Entry)) != next.Entry.Sum {
-		next.Entry = storedEntry{}
-	}
-	entry, err := u.entry(next.Entry)
-	if err != nil {
-		return ledger.Entry{}, err
-	}
-	return entry, w.store(ctx, next, nil)
-}
-
-// succeed ends what the predecessor left, and returns the head to go on from.
-func (w *writer) succeed(ctx context.Context) (head, error) {
-	last, next := w.head, w.head
-	next.Generation, next.Loads, next.Round, next.Finished = w.id.Generation, 0, nil, false
-	if !last.Begun || last.Generation == 0 {
-		return next, nil
-	}
-	complete, err := w.cluster.settle(ctx, w.id.Predecessors(), last)
-	if err != nil || !complete {
-		return next, err
-	}
-	next.Entry = *last.Round.Entry
-	return next, w.cluster.awaitVisible(ctx, last.Round)
-}
-
-func (w *writer) store(ctx context.Context, next head, first []task.Record) error {
-	if w.id.Unit != task.Stream {
-		if stream, err := w.ledger.head(ctx, task.Stream); err != nil {
-			return err
-		} else if !stream.lists(w.id.Unit) {
-			return task.ErrFenced
-		}
-	}
-	if err := w.ledger.replace(ctx, w.id, w.head, next, first); err != nil {
-		return err
-	}
-	w.head = next
-	return nil
-}
-
-// fence fails unless the task still owns its unit.
-func (w *writer) fence(ctx context.Context) error { return w.store(ctx, w.head, nil) }
-
 // reopen comes before a load or a shadow is made, so that whoever cleans up after a split that has
 // committed before knows to look for it.
 func (w *writer) reopen(ctx context.Context) error {
-	if !w.head.Finished {
+	noted := w.Work()
+	if !noted.Finished {
 		return nil
 	}
-	next := w.head
-	next.Finished = false
-	return w.store(ctx, next, nil)
+	noted.Finished = false
+	return w.Note(ctx, noted)
 }
 
 // explain tells a task that has been replaced so, since what its successor did to its loads and
@@ -136,34 +68,14 @@ func (w *writer) reopen(ctx context.Context) error {
 func (w *writer) explain(ctx context.Context, err error) error {
 	// A stale task may have set the table aside. If it is really gone, the next task's Use says so.
 	if missing(err) {
-		return cmp.Or(w.fence(ctx), err)
+		return cmp.Or(w.Fence(ctx), err)
 	}
 	if err = needsPerson(err); fault.NeedsPerson(err) || errors.Is(err, streamload.ErrAborted) {
-		if owner := w.fence(ctx); errors.Is(owner, task.ErrFenced) {
+		if owner := w.Fence(ctx); errors.Is(owner, task.ErrFenced) {
 			return owner
 		}
 	}
 	return err
-}
-
-// Splits implements sink.TableWriter. An entry changes only when all loads of its split are visible, and
-// those of its earlier attempts are final.
-func (w *writer) Splits(ctx context.Context) ([]ledger.Entry, error) {
-	stream, err := w.ledger.head(ctx, task.Stream)
-	if err != nil {
-		return nil, err
-	}
-	splits, err := w.ledger.splits(ctx, stream)
-	if err != nil {
-		return nil, err
-	}
-	entries := make([]ledger.Entry, len(splits))
-	for i, split := range splits {
-		if entries[i], err = split.entry(split.head.Entry); err != nil {
-			return nil, err
-		}
-	}
-	return entries, nil
 }
 
 // Limits implements unfit.Limited. The length of a string is left to Doris, which knows its own
@@ -257,24 +169,22 @@ func (w *writer) truncate(ctx context.Context, t *target) error {
 
 // Commit implements sink.TableWriter.
 func (w *writer) Commit(ctx context.Context, entry ledger.Entry) error {
-	stored, state, err := stage(w.id.Unit, w.head.Entry, entry)
-	if err == nil {
-		err = w.send(ctx)
-	}
-	if err == nil && w.roundSize > 0 {
-		err, state = w.commitRound(ctx, &stored, state), nil
-	}
-	if err != nil {
+	if err := w.send(ctx); err != nil {
 		return w.explain(ctx, err)
 	}
-	next := w.head
-	next.Entry, next.Round, next.Finished = stored, nil, w.id.Unit != task.Stream
-	return w.store(ctx, next, state)
+	staged, records := w.Stage(entry)
+	if w.roundSize > 0 {
+		if err := w.commitRound(ctx, &staged, records); err != nil {
+			return w.explain(ctx, err)
+		}
+		records = nil
+	}
+	return w.Advance(ctx, staged, work{Loads: w.Work().Loads, Finished: w.id.Unit != task.Stream}, records...)
 }
 
 // commitRound records the open round, which is the fence, and then makes it visible. If it is the
-// last of its transaction, entry and state are what the unit will then have.
-func (w *writer) commitRound(ctx context.Context, entry *storedEntry, state []task.Record) error {
+// last of its transaction, entry is what the unit will then have, and records are the entry's.
+func (w *writer) commitRound(ctx context.Context, entry *ledger.Stored, records []task.Record) error {
 	return w.cluster.withCatalog(ctx, func(db *catalog) error {
 		r := &round{Entry: entry}
 		var shadows []*shadow
@@ -289,9 +199,7 @@ func (w *writer) commitRound(ctx context.Context, entry *storedEntry, state []ta
 				shadows, r.Entry = append(shadows, l.shadow), nil
 			}
 		}
-		next := w.head
-		next.Loads, next.Round = w.labels, r
-		if err := w.store(ctx, next, state); err != nil {
+		if err := w.Note(ctx, work{Loads: w.labels, Round: r}, records...); err != nil {
 			return err
 		}
 		if err := w.cluster.commit(ctx, r); err != nil {
@@ -320,7 +228,7 @@ func (w *writer) Rollback(ctx context.Context) error {
 		}
 	}
 	var unrecorded []streamload.Txn
-	for n := max(w.head.Loads, w.rolledBack) + 1; n <= w.labels; n++ {
+	for n := max(w.Work().Loads, w.rolledBack) + 1; n <= w.labels; n++ {
 		name := label(w.id, n)
 		unrecorded = append(unrecorded, streamload.Txn{ID: numbers[name], Label: name})
 	}

@@ -158,7 +158,7 @@ func TestLargePlanFitsTheJournal(t *testing.T) {
 		}
 		f.must(w.Commit(f.ctx, ledger.Entry{State: states[1]}))
 	}
-	if left, _ := f.journal.Read(f.ctx, unitPrefix(task.Stream)); len(left) != 2 {
+	if left, _ := f.journal.Read(f.ctx, "doris/0000000000/"); len(left) != 2 {
 		t.Fatalf("the stream has %d records, want its head and one part", len(left))
 	}
 }
@@ -166,7 +166,7 @@ func TestLargePlanFitsTheJournal(t *testing.T) {
 func TestNewerJournalIsRefused(t *testing.T) {
 	f := newFixture(t, fakedoris.Options{}, pairs("a")...)
 	f.start()
-	f.must(f.journal.Write(f.ctx, f.id, task.Record{Key: headKey(task.Stream), Value: []byte(`{"format":2,"entry":[]}`)}))
+	f.must(f.journal.Write(f.ctx, f.id, task.Record{Key: "doris/0000000000/head", Value: []byte(`{"format":2,"entry":[]}`)}))
 	_, _, err := f.tryClaim(task.Stream)
 	wantMention(t, err, "format 2", "upgrade Baton")
 }

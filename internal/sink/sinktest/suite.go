@@ -44,6 +44,8 @@ func Run(t *testing.T, open func(t *testing.T) Database) {
 		{"Evict", evict},
 		{"Drop", drop},
 		{"RowsAndEntryCommitTogether", rowsAndEntryCommitTogether},
+		{"DefinitionsByVersion", definitionsByVersion},
+		{"DefinitionsOfAPlan", definitionsOfAPlan},
 		{"AbandonedTransaction", abandonedTransaction},
 		{"EndedContext", endedContext},
 		{"CopyBySplits", copyBySplits},

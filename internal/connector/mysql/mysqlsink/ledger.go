@@ -16,15 +16,14 @@ import (
 )
 
 const (
-	ledgerFormat = 1
 	// reservedPrefix starts the names of Baton's own tables, columns and indexes.
 	reservedPrefix = "_baton_"
 	// droppedGeneration is one that no claim can pass.
 	droppedGeneration = uint64(math.MaxUint64)
 )
 
-// ledgerTables makes _baton_ledger last, so that its presence vouches for the others. State is apart
-// from the position because the server logs a whole row each time that a part of it changes.
+// ledgerTables keeps the state apart from the position, because the server logs a whole row each time
+// that a part of it changes. The last two are made last, so that their presence vouches for the others.
 var ledgerTables = []string{
 	`CREATE TABLE IF NOT EXISTS _baton_tables (
 		name varbinary(256) NOT NULL PRIMARY KEY, spelling varbinary(256) NOT NULL, job char(36) NOT NULL, made boolean NOT NULL
@@ -36,24 +35,26 @@ var ledgerTables = []string{
 		job char(36) NOT NULL, unit int unsigned NOT NULL, format int NOT NULL, generation bigint unsigned NOT NULL,
 		position longtext CHARACTER SET utf8mb4 NOT NULL, PRIMARY KEY (job, unit)
 	) ENGINE = InnoDB CHARACTER SET ascii`,
+	`CREATE TABLE IF NOT EXISTS _baton_definitions (
+		job char(36) NOT NULL, unit int unsigned NOT NULL, version int unsigned NOT NULL, definition longblob NOT NULL,
+		PRIMARY KEY (job, unit, version)
+	) ENGINE = InnoDB CHARACTER SET ascii`,
 }
 
 func (s *session) jobRows() string { return fmt.Sprintf("job = '%s'", s.id.Job) }
 
 func (s *session) unitRow() string { return fmt.Sprintf("%s AND unit = %d", s.jobRows(), s.id.Unit) }
 
-// openLedger makes the ledger if it is missing, and refuses a job whose records it cannot read.
+// openLedger makes the ledger's tables if one is missing, and refuses a job whose records it cannot read.
 func (s *session) openLedger(ctx context.Context) error {
-	row, err := s.QueryRow(ctx, fmt.Sprintf("SELECT MAX(format) FROM _baton_ledger WHERE %s AND unit IN (0, %d)", s.jobRows(), s.id.Unit))
+	row, err := s.QueryRow(ctx, fmt.Sprintf(`SELECT MAX(format), (SELECT 1 FROM _baton_definitions WHERE FALSE)
+		FROM _baton_ledger WHERE %s AND unit IN (0, %d)`, s.jobRows(), s.id.Unit))
 	if mysqlconn.Code(err) == protocol.ER_NO_SUCH_TABLE {
 		return s.Run(ctx, ledgerTables...)
 	} else if err != nil {
 		return err
 	}
-	if format := number(row[0]); format > ledgerFormat {
-		return fault.Stopf("upgrade Baton", "the job's ledger has format %d, and this version of Baton knows only %d", format, ledgerFormat)
-	}
-	return nil
+	return ledger.CheckFormat(number(row[0]))
 }
 
 // number reads an integer from the catalog or the ledger. NULL is zero.
@@ -89,6 +90,14 @@ func (s *session) claim(ctx context.Context) (ledger.Entry, error) {
 	if len(entries) == 0 { // dropped just now
 		return ledger.Entry{}, task.ErrFenced
 	}
+	definitions, err := s.Query(ctx, "SELECT version, definition FROM _baton_definitions WHERE "+s.unitRow())
+	if err != nil {
+		return ledger.Entry{}, err
+	}
+	entries[0].Definitions = map[ledger.Version][]byte{}
+	for _, row := range definitions {
+		entries[0].Definitions[ledger.Version(number(row[0]))] = []byte(row[1])
+	}
 	return entries[0], s.Run(ctx, fmt.Sprint("SET innodb_lock_wait_timeout = ", rowLockWait))
 }
 
@@ -117,37 +126,43 @@ func (s *session) fence(ctx context.Context) error {
 
 func (s *session) addUnit(unit task.Unit) string {
 	return fmt.Sprintf("INSERT INTO _baton_ledger (job, unit, format, generation, position) VALUES ('%s', %d, %d, 0, '') ON DUPLICATE KEY UPDATE unit = unit",
-		s.id.Job, unit, ledgerFormat)
+		s.id.Job, unit, ledger.Format)
 }
 
 func (s *session) storePosition(ctx context.Context, position offsets.Position) error {
 	return s.updateLedger(ctx, "position = "+mysqlconn.Literal(offsets.Encode(position)), "=")
 }
 
-func (s *session) storeState(ctx context.Context, unit task.Unit, state []byte) error {
-	if state == nil {
-		return nil
+// storeState stores what an entry has beside its position, in the open transaction.
+func (s *session) storeState(ctx context.Context, unit task.Unit, entry ledger.Entry) error {
+	var statements []string
+	if entry.State != nil {
+		statements = append(statements, fmt.Sprintf("REPLACE INTO _baton_state (job, unit, state) VALUES ('%s', %d, %s)", s.id.Job, unit, appendBinary(nil, entry.State)))
 	}
-	return s.Run(ctx, fmt.Sprintf("REPLACE INTO _baton_state (job, unit, state) VALUES ('%s', %d, %s)", s.id.Job, unit, appendBinary(nil, state)))
+	for version, definition := range entry.Definitions {
+		if definition == nil {
+			statements = append(statements, fmt.Sprintf("DELETE FROM _baton_definitions WHERE %s AND unit = %d AND version = %d", s.jobRows(), unit, version))
+		} else {
+			statements = append(statements, fmt.Sprintf("REPLACE INTO _baton_definitions VALUES ('%s', %d, %d, %s)", s.id.Job, unit, version, appendBinary(nil, definition)))
+		}
+	}
+	return s.Run(ctx, statements...)
 }
 
 func (s *session) readEntries(ctx context.Context, condition string) ([]ledger.Entry, error) {
-	rows, err := s.Query(ctx, `SELECT unit, position, state, state IS NULL
+	texts, err := s.Query(ctx, `SELECT unit, format, position, state, state IS NULL
 		FROM _baton_ledger LEFT JOIN _baton_state USING (job, unit) WHERE `+condition+" ORDER BY unit")
 	if err != nil {
 		return nil, err
 	}
-	entries := make([]ledger.Entry, len(rows))
-	for i, row := range rows {
-		entries[i].Unit = task.Unit(number(row[0]))
-		if entries[i].Position, err = offsets.Decode(row[1]); err != nil {
-			return nil, fault.Stopf("upgrade Baton", "the job's ledger: %w", err)
-		}
-		if row[3] == "0" {
-			entries[i].State = []byte(row[2])
+	rows := make([]ledger.Row, len(texts))
+	for i, text := range texts {
+		rows[i] = ledger.Row{Unit: task.Unit(number(text[0])), Format: number(text[1]), Position: text[2]}
+		if text[4] == "0" {
+			rows[i].State = []byte(text[3])
 		}
 	}
-	return entries, nil
+	return ledger.Entries(rows...)
 }
 
 // retire leaves nothing of the job but a stream entry that cannot be claimed.
@@ -165,6 +180,7 @@ func (s *session) retire(ctx context.Context) error {
 	return s.Run(ctx, "BEGIN",
 		"DELETE FROM _baton_ledger WHERE unit > 0 AND "+s.jobRows(),
 		"DELETE FROM _baton_state WHERE "+s.jobRows(),
+		"DELETE FROM _baton_definitions WHERE "+s.jobRows(),
 		"DELETE FROM _baton_tables WHERE "+s.jobRows(),
 		"COMMIT")
 }

@@ -93,11 +93,11 @@ func (s *session) streams(ctx context.Context, tables []change.Name) (map[uuid.U
 	}
 	streams := map[uuid.UUID]ledger.Entry{}
 	for job := range jobs {
-		entries, err := s.readEntries(ctx, fmt.Sprintf("job = '%s' AND unit = 0 AND format <= %d", job, ledgerFormat))
+		entries, err := s.readEntries(ctx, fmt.Sprintf("job = '%s' AND unit = 0", job))
 		if err != nil {
 			return nil, err
 		} else if len(entries) == 0 {
-			return nil, fmt.Errorf("it has no entry for job %s that this version of Baton can read", job)
+			return nil, fmt.Errorf("it has no entry for job %s", job)
 		}
 		streams[job] = entries[0]
 	}

@@ -79,12 +79,12 @@ func (w *writer) storeEntries(ctx context.Context, entries []ledger.Entry) (err 
 		if err != nil {
 			return err
 		}
-		if err := w.storeState(ctx, entry.Unit, entry.State); err != nil {
+		if err := w.storeState(ctx, entry.Unit, entry); err != nil {
 			return err
 		}
 	}
 	others := " WHERE " + w.jobRows() + " AND unit NOT IN (" + strings.Join(units, ", ") + ")"
-	return w.Run(ctx, "DELETE FROM _baton_ledger"+others, "DELETE FROM _baton_state"+others)
+	return w.Run(ctx, "DELETE FROM _baton_ledger"+others, "DELETE FROM _baton_state"+others, "DELETE FROM _baton_definitions"+others)
 }
 
 // AdvanceCounters has only the source's counters to apply: the server keeps its own past the values

@@ -107,7 +107,7 @@ func (w *writer) Apply(ctx context.Context, batch *change.Batch) error {
 }
 
 func (w *writer) Commit(ctx context.Context, entry ledger.Entry) error {
-	if entry.State == nil && !w.inTransaction {
+	if entry.State == nil && len(entry.Definitions) == 0 && !w.inTransaction {
 		return w.storePosition(ctx, entry.Position)
 	}
 	if err := w.begin(ctx); err != nil {
@@ -119,7 +119,7 @@ func (w *writer) Commit(ctx context.Context, entry ledger.Entry) error {
 	if err := w.storePosition(ctx, entry.Position); err != nil {
 		return err
 	}
-	if err := w.storeState(ctx, w.id.Unit, entry.State); err != nil {
+	if err := w.storeState(ctx, w.id.Unit, entry); err != nil {
 		return err
 	}
 	return w.commit(ctx)

@@ -2,7 +2,7 @@ package pgsink
 
 import (
 	"context"
-	"errors"
+	"encoding/binary"
 	"fmt"
 	"math"
 
@@ -10,14 +10,10 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
-	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/ledger"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
 )
-
-// ledgerFormat is the version of the two tables below.
-const ledgerFormat = 1
 
 // createLedger is one implicit transaction, so a client that freezes cannot keep its lock.
 const createLedger = `DO $$ BEGIN
@@ -54,55 +50,71 @@ func tryClaim(ctx context.Context, conn *pg.Conn, id task.ID) (ledger.Entry, err
 	if _, err := conn.Exec(ctx, createLedger); err != nil {
 		return ledger.Entry{}, err
 	}
-	var row ledgerRow
+	var rows []ledger.Row
 	var batch pgx.Batch
 	batch.Queue(`SELECT set_config('lock_timeout', '100ms', true)`)
 	if id.Unit == task.Stream {
-		batch.Queue(`INSERT INTO _baton.ledger (job, unit, format, generation) VALUES ($1, 0, $2, 0) ON CONFLICT DO NOTHING`, id.Job, ledgerFormat)
+		batch.Queue(`INSERT INTO _baton.ledger (job, unit, format, generation) VALUES ($1, 0, $2, 0) ON CONFLICT DO NOTHING`, id.Job, ledger.Format)
 	}
-	claimed := true
 	batch.Queue(`UPDATE _baton.ledger SET generation = $3 WHERE job = $1 AND unit = $2 AND generation < $3
-		RETURNING unit, format, position, state`, id.Job, id.Unit, id.Generation).QueryRow(func(result pgx.Row) error {
-		err := result.Scan(&row.Unit, &row.Format, &row.Position, &row.State)
-		if claimed = !errors.Is(err, pgx.ErrNoRows); !claimed {
+		RETURNING unit, format, position, state`, id.Job, id.Unit, id.Generation).Query(func(result pgx.Rows) (err error) {
+		rows, err = pgx.CollectRows(result, pgx.RowToStructByPos[ledger.Row])
+		return err
+	})
+	definitions := map[ledger.Version][]byte{}
+	batch.Queue(`SELECT $2 - unit, state FROM _baton.ledger WHERE job = $1 AND unit BETWEEN $3 AND $2`,
+		id.Job, definitionRow(id.Unit, 0), definitionRow(id.Unit, math.MaxUint32)).Query(func(result pgx.Rows) error {
+		var version ledger.Version
+		var definition string
+		_, err := pgx.ForEachRow(result, []any{&version, &definition}, func() error {
+			definitions[version] = []byte(definition)
 			return nil
-		}
+		})
 		return err
 	})
 	if err := conn.SendBatch(ctx, &batch).Close(); err != nil {
 		return ledger.Entry{}, err
 	}
-	if !claimed {
+	if len(rows) == 0 {
 		return ledger.Entry{}, task.ErrFenced
 	}
-	return row.entry()
-}
-
-type ledgerRow struct {
-	Unit     task.Unit
-	Format   int
-	Position string
-	State    []byte
-}
-
-func (r ledgerRow) entry() (ledger.Entry, error) {
-	if r.Format > ledgerFormat {
-		return ledger.Entry{}, fault.Stopf("upgrade this reader", "the sink's ledger has format %d, and this version of Baton reads up to %d", r.Format, ledgerFormat)
-	}
-	position, err := offsets.Decode(r.Position)
+	entries, err := ledger.Entries(rows...)
 	if err != nil {
-		return ledger.Entry{}, fault.Stopf(fault.StartOver, "the sink's ledger: %w", err)
+		return ledger.Entry{}, err
 	}
-	return ledger.Entry{Unit: r.Unit, Position: position, State: r.State}, nil
+	entries[0].Definitions = definitions
+	return entries[0], nil
+}
+
+// definitionRow is the negative number under which a definition is a row of _baton.ledger. A table of their
+// own would belong to the first role that made it, and the roles of the sink's other jobs could not use it.
+func definitionRow(unit task.Unit, version ledger.Version) int64 {
+	return -1 - int64(unit)<<32 - int64(version)
+}
+
+// storeDefinitions adds the statements for an entry's definitions to a trip. They do nothing if the task is fenced.
+func (w *writer) storeDefinitions(trip *trip, entry ledger.Entry) {
+	owns := "EXISTS (SELECT FROM _baton.ledger WHERE " + w.ownEntry() + ")"
+	for version, definition := range entry.Definitions {
+		row := binary.BigEndian.AppendUint64(nil, uint64(definitionRow(entry.Unit, version)))
+		if definition == nil {
+			trip.add(step{sql: fmt.Sprintf("DELETE FROM _baton.ledger WHERE job = '%s' AND unit = $1 AND %s", w.id.Job, owns), params: [][]byte{row}})
+			continue
+		}
+		trip.add(step{
+			sql: fmt.Sprintf(`INSERT INTO _baton.ledger (job, unit, format, generation, state) SELECT '%s', $1::bigint, %d, 0, $2::text WHERE %s
+				ON CONFLICT (job, unit) DO UPDATE SET state = excluded.state`, w.id.Job, ledger.Format, owns),
+			params: [][]byte{row, definition},
+		})
+	}
 }
 
 func (w *writer) Splits(ctx context.Context) ([]ledger.Entry, error) {
-	rows, err := pg.Collect[ledgerRow](ctx, w.conn, `SELECT unit, format, position, state FROM _baton.ledger WHERE job = $1 AND unit > 0 ORDER BY unit`, w.id.Job)
-	entries := make([]ledger.Entry, len(rows))
-	for i := 0; i < len(rows) && err == nil; i++ {
-		entries[i], err = rows[i].entry()
+	rows, err := pg.Collect[ledger.Row](ctx, w.conn, `SELECT unit, format, position, state FROM _baton.ledger WHERE job = $1 AND unit > 0 ORDER BY unit`, w.id.Job)
+	if err != nil {
+		return nil, w.server.Explain(err, "reading the ledger")
 	}
-	return entries, w.server.Explain(err, "reading the ledger")
+	return ledger.Entries(rows...)
 }
 
 func (w *writer) Plan(ctx context.Context, entries []ledger.Entry) error {
@@ -126,13 +138,18 @@ func (w *writer) evictSplits(ctx context.Context) error {
 // storeEntries writes the stream's entry and replaces those of the splits, in the open transaction.
 func (w *writer) storeEntries(ctx context.Context, entries []ledger.Entry) error {
 	var batch pgx.Batch
-	batch.Queue(`DELETE FROM _baton.ledger WHERE job = $1 AND unit > 0`, w.id.Job)
+	batch.Queue(`DELETE FROM _baton.ledger WHERE job = $1 AND (unit > 0 OR unit <= $2)`, w.id.Job, definitionRow(1, 0))
+	trip := w.newTrip(ctx)
 	for _, entry := range entries {
+		w.storeDefinitions(trip, entry)
 		batch.Queue(`INSERT INTO _baton.ledger (job, unit, format, generation, position, state) VALUES ($1, $2, $3, 0, $4, $5)
-			ON CONFLICT (job, unit) DO UPDATE SET position = excluded.position, state = excluded.state`,
-			w.id.Job, entry.Unit, ledgerFormat, offsets.Encode(entry.Position), entry.State)
+			ON CONFLICT (job, unit) DO UPDATE SET position = excluded.position, state = coalesce(excluded.state, ledger.state)`,
+			w.id.Job, entry.Unit, ledger.Format, offsets.Encode(entry.Position), entry.State)
 	}
-	return w.conn.SendBatch(ctx, &batch).Close()
+	if err := w.conn.SendBatch(ctx, &batch).Close(); err != nil {
+		return err
+	}
+	return trip.send()
 }
 
 // ownEntry is the condition that selects the task's entry, unless it has been fenced.
@@ -163,7 +180,7 @@ func (w *writer) fenced(ctx context.Context, work func() error) error {
 func retirement(job uuid.UUID) string {
 	return fmt.Sprintf(`DELETE FROM _baton.ledger WHERE job = '%[1]s'; `+
 		`INSERT INTO _baton.ledger (job, unit, format, generation) VALUES ('%[1]s', 0, %[2]d, %[3]d); `+
-		`DELETE FROM _baton.tables WHERE job = '%[1]s';`, job, ledgerFormat, math.MaxInt64)
+		`DELETE FROM _baton.tables WHERE job = '%[1]s';`, job, ledger.Format, math.MaxInt64)
 }
 
 func retire(ctx context.Context, conn *pg.Conn, job uuid.UUID) error {

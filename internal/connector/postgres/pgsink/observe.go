@@ -39,11 +39,13 @@ func (s *Sink) ColumnLimits(ctx context.Context, id task.ID, table change.Table)
 func (s *Sink) Streams(ctx context.Context, id task.ID, tables []change.Name) (map[uuid.UUID]ledger.Entry, error) {
 	streams := map[uuid.UUID]ledger.Entry{}
 	return streams, s.eachOwner(ctx, id, tables, func(conn *pg.Conn, job uuid.UUID) error {
-		var row ledgerRow
-		err := conn.QueryRow(ctx, `SELECT format, position, state FROM _baton.ledger WHERE job = $1 AND unit = 0`, job).
-			Scan(&row.Format, &row.Position, &row.State)
-		if err == nil {
-			streams[job], err = row.entry()
+		rows, err := pg.Collect[ledger.Row](ctx, conn, `SELECT unit, format, position, state FROM _baton.ledger WHERE job = $1 AND unit = 0`, job)
+		if err != nil {
+			return err
+		}
+		entries, err := ledger.Entries(rows...)
+		for _, entry := range entries {
+			streams[job] = entry
 		}
 		return err
 	})

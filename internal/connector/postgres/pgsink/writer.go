@@ -77,6 +77,8 @@ func (w *writer) Commit(ctx context.Context, entry ledger.Entry) error {
 		params: [][]byte{[]byte(offsets.Encode(entry.Position)), entry.State},
 		check:  requireOwnEntry,
 	})
+	entry.Unit = w.id.Unit
+	w.storeDefinitions(trip, entry)
 	if w.open {
 		trip.add(step{sql: "COMMIT"})
 	}
