@@ -244,7 +244,7 @@ func (w *writer) spellFill(ctx context.Context, engine change.Engine, source cha
 		}
 		return "NULL", nil
 	}
-	for _, limit := range stored.limits(source.Type, w.Version()) {
+	for _, limit := range stored.limits(source, w.Version()) {
 		if misfit := limit(fill.Data); misfit != nil && engine != change.MySQL {
 			return "", needsCopy("column %s cannot hold %s", source.Name, misfit.Why)
 		}

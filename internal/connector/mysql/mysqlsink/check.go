@@ -152,6 +152,9 @@ func (c *sinkColumn) holds(source change.Column, sameEngine bool) bool {
 	if sameEngine && sameType(c.fullType, source.Native.Type) {
 		return true
 	}
+	if !sameEngine && c.chosenLimits(source) != nil {
+		return true
+	}
 	wanted := source.Type
 	if wanted.Kind == change.Decimal {
 		wanted.Size, wanted.Scale = decimalFor(wanted)

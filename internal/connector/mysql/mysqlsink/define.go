@@ -104,6 +104,11 @@ func (p tablePlan) adoptText(table *change.Table, original *sinkTable) {
 	for i := range p.columns {
 		planned := &p.columns[i]
 		chosen := original.column(planned.source.Name)
+		if chosen != nil && table.Engine != change.MySQL && chosen.chosenLimits(planned.source) != nil {
+			// The shadow then has the same limits, and lets in no value that the original would alter.
+			planned.sqlType, planned.collation = chosen.fullType, chosen.collation
+			continue
+		}
 		// The catalog shows some labels as question marks, so only the user can have spelled them.
 		if kind, _, _ := strings.Cut(planned.sqlType, "("); (kind == "enum" || kind == "set") && strings.Contains(planned.sqlType, "?") {
 			planned.sqlType, planned.defaults = fmt.Sprintf("varchar(%d)", planned.source.Type.Size), ""

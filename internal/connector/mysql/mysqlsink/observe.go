@@ -12,6 +12,7 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
+	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/ledger"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/unfit"
@@ -27,10 +28,11 @@ func (s *Sink) ColumnLimits(ctx context.Context, id task.ID, table change.Table)
 	}
 	defer session.Close()
 	found, err := session.describe(ctx, table.Name.Name)
+	if found == nil && err == nil {
+		found, err = session.planned(ctx, &table)
+	}
 	if err != nil {
 		return nil, err
-	} else if found == nil {
-		return nil, fmt.Errorf("sink table %s is gone", table.Name.Name)
 	}
 	w := writer{session: session, targets: []*target{newTarget(table, found, session.Version())}}
 	limits := make([]unfit.Column, len(table.Columns))
@@ -38,6 +40,16 @@ func (s *Sink) ColumnLimits(ctx context.Context, id task.ID, table change.Table)
 		limits[i] = w.Limits(0, i)
 	}
 	return limits, nil
+}
+
+// planned stands for a table that Baton has yet to make, as far as its limits need.
+func (s *session) planned(ctx context.Context, table *change.Table) (*sinkTable, error) {
+	plan, err := s.plan(ctx, new(fault.Findings), table)
+	planned := &sinkTable{name: table.Name.Name}
+	for _, column := range plan.columns {
+		planned.columns = append(planned.columns, column.described(s.Version()))
+	}
+	return planned, err
 }
 
 // Owners implements sink.Store.

@@ -176,8 +176,15 @@ func stringLengths(table *change.Table) map[int]int {
 
 // limits says which values of another engine's type the column cannot hold. The server refuses
 // whatever else does not fit.
-func (c *sinkColumn) limits(source change.Type, version mysqlconn.Version) []unfit.Limit {
+func (c *sinkColumn) limits(column change.Column, version mysqlconn.Version) []unfit.Limit {
+	if chosen := c.chosenLimits(column); chosen != nil {
+		return chosen
+	}
+	source := column.Type
 	var limit unfit.Limit
+	if c.isNarrower(source) {
+		limit = c.integerLimit()
+	}
 	switch c.dataType {
 	case "decimal":
 		limit = unfit.Digits(c.size, c.scale)

@@ -68,7 +68,7 @@ func (w *writer) Limits(table, column int) unfit.Column {
 	if found == nil || target.source.Engine == change.MySQL {
 		return unfit.Column{}
 	}
-	limits := unfit.Column{Limits: found.limits(target.source.Columns[column].Type, w.Version()), NotNull: found.notNull}
+	limits := unfit.Column{Limits: found.limits(target.source.Columns[column], w.Version()), NotNull: found.notNull}
 	if len(limits.Limits) > 0 && found.notNull && target.createText != "" {
 		limits.AllowNull = target.modify(column, func(plan *columnPlan) { plan.source.NotNull = false })
 	}

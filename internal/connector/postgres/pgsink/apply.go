@@ -64,7 +64,7 @@ func (w *writer) apply(ctx context.Context, batch *change.Batch) error {
 			w.sql[delta.Table] = w.targets[delta.Table].statements()
 		}
 		a := deltaApplier{trip: trip, encoder: &w.encoder, target: w.targets[delta.Table], sql: &w.sql[delta.Table], strict: !batch.Replay}
-		if inserts := a.changeExisting(delta); len(inserts) >= copyThreshold {
+		if inserts := a.changeExisting(delta); len(inserts) >= copyThreshold && a.sql.copies {
 			copies[delta.Table] = inserts
 		} else if len(inserts) > 0 {
 			a.rows(a.source, a.written, inserts)

@@ -54,7 +54,12 @@ func (c cascader) Column(table, column int) string {
 }
 
 func (c cascader) Literal(table, column int, value []byte) string {
-	return pg.Literal(string(pg.AppendText(nil, c.w.targets[table].source.Columns[column].Type.Kind, value)))
+	t := c.w.targets[table]
+	literal := pg.Literal(string(pg.AppendText(nil, t.source.Columns[column].Type.Kind, value)))
+	if t.choice(column).parse == "" {
+		return literal
+	}
+	return t.parsed(column, literal) + "::" + t.bound[column].BaseType
 }
 
 func (c cascader) Spelling(table, column int) string {

@@ -85,7 +85,7 @@ func (w *writer) removeAll(ctx context.Context) error {
 func (t *target) givenImages() string {
 	given := make([]string, len(t.written))
 	for i, column := range t.written {
-		given[i] = fmt.Sprintf("s.c%d::%s", column, t.bound[column].Type)
+		given[i] = t.parsed(column, fmt.Sprint("s.c", column)) + "::" + t.bound[column].Type
 	}
 	return fmt.Sprintf(`SELECT ROW(%s)::text COLLATE "C" AS image FROM %s s`, strings.Join(given, ", "), unnested(1, fields("c", t.written)))
 }

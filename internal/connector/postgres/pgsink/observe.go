@@ -23,9 +23,15 @@ func (s *Sink) ColumnLimits(ctx context.Context, id task.ID, table change.Table)
 		if err != nil {
 			return err
 		}
-		targets[0].bind(new(fault.Findings))
+		t := targets[0]
+		t.bind(new(fault.Findings))
+		if t.OID == 0 {
+			for _, column := range table.Columns {
+				t.bound = append(t.bound, plannedColumn(column))
+			}
+		}
 		for i := range table.Columns {
-			if i >= len(targets[0].bound) || targets[0].bound[i] == nil {
+			if i >= len(t.bound) || t.bound[i] == nil {
 				return fmt.Errorf("column %s is gone", table.Columns[i].Name)
 			}
 			limits = append(limits, (&writer{targets: targets}).Limits(0, i))

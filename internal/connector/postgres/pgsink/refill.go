@@ -154,8 +154,12 @@ func (w *writer) copyRows(ctx context.Context, shadow, t *target) error {
 	values := make([]string, len(t.written))
 	for i, column := range t.written {
 		if values[i] = pg.Ident(t.bound[column].Name); t.bound[column].Type != shadow.bound[column].Type {
-			values[i] = fmt.Sprintf("CASE WHEN num_nonnulls(%s) = 1 THEN format('%%s', %[1]s) END::%s", values[i], t.bound[column].BaseType)
+			text := fmt.Sprintf("CASE WHEN num_nonnulls(%s) = 1 THEN format('%%s', %[1]s) END", values[i])
+			values[i] = t.parsed(column, text) + "::" + t.bound[column].BaseType
 		}
+	}
+	if err := w.checkChoices(ctx, shadow, t); err != nil {
+		return err
 	}
 	columns, list := pg.ColumnList(t.source, t.written), strings.Join(values, ", ")
 	leaves, err := w.rewritten(ctx, t)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/hex"
+	"strings"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
@@ -17,11 +18,15 @@ func (w *writer) Count(ctx context.Context, table int) (rows uint64, err error) 
 
 func (w *writer) Scan(ctx context.Context, table int, columns []int, emit func(change.Row) error) error {
 	t := w.targets[table]
+	list := make([]string, len(columns))
+	for i, column := range columns {
+		list[i] = t.spelled(column, pg.Ident(t.bound[column].Name))
+	}
 	err := w.scanning(ctx, func() (err error) {
 		// Closing a result reads it to its end, so an early exit cancels it first.
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		result := w.conn.PgConn().ExecParams(ctx, "SELECT "+pg.ColumnList(t.source, columns)+" FROM "+t.only(), nil, nil, nil, nil)
+		result := w.conn.PgConn().ExecParams(ctx, "SELECT "+strings.Join(list, ", ")+" FROM "+t.only(), nil, nil, nil, nil)
 		var row change.Row
 		for result.NextRow() {
 			if row, err = t.scanned(row[:0], columns, result.Values()); err == nil {

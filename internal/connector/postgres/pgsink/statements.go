@@ -17,12 +17,14 @@ type statements struct {
 	// updateColumns are the parameters of an update: the key, then the columns that it sets.
 	updateColumns []int
 	wireForms     []wireForm
+	copies        bool // COPY can take the rows
 }
 
 func (t *target) statements() statements {
 	names := pg.ColumnList(t.source, t.written)
 	s := statements{
 		wireForms: t.wireForms(),
+		copies:    t.copies(),
 		copy:      fmt.Sprintf("COPY %s (%s) FROM STDIN", t.quoted(), names),
 		insert:    fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s s", t.quoted(), names, t.casts("c", t.written), unnested(1, fields("c", t.written))),
 	}
@@ -66,7 +68,7 @@ func unnested(firstParameter int, fields []string) string {
 
 // cast leaves lengths and domains to the assignment, which refuses a value where a cast would cut it.
 func (t *target) cast(prefix string, column int) string {
-	return fmt.Sprintf("s.%s%d::%s", prefix, column, t.bound[column].BaseType)
+	return t.parsed(column, fmt.Sprint("s.", prefix, column)) + "::" + t.bound[column].BaseType
 }
 
 func (t *target) casts(prefix string, columns []int) string {

@@ -187,7 +187,7 @@ func (t *target) updated() []int {
 }
 
 func holds(to *pg.Column, engine change.Engine, from change.Column) bool {
-	if to.Type == columnType(engine, from) {
+	if to.Type == columnType(engine, from) || choiceOf(to, engine, from) != nil {
 		return true
 	}
 	// char(n) pads.

@@ -93,6 +93,10 @@ func (w *writer) Limits(table, column int) unfit.Column {
 	switch from, kind := t.source.Columns[column].Type.Kind, to.Logical().Kind; {
 	case to.BaseOID == pgtype.JSONBOID:
 		limits.Limits = []unfit.Limit{unfit.NoNULInJSON}
+	case kind == change.Int:
+		if limit := integerLimit(t.source.Columns[column].Type, to.Logical()); limit != nil {
+			limits.Limits = []unfit.Limit{limit}
+		}
 	case kind == change.Date, kind == change.Timestamp, kind == change.Instant:
 		limits.Limits = []unfit.Limit{unfit.Calendar}
 	case from == change.Text, from == change.Other:
@@ -101,6 +105,9 @@ func (w *writer) Limits(table, column int) unfit.Column {
 		if size, fromSize := to.Logical().Size, t.source.Columns[column].Type.Size; size > 0 && (fromSize == 0 || fromSize > size) {
 			limits.Limits = append(limits.Limits, unfit.Characters(size))
 		}
+	}
+	if limit := t.choice(column).limit; limit != nil {
+		limits.Limits = append(limits.Limits, limit)
 	}
 	return limits
 }
