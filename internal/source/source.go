@@ -19,6 +19,7 @@ import (
 // Source is one job's source. It holds no connection between calls.
 type Source interface {
 	Observer
+	Snapshotter
 	// Inspect is preflight: it describes the job's tables as they are now, and changes nothing. A
 	// finding that concerns one table names it. Every description that a source gives has been through
 	// transform.Redact, and its rows hold NULL for the columns that are Excluded.

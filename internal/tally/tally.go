@@ -47,8 +47,8 @@ type shelf struct {
 // New returns a tally that keeps about so many bytes in memory.
 func New(budget int) *Tally { return &Tally{budget: budget, marks: map[Identity]Mark{}} }
 
-// add copies the key if it keeps it.
-func (t *Tally) add(m Mark) error {
+// Add counts a mark. It copies the key if it keeps it.
+func (t *Tally) Add(m Mark) error {
 	sum, known := t.marks[m.ID]
 	if !known {
 		sum = Mark{ID: m.ID, Key: append([]byte(nil), m.Key...)}
@@ -144,7 +144,7 @@ func (s shelf) load(into *Tally) error {
 		if _, err := io.ReadFull(records, key); err != nil {
 			return err
 		}
-		if err := into.add(Mark{Identity{field(0), field(1)}, int64(field(2)), field(3), key}); err != nil {
+		if err := into.Add(Mark{Identity{field(0), field(1)}, int64(field(2)), field(3), key}); err != nil {
 			return err
 		}
 	}

@@ -35,7 +35,7 @@ func TestTallyFindsWhatDoesNotCancelWithinAnyBudget(t *testing.T) {
 	for _, budget := range []int{50 * markBytes, 500 * markBytes, 32 << 20} {
 		sums := New(budget)
 		for _, m := range marks {
-			if err := sums.add(m); err != nil || len(sums.marks)*markBytes > budget {
+			if err := sums.Add(m); err != nil || len(sums.marks)*markBytes > budget {
 				t.Fatalf("%d marks in a budget of %d bytes: %v", len(sums.marks), budget, err)
 			}
 		}

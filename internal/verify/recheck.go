@@ -6,7 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/compare"
 	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/tally"
 )
 
 const (
@@ -17,8 +20,9 @@ const (
 	// sourceReadsPerSample is above one because the source goes through more versions than the sink.
 	sourceReadsPerSample = 3
 	// quickReading is the longest that a reading of both sides may take if it is to be repeated while waiting.
-	quickReading = 500 * time.Millisecond
-	maxVersions  = 200_000
+	quickReading  = 500 * time.Millisecond
+	maxVersions   = 200_000
+	keysPerLookup = 500
 )
 
 // group is the suspects of one table.
@@ -40,10 +44,9 @@ type recheck struct {
 
 func (r *run) recheck(ctx context.Context, groups []*group) error {
 	c := recheck{run: r, groups: groups, round: -1, versions: [2]map[uint64]bool{{}, {}}}
-	defer r.ends[atSource].close()
-	defer r.ends[atSink].close()
+	defer r.compare.Close()
 	r.tell("checking rows that differed")
-	if err := c.readAll(ctx, atSource); err != nil {
+	if err := c.readAll(ctx, compare.Source); err != nil {
 		return err
 	}
 	var deadline time.Time
@@ -109,19 +112,19 @@ func (c *recheck) watch(ctx context.Context, done <-chan struct{}) error {
 	for sample, busy := 0, true; busy; sample++ {
 		busy = false
 		for _, g := range c.groups {
-			if g.took[atSource]+g.took[atSink] > quickReading {
+			if g.took[compare.Source]+g.took[compare.Sink] > quickReading {
 				continue
 			}
 			if slices.ContainsFunc(g.suspects, func(s *suspect) bool { return (s.hot || s.moved) && !s.followsSource() }) {
 				for range sourceReadsPerSample - 1 {
-					if err := c.read(ctx, g, atSource); err != nil {
+					if err := c.read(ctx, g, compare.Source); err != nil {
 						return err
 					}
 				}
 			} else if sample >= samplesPerRound {
 				continue
 			}
-			if err := errors.Join(c.read(ctx, g, atSource), c.read(ctx, g, atSink)); err != nil {
+			if err := errors.Join(c.read(ctx, g, compare.Source), c.read(ctx, g, compare.Sink)); err != nil {
 				return err
 			}
 			busy = true
@@ -135,7 +138,7 @@ func (c *recheck) watch(ctx context.Context, done <-chan struct{}) error {
 	return nil
 }
 
-func (c *recheck) readAll(ctx context.Context, at side) error {
+func (c *recheck) readAll(ctx context.Context, at compare.Side) error {
 	for _, g := range c.groups {
 		if err := c.read(ctx, g, at); err != nil {
 			return err
@@ -144,18 +147,18 @@ func (c *recheck) readAll(ctx context.Context, at side) error {
 	return nil
 }
 
-func (c *recheck) read(ctx context.Context, g *group, at side) error {
+func (c *recheck) read(ctx context.Context, g *group, at compare.Side) error {
 	began := time.Now()
-	if err := c.ends[at].look(ctx, g.table, g.suspects); err != nil {
+	if err := c.look(ctx, g, at); err != nil {
 		return err
 	}
 	g.took[at] = time.Since(began)
 	for _, s := range g.suspects {
 		changed, version := s.finishReading(at, c.round), s.version(at)
 		switch {
-		case at == atSource && len(c.versions[0]) < maxVersions && (s.moved || s.hot):
+		case at == compare.Source && len(c.versions[0]) < maxVersions && (s.moved || s.hot):
 			c.versions[0][version] = true
-		case at == atSink && changed:
+		case at == compare.Sink && changed:
 			if s.versions++; c.versions[0][version] || c.versions[1][version] {
 				s.matches++
 			}
@@ -164,14 +167,47 @@ func (c *recheck) read(ctx context.Context, g *group, at side) error {
 	return nil
 }
 
+// look reads the suspects' rows afresh, and leaves in each what the side holds.
+func (c *recheck) look(ctx context.Context, g *group, at compare.Side) error {
+	t := g.table
+	for some := range slices.Chunk(g.suspects, keysPerLookup) {
+		keys := make([]change.Row, len(some))
+		for i, s := range some {
+			keys[i] = s.key
+		}
+		// The other side may have keys that this one refuses even to look for. Any other error comes again in the scan.
+		if !t.Seekable(at) || c.compare.Find(ctx, t.Table, at, keys, collector(t, some)) != nil {
+			return c.compare.Scan(ctx, t.Table, at, collector(t, g.suspects))
+		}
+	}
+	return nil
+}
+
+// collector starts a reading of the suspects, and returns what takes its rows.
+func collector(t *table, suspects []*suspect) func(change.Row) error {
+	byID := make(map[tally.Identity]*suspect, len(suspects))
+	for _, s := range suspects {
+		byID[s.id] = s
+		s.reading.reset()
+	}
+	var key change.Row
+	return func(row change.Row) error {
+		var id tally.Identity
+		if key, id = t.Identify(key[:0], row); byID[id] != nil {
+			byID[id].take(t, row)
+		}
+		return nil
+	}
+}
+
 // finishRound runs when the sink has caught up. Final means that no job will change it any more.
 func (c *recheck) finishRound(ctx context.Context, final bool) error {
 	c.tell("checking rows that differed")
-	if err := c.readAll(ctx, atSink); err != nil {
+	if err := c.readAll(ctx, compare.Sink); err != nil {
 		return err
 	}
 	if !final {
-		if err := c.readAll(ctx, atSource); err != nil {
+		if err := c.readAll(ctx, compare.Source); err != nil {
 			return err
 		}
 	}
@@ -189,7 +225,7 @@ func (c *recheck) decide(t *table, s *suspect, final bool) (decided bool) {
 	if final {
 		from = c.round
 	}
-	lacking := s.held[atSource].count - s.held[atSink].count
+	lacking := s.held[compare.Source].count - s.held[compare.Sink].count
 	switch count, columns := s.differedSince(from); {
 	case s.agrees() && !s.moved:
 	case c.spec.Mode == job.Latest && lacking > 0:

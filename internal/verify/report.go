@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/compare"
 )
 
 // Result is the answer for a job or a table.
@@ -77,8 +78,11 @@ type Field struct {
 	Value  *string `json:"value"`
 }
 
-func newTable(name change.Name) *Table {
-	return &Table{Name: name.String(), MissingColumns: []string{}, SkippedColumns: []string{}, Differences: []Difference{}}
+func newTable(t *compare.Table) *Table {
+	return &Table{
+		Name: t.Name.String(), MissingTable: t.MissingTable, Differences: []Difference{},
+		MissingColumns: append([]string{}, t.MissingColumns...), SkippedColumns: append([]string{}, t.SkippedColumns...),
+	}
 }
 
 // Differing is the number of rows that differ.
@@ -94,7 +98,7 @@ func (r *Report) undecided(t *Table, rows int, why string) {
 
 func (r *Report) differs(t *table, s *suspect, columns []int) {
 	d, total := Difference{Kind: Changed, Rows: 1, Columns: []string{}}, &t.report.Changed
-	if lacking := s.held[atSource].count - s.held[atSink].count; lacking > 0 {
+	if lacking := s.held[compare.Source].count - s.held[compare.Sink].count; lacking > 0 {
 		d.Kind, d.Rows, total = Missing, uint64(lacking), &t.report.Missing
 	} else if lacking < 0 {
 		d.Kind, d.Rows, total = Extra, uint64(-lacking), &t.report.Extra
@@ -103,13 +107,13 @@ func (r *Report) differs(t *table, s *suspect, columns []int) {
 		return
 	}
 	for _, i := range columns {
-		d.Columns = append(d.Columns, t.shared.Columns[i].Name)
+		d.Columns = append(d.Columns, t.Compared.Columns[i].Name)
 	}
 	for i, value := range s.key.Values(nil) {
-		if t.keyed() {
-			i = t.shared.Key[i]
+		if t.Keyed() {
+			i = t.Compared.Key[i]
 		}
-		d.Key = append(d.Key, newField(&t.shared.Columns[i], value))
+		d.Key = append(d.Key, newField(&t.Compared.Columns[i], value))
 	}
 	t.report.Differences, r.room = append(t.report.Differences, d), r.room-1
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/compare"
 	"github.com/baton-cdc/baton/internal/tally"
 )
 
@@ -25,7 +26,7 @@ type holding struct {
 
 func (h *holding) reset() { *h = holding{columns: h.columns[:0]} }
 
-// suspect is an identity that differed in the survey.
+// suspect is an identity that differed in the first reading.
 type suspect struct {
 	id tally.Identity
 	// key is empty in a table without one, until a reading fills it with the start of each value.
@@ -44,8 +45,8 @@ type suspect struct {
 
 func newSuspect(t *table, m tally.Mark) *suspect {
 	s := &suspect{id: m.ID, key: m.Key, since: make([]int32, 1)}
-	if t.keyed() {
-		s.since = make([]int32, 1+len(t.shared.Columns))
+	if t.Keyed() {
+		s.since = make([]int32, 1+len(t.Compared.Columns))
 	}
 	return s
 }
@@ -53,10 +54,10 @@ func newSuspect(t *table, m tally.Mark) *suspect {
 // suspectBytes is about the most that a suspect of the table takes.
 func suspectBytes(t *table, m tally.Mark) int {
 	const fixed, perColumn = 320, 3*8 + 4
-	if t.keyed() {
-		return fixed + len(m.Key) + perColumn*len(t.shared.Columns)
+	if t.Keyed() {
+		return fixed + len(m.Key) + perColumn*len(t.Compared.Columns)
 	}
-	return fixed + (4+shownBytesPerValue)*len(t.shared.Columns)
+	return fixed + (4+shownBytesPerValue)*len(t.Compared.Columns)
 }
 
 // take adds a row to the reading that is under way.
@@ -64,8 +65,8 @@ func (s *suspect) take(t *table, row change.Row) {
 	r := &s.reading
 	r.count, r.digest = r.count+1, r.digest+tally.Digest(row)
 	switch {
-	case t.keyed() && r.count == 1:
-		r.columns = slices.Grow(r.columns, len(t.shared.Columns))
+	case t.Keyed() && r.count == 1:
+		r.columns = slices.Grow(r.columns, len(t.Compared.Columns))
 		for len(row) > 0 {
 			_, rest := row.Next()
 			r.columns, row = append(r.columns, tally.Digest(row[:len(row)-len(rest)])), rest
@@ -79,18 +80,18 @@ func (s *suspect) take(t *table, row change.Row) {
 }
 
 // version names what a side holds of the identity, for telling whether the other ever did.
-func (s *suspect) version(at side) uint64 { return s.id[1] ^ s.held[at].digest }
+func (s *suspect) version(at compare.Side) uint64 { return s.id[1] ^ s.held[at].digest }
 
 // finishReading makes the reading what the side holds, and returns whether that has changed.
-func (s *suspect) finishReading(at side, round int32) (changed bool) {
+func (s *suspect) finishReading(at compare.Side, round int32) (changed bool) {
 	s.held[at], s.reading = s.reading, s.held[at]
 	now, before := &s.held[at], &s.reading
 	changed = now.digest != before.digest
-	if at == atSource {
+	if at == compare.Source {
 		s.moved = s.moved || changed
 		s.restart(round, now, before, false)
 	} else {
-		s.restart(round, now, &s.held[atSource], true)
+		s.restart(round, now, &s.held[compare.Source], true)
 	}
 	return changed
 }
@@ -118,7 +119,7 @@ func (s *suspect) differedSince(round int32) (count bool, columns []int) {
 	return s.since[0] <= round, columns
 }
 
-func (s *suspect) agrees() bool { return s.held[atSource].digest == s.held[atSink].digest }
+func (s *suspect) agrees() bool { return s.held[compare.Source].digest == s.held[compare.Sink].digest }
 
 func (s *suspect) followsSource() bool {
 	return s.matches >= matchesNeeded && s.matches*versionsPerMatch >= s.versions

@@ -1,6 +1,6 @@
 // Package verify compares a job's sink with its source while both change.
 //
-// A survey reads each table once on both sides, and names as suspects the rows that differ. Lag
+// Package compare goes through each table once, and the rows that differ are suspects. Lag
 // makes suspects too, so they are read again, by key, each time that the sink has caught up.
 package verify
 
@@ -8,20 +8,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/compare"
 	"github.com/baton-cdc/baton/internal/engine"
 	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/ledger"
-	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/tally"
 	"github.com/baton-cdc/baton/internal/task"
-	"github.com/baton-cdc/baton/internal/unfit"
+	"github.com/baton-cdc/baton/internal/transform"
 )
 
 const (
@@ -42,7 +41,7 @@ type Options struct {
 	Coordinator Ledger
 	// Progress is called often, and never concurrently.
 	Progress func(Progress)
-	// Budget is the bytes that a survey may take, and a batch of suspects again. Zero is the default.
+	// Budget is the bytes that finding suspects may take, and a batch of suspects again. Zero is the default.
 	Budget int
 }
 
@@ -56,14 +55,20 @@ type Progress struct {
 type run struct {
 	spec     *job.Spec
 	options  Options
-	ends     [2]*end
-	sink     sink.Store
+	compare  compare.Comparison
+	tables   map[*compare.Table]*table
 	lag      *lag
 	report   *Report
 	progress Progress
 
 	batch      []*group
 	batchBytes int
+}
+
+// table is a compared table with its report.
+type table struct {
+	*compare.Table
+	report *Table
 }
 
 // Run compares every table of the job. Its sessions belong to no job, so it ends none of another's.
@@ -88,7 +93,7 @@ func Run(ctx context.Context, spec *job.Spec, options Options) (*Report, error) 
 	for _, t := range tables {
 		r.report.Tables = append(r.report.Tables, t.report)
 	}
-	if err := r.compareAll(ctx, slices.DeleteFunc(tables, func(t *table) bool { return !t.comparable() })); err != nil {
+	if err := r.compareAll(ctx, slices.DeleteFunc(tables, func(t *table) bool { return !t.Comparable() })); err != nil {
 		return nil, err
 	}
 	r.report.conclude()
@@ -112,20 +117,23 @@ func (r *run) plan(ctx context.Context, id task.ID) (tables []*table, err error)
 		return nil, err
 	}
 	var names []change.Name
+	var mapped []transform.Table
 	for _, t := range from.Tables {
+		mapped = append(mapped, transform.Of(r.spec, t))
 		names = append(names, r.spec.SinkName(t.Name))
 	}
-	r.sink = ends.Store
-	r.ends = [2]*end{{side: atSource, id: id, reader: source}, {side: atSink, id: id, reader: ends.ReadSink(names)}}
-	to, err := r.ends[atSink].reader.Inspect(ctx, id)
+	r.compare = compare.Comparison{Spec: r.spec, Ends: ends, ID: id, Budget: r.options.Budget, Progress: r.count}
+	paired, err := r.compare.Pair(ctx, mapped, compare.All)
 	if err != nil {
-		return nil, fmt.Errorf("describe the sink: %w", err)
+		return nil, err
 	}
-	if from.Instance == to.Instance {
+	if from.Instance == r.compare.SinkInstance {
 		return nil, errors.New("source and sink are the same database")
 	}
-	for _, t := range from.Tables {
-		tables = append(tables, pair(r.spec, t, to.Tables))
+	r.tables = map[*compare.Table]*table{}
+	for _, t := range paired {
+		r.tables[t] = &table{Table: t, report: newTable(t)}
+		tables = append(tables, r.tables[t])
 	}
 	r.lag = &lag{mode: r.spec.Mode, id: id, source: source, tables: from.Tables, ledger: r.options.Coordinator, patience: r.options.Patience}
 	if inSink, ok := ends.Sink.(ledger.Reader); ok {
@@ -143,47 +151,37 @@ func checkReadable(ctx context.Context, spec job.Spec, id task.ID) error {
 }
 
 func (r *run) compareAll(ctx context.Context, tables []*table) error {
-	for _, t := range tables {
-		if err := r.prepare(ctx, t); err != nil {
-			return err
-		}
+	paired := make([]*compare.Table, len(tables))
+	for i, t := range tables {
+		paired[i] = t.Table
 	}
-	for _, t := range tables {
-		if err := r.compare(ctx, t); err != nil {
-			return err
-		}
-	}
-	return r.settle(ctx)
-}
-
-func (r *run) prepare(ctx context.Context, t *table) error {
-	for _, e := range r.ends {
-		if err := e.divide(ctx, t); err != nil {
-			return err
-		}
-	}
-	for _, keys := range t.views[atSource].ranges {
-		r.progress.EstimatedRows += keys.EstimatedRows
-	}
-	if len(r.spec.UnfitValues) == 0 || r.spec.From.Engine() == r.spec.To.Engine() {
-		return nil
-	}
-	columns, err := r.sink.ColumnLimits(ctx, r.ends[atSink].id, t.shared)
-	if err == nil {
-		t.views[atSource].mapper = unfit.NewMapper(r.spec.UnfitValues, []change.Table{t.shared}, limits(columns))
-	}
-	return err
-}
-
-// compare surveys a table, and adds its suspects to the batch.
-func (r *run) compare(ctx context.Context, t *table) error {
-	marks := tally.New(r.options.Budget)
-	defer marks.Close()
-	if err := r.survey(ctx, t, marks); err != nil {
+	if err := r.compare.Prepare(ctx, paired); err != nil {
 		return err
 	}
-	return marks.Drain(func(m tally.Mark) error {
-		scanned := t.views[atSource].key == nil || t.views[atSink].key == nil
+	for _, t := range tables {
+		r.progress.EstimatedRows += t.EstimatedRows
+	}
+	for _, t := range tables {
+		if err := r.findSuspects(ctx, t); err != nil {
+			return err
+		}
+	}
+	return r.decideBatch(ctx)
+}
+
+// count notes the rows that the comparison has got through.
+func (r *run) count(t *compare.Table, fromSource, fromSink uint64) {
+	report := r.tables[t].report
+	report.SourceRows += fromSource
+	report.SinkRows += fromSink
+	r.progress.Rows += fromSource
+	r.tell("reading " + report.Name)
+}
+
+// findSuspects adds a table's suspects to the batch.
+func (r *run) findSuspects(ctx context.Context, t *table) error {
+	return r.compare.Differences(ctx, t.Table, func(m tally.Mark) error {
+		scanned := !t.Seekable(compare.Source) || !t.Seekable(compare.Sink)
 		switch {
 		case r.spec.Mode == job.Latest && m.Count > 0:
 			t.report.NotCopied += uint64(m.Count)
@@ -196,15 +194,15 @@ func (r *run) compare(ctx context.Context, t *table) error {
 			g := r.batch[len(r.batch)-1]
 			g.suspects = append(g.suspects, newSuspect(t, m))
 			if r.batchBytes += suspectBytes(t, m); r.batchBytes > r.options.Budget {
-				return r.settle(ctx)
+				return r.decideBatch(ctx)
 			}
 		}
 		return ctx.Err()
 	})
 }
 
-// settle decides about the batch. It takes in several tables, so that they share the waiting.
-func (r *run) settle(ctx context.Context) error {
+// decideBatch takes in several tables, so that they share the waiting.
+func (r *run) decideBatch(ctx context.Context) error {
 	batch := r.batch
 	if r.batch, r.batchBytes = nil, 0; len(batch) == 0 {
 		return nil

@@ -127,14 +127,9 @@ func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, ex
 			boundary = source.BoundaryAt(position)
 		}
 		for part, keys := range ranges {
-			for _, row := range tables[part].Rows {
-				key := tables[part].identify(row)
-				if keys.Lower != nil && number(key) < number(keys.Lower) || keys.Upper != nil && number(key) >= number(keys.Upper) {
-					continue
-				}
-				if err := emit(part, row); err != nil {
-					return err
-				}
+			within := source.Part{Lower: keys.Lower, Upper: keys.Upper}
+			if err := (tableSnapshot{tables[part]}).Read(ctx, within, func(row change.Row) error { return emit(part, row) }); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -153,6 +148,51 @@ func (s *Source) snapshot(ranges []change.Range) (tables []Table, position offse
 		tables = append(tables, table.Table)
 	}
 	return tables, s.end(), nil
+}
+
+// Snapshot implements source.Snapshotter.
+func (s *Source) Snapshot(ctx context.Context, id task.ID, described []change.Table, exact bool, use func([]source.TableSnapshot) error) (boundary source.Boundary, err error) {
+	err = s.hook.around(ctx, Call{Task: id, Method: "Source.Snapshot"}, func() error {
+		ranges := make([]change.Range, len(described))
+		for i := range described {
+			ranges[i].Table = described[i]
+		}
+		tables, position, err := s.snapshot(ranges)
+		if err != nil {
+			return err
+		}
+		if exact {
+			boundary = source.BoundaryAt(position)
+		}
+		held := make([]source.TableSnapshot, len(tables))
+		for i := range tables {
+			held[i] = tableSnapshot{tables[i]}
+		}
+		return use(held)
+	})
+	return boundary, err
+}
+
+// tableSnapshot hashes nothing, so its rows are always read.
+type tableSnapshot struct{ Table }
+
+func (t tableSnapshot) Read(_ context.Context, part source.Part, emit func(change.Row) error) error {
+	for _, row := range t.Rows {
+		key := t.identify(row)
+		if part.Lower != nil && number(key) < number(part.Lower) || part.Upper != nil && number(key) >= number(part.Upper) {
+			continue
+		}
+		if err := emit(row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tableSnapshot) Hashing(context.Context, []int, []change.Row) (string, error) { return "", nil }
+
+func (tableSnapshot) Sums(context.Context, source.Part, int) (map[uint32]source.Sum, error) {
+	return nil, breach("sums were asked of a table that cannot be hashed")
 }
 
 // Follow implements source.Source.

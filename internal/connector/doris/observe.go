@@ -75,7 +75,9 @@ func (db *catalog) selectRows(ctx context.Context, table *change.Table, keys []c
 	}
 	query := fmt.Sprintf("SELECT %s FROM %s", strings.Join(names, ", "), mysqlconn.Ident(table.Name.Name))
 	if keys != nil {
-		query += " WHERE " + amongKeys(table, keys)
+		query += " WHERE " + amongKeys(table, keys) + " AND " + table.Scope.Condition(literal)
+	} else {
+		query += table.Scope.Where(literal)
 	}
 	// The defaults would end a long read, and may cut one short.
 	if err := db.exec(ctx, "SET query_timeout = 259200, sql_select_limit = 9223372036854775807"); err != nil {

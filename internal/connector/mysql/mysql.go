@@ -20,7 +20,7 @@ func init() {
 		Source:     func(spec *job.Spec, needs sink.Needs) source.Source { return mysqlsource.New(spec, needs) },
 		NativeType: nativeType,
 		Store:      func(spec *job.Spec, _ task.Journal) sink.Store { return mysqlsink.New(spec.To) },
-		ReadSink:   func(spec *job.Spec, _ []change.Name) source.Reader { return mysqlsource.ReadSink(spec.To) },
+		ReadSink:   func(spec *job.Spec, tables []change.Name) source.Reader { return mysqlsource.ReadSink(spec.To, tables) },
 	})
 }
 

@@ -23,7 +23,7 @@ func init() {
 		Source:     func(spec *job.Spec, _ sink.Needs) source.Source { return pgsource.New(spec) },
 		NativeType: nativeType,
 		Store:      func(spec *job.Spec, _ task.Journal) sink.Store { return pgsink.New(spec) },
-		ReadSink:   func(spec *job.Spec, _ []change.Name) source.Reader { return pgsource.ReadSink(spec.To) },
+		ReadSink:   func(spec *job.Spec, tables []change.Name) source.Reader { return pgsource.ReadSink(spec.To, tables) },
 	})
 }
 

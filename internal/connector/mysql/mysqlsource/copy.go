@@ -110,8 +110,11 @@ func (s *Source) holdDefinitions(ctx context.Context, conn *mysqlconn.Conn, tabl
 }
 
 func copyRange(ctx context.Context, conn *mysqlconn.Conn, keys *change.Range, codecs []codec, emit func(change.Row) error) error {
-	within := compareKey(&keys.Table, ">", ">=", keys.Lower) + " AND " + compareKey(&keys.Table, "<", "<", keys.Upper)
-	return copyWhere(ctx, conn, &keys.Table, within, codecs, emit)
+	return copyWhere(ctx, conn, &keys.Table, between(&keys.Table, keys.Lower, keys.Upper), codecs, emit)
+}
+
+func between(table *change.Table, lower, upper change.Row) string {
+	return compareKey(table, ">", ">=", lower) + " AND " + compareKey(table, "<", "<", upper)
 }
 
 func copyWhere(ctx context.Context, conn *mysqlconn.Conn, table *change.Table, condition string, codecs []codec, emit func(change.Row) error) error {
@@ -119,7 +122,7 @@ func copyWhere(ctx context.Context, conn *mysqlconn.Conn, table *change.Table, c
 	for i := range codecs {
 		selections[i] = codecs[i].selection()
 	}
-	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(selections, ", "), quoted(table.Name), condition)
+	query := fmt.Sprintf("SELECT %s FROM %s WHERE (%s) AND %s", strings.Join(selections, ", "), quoted(table.Name), condition, table.Scope.Condition(mysqlconn.Literal))
 	var row change.Row
 	var scratch []byte
 	return conn.Stream(ctx, query, func(values []change.Value) error {

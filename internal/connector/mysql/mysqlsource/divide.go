@@ -20,6 +20,9 @@ import (
 // walkBudget bounds the time spent counting through keys, and so the wait for the first row.
 const walkBudget = 3 * time.Second
 
+// mostRanges bounds the memory that the ranges of one table take.
+const mostRanges = 1 << 16
+
 // Divide implements source.Source. A bound holds the leading columns of a key, as the server stores them.
 func (s *Source) Divide(ctx context.Context, id task.ID, tables []change.Table, whole []bool, splitBytes int64) ([][]change.Range, error) {
 	conn, err := s.connect(ctx, id)
@@ -44,7 +47,7 @@ func (s *Source) Divide(ctx context.Context, id task.ID, tables []change.Table, 
 	for i := range tables {
 		const typicalRowBytes = 100 // stands in for statistics that are missing or stale
 		name := tables[i].Name.Name
-		d := divider{conn: conn, table: &tables[i], rows: rows[name], step: max(1, splitBytes/max(rowBytes[name], typicalRowBytes))}
+		d := divider{conn: conn, table: &tables[i], rows: rows[name], step: max(1, rows[name]/mostRanges, splitBytes/max(rowBytes[name], typicalRowBytes))}
 		if !whole[i] {
 			if err := d.divide(ctx, deadline); err != nil {
 				// A bound that does not suit its column is an error of its own.

@@ -20,9 +20,14 @@ import (
 
 var _ source.Observer = (*Source)(nil)
 
-// ReadSink returns a reader of all tables of a job's sink.
-func ReadSink(url job.URL) source.Reader {
-	return New(&job.Spec{From: url, Mode: job.Snapshot}, sink.Needs{})
+// ReadSink returns a reader of some tables of a job's sink, which may be shadows.
+func ReadSink(url job.URL, tables []change.Name) source.Reader {
+	s := New(&job.Spec{From: url, Mode: job.Snapshot}, sink.Needs{})
+	s.sinkTables = map[string]bool{}
+	for _, table := range tables {
+		s.sinkTables[strings.ToLower(table.Name)] = true
+	}
+	return s
 }
 
 // Head implements source.Observer.

@@ -93,6 +93,9 @@ func (p *preflight) findTables(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if p.sinkTables != nil {
+		all = slices.DeleteFunc(all, func(name change.Name) bool { return !p.sinkTables[strings.ToLower(name.Name)] })
+	}
 	selected, unmatched := p.spec.Select(all)
 	if err := job.CheckTableCount(len(selected)); err != nil {
 		return err

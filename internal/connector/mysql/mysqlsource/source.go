@@ -21,6 +21,8 @@ type Source struct {
 	spec   *job.Spec
 	schema string
 	needs  sink.Needs
+	// sinkTables is set if the database is a sink, and has the names of the tables to read in lower case.
+	sinkTables map[string]bool
 }
 
 var _ source.Source = (*Source)(nil)

@@ -159,18 +159,36 @@ func (r *relation) comparableKey() string {
 
 // selectRange spells out the bounds, because COPY takes no parameters.
 func selectRange(list string, r *relation, keys *change.Range) string {
-	sql := "SELECT " + list + " FROM " + r.from() + " WHERE " + cmp.Or(r.condition, "true")
-	for i, bound := range []change.Row{keys.Lower, keys.Upper} {
-		var values []string
-		for place, v := range bound.Values(nil) {
-			column := keys.Table.Key[place]
-			values = append(values, pg.Literal(string(pg.AppendText(nil, keys.Table.Columns[column].Type.Kind, v.Data)))+"::"+r.columns[column].BaseType)
-		}
-		if len(values) > 0 {
-			sql += " AND (" + r.comparableKey() + ")" + r.column(r.Key[0]).Operator([]string{">=", "<"}[i]) + "(" + strings.Join(values, ", ") + ")"
+	conditions := []string{cmp.Or(r.condition, "true")}
+	if scope := keys.Table.Scope; scope != (change.Scope{}) {
+		conditions = append(conditions, scope.Condition(pg.Literal))
+	}
+	lower, upper := boundLiterals(r, &keys.Table, keys.Lower), boundLiterals(r, &keys.Table, keys.Upper)
+	columns := make([]string, max(len(lower), len(upper)))
+	for i := range columns {
+		columns[i] = r.column(r.Key[i]).Comparable("")
+	}
+	// An index scan ends only when the first column of a row comparison is past its bound, so the
+	// columns that both bounds share are compared on their own.
+	for len(lower) > 1 && len(upper) > 1 && lower[0] == upper[0] {
+		conditions = append(conditions, columns[0]+r.column(r.Key[0]).Operator("=")+lower[0])
+		columns, lower, upper = columns[1:], lower[1:], upper[1:]
+	}
+	for i, bound := range [][]string{lower, upper} {
+		if len(bound) > 0 {
+			operator := r.column(r.Key[0]).Operator([]string{">=", "<"}[i])
+			conditions = append(conditions, "("+strings.Join(columns, ", ")+")"+operator+"("+strings.Join(bound, ", ")+")")
 		}
 	}
-	return sql
+	return "SELECT " + list + " FROM " + r.from() + " WHERE " + strings.Join(conditions, " AND ")
+}
+
+func boundLiterals(r *relation, table *change.Table, bound change.Row) (literals []string) {
+	for place, v := range bound.Values(nil) {
+		column := table.Key[place]
+		literals = append(literals, pg.Literal(string(pg.AppendText(nil, table.Columns[column].Type.Kind, v.Data)))+"::"+r.columns[column].BaseType)
+	}
+	return literals
 }
 
 // readRows runs a query whose first columns are the table's. It passes on each row with the values after them.

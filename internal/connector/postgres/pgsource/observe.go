@@ -17,10 +17,10 @@ import (
 
 var _ source.Observer = (*Source)(nil)
 
-// ReadSink returns a reader of all tables of a job's sink.
-func ReadSink(url job.URL) source.Reader {
+// ReadSink returns a reader of some tables of a job's sink, which may be shadows.
+func ReadSink(url job.URL, tables []change.Name) source.Reader {
 	s := New(&job.Spec{From: url, Mode: job.Snapshot})
-	s.server.Side = "sink"
+	s.server.Side, s.sinkTables = "sink", tables
 	return s
 }
 
@@ -101,7 +101,7 @@ func (s *seeker) Find(ctx context.Context, table *change.Table, keys []change.Ro
 	for i, name := range r.Key {
 		conditions[i] = fmt.Sprintf("%s%sk.column%d", r.column(name).Comparable("t."), r.column(name).Operator("="), i+1)
 	}
-	sql := fmt.Sprintf("SELECT %s FROM %s t WHERE EXISTS (SELECT FROM (VALUES %s) k WHERE %s)",
-		selectList(table), r.from(), strings.Join(tuples, ", "), strings.Join(conditions, " AND "))
+	sql := fmt.Sprintf("SELECT %s FROM %s t WHERE EXISTS (SELECT FROM (VALUES %s) k WHERE %s) AND %s",
+		selectList(table), r.from(), strings.Join(tuples, ", "), strings.Join(conditions, " AND "), table.Scope.Condition(pg.Literal))
 	return readRows(ctx, s.Conn, table, sql, params, func(row change.Row, _ [][]byte) error { return emit(row) })
 }

@@ -91,6 +91,14 @@ const userTables = `
 	ORDER BY n.nspname, c.relname`
 
 func (s *Source) selectTables(ctx context.Context, conn *pg.Conn, findings *fault.Findings) ([]access, error) {
+	if s.sinkTables != nil {
+		var schemas, names []string
+		for _, table := range s.sinkTables {
+			schemas, names = append(schemas, table.Schema), append(names, table.Name)
+		}
+		return pg.Collect[access](ctx, conn, accessColumns+` FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+			WHERE c.relkind IN ('r', 'p') AND (n.nspname, c.relname) IN (SELECT * FROM unnest($1::name[], $2::name[]))`, schemas, names)
+	}
 	all, err := pg.Collect[access](ctx, conn, accessColumns+userTables)
 	if err != nil {
 		return nil, err

@@ -29,6 +29,8 @@ const (
 type Source struct {
 	spec   *job.Spec
 	server pg.Server
+	// sinkTables is set if the database is a sink. They take the place of the job's patterns.
+	sinkTables []change.Name
 }
 
 // New returns the job's source without connecting to it.

@@ -1,4 +1,4 @@
-package verify
+package compare
 
 import (
 	"bytes"
@@ -25,23 +25,48 @@ func formsFor(from, to *change.Column, fromEngine, toEngine change.Engine, isKey
 	case kind == change.JSON:
 		both = jsonForm
 	case kind == change.Bytes && toEngine == change.Doris:
-		return [2]form{atSink: base64Form}
+		return [2]form{Sink: base64Form}
 	case kind == change.Text:
 		// A key that the sink stores padded has to be looked up padded.
 		if pads(to) || pads(from) && !isKey {
 			both = unpaddedForm
 		}
 	case to.Type.Kind == change.Text: // it holds the source's own spelling
-	case kind == change.Bool:
+	case kind == change.Bool, to.Type.Kind == change.Bool:
 		both = boolForm
+	case kind == change.Instant, to.Type.Kind == change.Instant:
+		both = instantForm
 	case kind == change.Int, kind == change.Decimal, kind == change.Timestamp, kind == change.Time, kind == change.Duration:
 		both = fractionForm
-	case kind == change.Instant:
-		both = instantForm
 	case kind == change.Float:
 		return [2]form{floatForm(from.Type.Size), floatForm(to.Type.Size)}
 	}
 	return [2]form{both, both}
+}
+
+// sourceFormFor chooses how a value of the sink's is spelled as one of the source's column, so that a writer can find its row.
+func sourceFormFor(from, to *change.Column, toEngine change.Engine) form {
+	switch kind := from.Type.Kind; {
+	case kind == change.Bytes && toEngine == change.Doris:
+		return base64Form
+	case kind == to.Type.Kind, to.Type.Kind == change.Text:
+		return nil
+	case kind == change.Bool:
+		return func(dst, value []byte) []byte {
+			if string(value) == "0" {
+				return append(dst, 'f')
+			}
+			return append(dst, 't')
+		}
+	case to.Type.Kind == change.Bool:
+		return boolForm
+	case kind == change.Instant:
+		return func(dst, value []byte) []byte { return append(append(dst, value...), "+00"...) }
+	case to.Type.Kind == change.Instant:
+		return instantForm
+	default:
+		return nil
+	}
 }
 
 func pads(column *change.Column) bool {

@@ -1,0 +1,214 @@
+package compare
+
+import (
+	"context"
+	"maps"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/guard"
+	"github.com/baton-cdc/baton/internal/source"
+)
+
+const (
+	// hashBytes is the size of a range. One that differs is scanned three more times.
+	hashBytes = 2 << 20
+	// A bucket that differs is divided into at least 1<<leastBits, until it has at most fewRows rows.
+	leastBits, fewRows = 5, 32
+	// mostBits is what every server's hash of a key has, and mostBuckets bounds the answer to one query.
+	mostBits, mostBuckets = 32, 1 << 14
+	// holdTime is how long a snapshot is used, unless the caller holds one.
+	holdTime = 2 * time.Second
+)
+
+// planHashing finds the tables whose hashes can be compared.
+func (c *Comparison) planHashing(ctx context.Context, tables []*Table) error {
+	if _, can := c.readers[Sink].(source.Snapshotter); !can || c.Spec.From.Engine() != c.Spec.To.Engine() {
+		return nil
+	}
+	if err := c.divide(ctx, Source, tables, hashBytes); err != nil {
+		return err
+	}
+	seed := rand.Uint32()
+	for _, t := range tables {
+		t.chooseHashes(seed)
+	}
+	// The sink is asked about bounds only where its types are the source's, since it may be unable to read others.
+	var hashing [2][]string
+	for _, side := range Sides {
+		_, err := c.readers[side].(source.Snapshotter).Snapshot(ctx, c.ID, described(side, tables), false, func(held []source.TableSnapshot) error {
+			for i, t := range tables {
+				how, err := held[i].Hashing(ctx, t.views[side].columns, nil)
+				if err == nil && side == Sink && how != "" && how == hashing[Source][i] && t.bounds != nil {
+					how, err = held[i].Hashing(ctx, t.views[side].columns, t.bounds)
+				}
+				if err != nil {
+					return err
+				}
+				hashing[side] = append(hashing[side], how)
+			}
+			return nil
+		})
+		if err != nil {
+			return failed(side, "prepare to hash the tables", err)
+		}
+	}
+	for i, t := range tables {
+		t.hashed = hashing[Source][i] != "" && hashing[Source][i] == hashing[Sink][i]
+	}
+	return nil
+}
+
+// chooseHashes gives both sides the source's ranges if they have the same key, and otherwise one range.
+func (t *Table) chooseHashes(seed uint32) {
+	for _, side := range Sides {
+		v := &t.views[side]
+		v.hash = source.Hash{Columns: v.columns, Seed: seed}
+		for _, column := range t.Compared.Key {
+			v.hash.Key = append(v.hash.Key, v.columns[column])
+		}
+		if !t.Keyed() {
+			v.hash.Key = v.columns
+		}
+	}
+	if sink := &t.views[Sink]; t.Keyed() && slices.Equal(sink.ownKey(), sink.hash.Key) {
+		for _, keys := range t.views[Source].ranges[1:] {
+			t.bounds = append(t.bounds, keys.Lower)
+		}
+	}
+	t.views[Source].ranges = nil
+}
+
+// own spells a part for the side.
+func (v *view) own(part source.Part) source.Part {
+	part.Hash = v.hash
+	return part
+}
+
+// hold lends the side's snapshot, or one of its own.
+func (c *Comparison) hold(ctx context.Context, t *Table, side Side, use func(source.TableSnapshot) error) error {
+	v := &t.views[side]
+	if v.snapshot != nil {
+		return use(v.snapshot)
+	}
+	var failure error
+	_, err := c.readers[side].(source.Snapshotter).Snapshot(ctx, c.ID, []change.Table{v.table}, false, func(held []source.TableSnapshot) error {
+		failure = use(held[0])
+		return failure
+	})
+	if failure != nil {
+		return failure
+	}
+	return t.failed(side, err)
+}
+
+// readDiffering has both servers hash each range, and passes on the rows of the parts that differ.
+func (c *Comparison) readDiffering(ctx context.Context, t *Table, add func(rows) error) error {
+	edges := slices.Concat([]change.Row{nil}, t.bounds, []change.Row{nil})
+	forAWhile := func(held [2]source.TableSnapshot) error {
+		for began := time.Now(); len(edges) > 1 && time.Since(began) < holdTime; edges = edges[1:] {
+			part, differs, err := c.narrow(ctx, t, held, source.Part{Lower: edges[0], Upper: edges[1]})
+			if err == nil && differs {
+				t.remember(part)
+				err = add(func(ctx context.Context, side Side, emit func(change.Row) error) error {
+					return held[side].Read(ctx, t.views[side].own(part), emit)
+				})
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	for len(edges) > 1 {
+		err := c.hold(ctx, t, Source, func(from source.TableSnapshot) error {
+			return c.hold(ctx, t, Sink, func(to source.TableSnapshot) error { return forAWhile([2]source.TableSnapshot{from, to}) })
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// remember keeps a part for Scan. Where there are ranges, rows can nearly always be looked up instead, so the buckets are not worth their memory.
+func (t *Table) remember(part source.Part) {
+	if t.bounds != nil {
+		part.Bits, part.Buckets = 0, nil
+	}
+	t.differing = append(t.differing, part)
+}
+
+// narrow returns the buckets of a range that differ. It divides them for as long as that saves reading rows.
+func (c *Comparison) narrow(ctx context.Context, t *Table, held [2]source.TableSnapshot, part source.Part) (_ source.Part, differs bool, _ error) {
+	var rowsBefore uint64
+	for depth := 0; ; {
+		sums, err := c.sums(ctx, t, held, part, depth)
+		if err != nil {
+			return part, false, err
+		}
+		if depth == 0 {
+			c.Progress(t, sums[Source][0].Rows, sums[Sink][0].Rows)
+		}
+		buckets, rows, shared := differingBuckets(sums)
+		if len(buckets) == 0 {
+			return part, false, nil
+		}
+		part.Bits, part.Buckets = depth, buckets
+		finer := finerBits(uint64(len(buckets)), rows)
+		fruitless := depth > 0 && rows > rowsBefore/2 && len(buckets) > fewRows/2
+		if shared <= fewRows*uint64(len(buckets)) || fruitless || finer < 1 || depth+finer > mostBits {
+			return part, true, nil
+		}
+		depth, rowsBefore = depth+finer, rows
+	}
+}
+
+// differingBuckets also returns the most rows that a side has in them, and the most that may be the same on both.
+func differingBuckets(sums [2]map[uint32]source.Sum) (buckets []uint32, rows, shared uint64) {
+	all := maps.Clone(sums[Source])
+	maps.Copy(all, sums[Sink])
+	for bucket := range all {
+		if from, to := sums[Source][bucket], sums[Sink][bucket]; from != to {
+			buckets = append(buckets, bucket)
+			rows, shared = rows+max(from.Rows, to.Rows), shared+min(from.Rows, to.Rows)
+		}
+	}
+	return buckets, rows, shared
+}
+
+// finerBits is by how many bits to divide so many buckets. Each step is a scan, so a large table takes large steps.
+func finerBits(buckets, rows uint64) int {
+	const rowsPerBucket = 512
+	wanted := max(bits.Len64(rows/buckets/rowsPerBucket), leastBits)
+	return min(wanted, bits.Len64(mostBuckets/buckets)-1)
+}
+
+// sums asks both servers at once.
+func (c *Comparison) sums(ctx context.Context, t *Table, held [2]source.TableSnapshot, part source.Part, depth int) (sums [2]map[uint32]source.Sum, err error) {
+	group, ctx := guard.WithContext(ctx)
+	for _, side := range Sides {
+		group.Go(func() (err error) {
+			sums[side], err = held[side].Sums(ctx, t.views[side].own(part), depth)
+			return t.failed(side, err)
+		})
+	}
+	if t.bounds != nil {
+		err = group.Wait()
+		return sums, err
+	}
+	// A table that is one range may take any time, and a server says nothing until it has hashed all of it.
+	done := make(chan error, 1)
+	go func() { done <- group.Wait() }()
+	for tick := time.Tick(time.Second / 4); ; {
+		select {
+		case err := <-done:
+			return sums, err
+		case <-tick:
+			c.Progress(t, 0, 0)
+		}
+	}
+}
