@@ -30,6 +30,7 @@ var haltedStates = map[scheduler.Standing]batonv1.JobState{
 	scheduler.Failed:    batonv1.JobState_JOB_STATE_FAILED,
 	scheduler.Completed: batonv1.JobState_JOB_STATE_COMPLETED,
 	scheduler.Dropping:  batonv1.JobState_JOB_STATE_DROPPING,
+	scheduler.CutOver:   batonv1.JobState_JOB_STATE_CUT_OVER,
 }
 
 var runningStates = map[task.Phase]batonv1.JobState{
@@ -118,11 +119,14 @@ func describeJob(current scheduler.Status) *batonv1.JobStatus {
 	if described.GetState() == batonv1.JobState_JOB_STATE_PENDING {
 		described.Detail = "waiting for a reader"
 	}
+	addCutover(described, current.Cutover)
 	return described
 }
 
 func stateOf(current scheduler.Status) batonv1.JobState {
 	switch {
+	case current.Cutover.HoldsJob() && !current.Cutover.Over():
+		return batonv1.JobState_JOB_STATE_CUTTING_OVER
 	case current.Standing != scheduler.Active:
 		return haltedStates[current.Standing]
 	case current.Error != "":

@@ -46,8 +46,8 @@ func (s *Scheduler) Evicted(id task.ID, err error) {
 func (s *Scheduler) guardLater(j *jobState) {
 	s.after(guardInterval, func() {
 		switch {
-		case s.jobs[j.ID] != j:
-		case j.dropInFlight, j.watched():
+		case s.jobs[j.ID] != j, j.Standing == CutOver:
+		case j.dropInFlight, j.watched(), j.Cutover.HoldsJob():
 			s.guardLater(j)
 		default:
 			s.call(GuardCall{Job: j.ID, Spec: j.Spec})
@@ -70,7 +70,7 @@ func (s *Scheduler) SourceChecked(call GuardCall, err error) {
 		return
 	}
 	switch {
-	case !fault.NeedsPerson(err), j.Standing == Dropping:
+	case !fault.NeedsPerson(err), j.Standing == Dropping, j.Cutover.HoldsJob():
 	case slices.Contains(j.Spec.ChangedKeys(&call.Spec), "from"): // it tried credentials that have since been replaced
 	case j.Standing == Active:
 		s.fail(j, err.Error())
@@ -85,6 +85,14 @@ func (s *Scheduler) Drop(name string) error {
 	j, err := s.job(name)
 	if err != nil {
 		return err
+	}
+	if err := j.duringCutover(); err != nil {
+		return err
+	}
+	if j.Standing == CutOver {
+		// The cutover has removed it from both servers, one of which may be gone by now.
+		s.removeJob(j)
+		return nil
 	}
 	if j.Standing != Dropping {
 		j.Error = ""
@@ -108,10 +116,7 @@ func (s *Scheduler) Dropped(id uuid.UUID, err error) {
 	}
 	j.dropInFlight = false
 	if err == nil {
-		delete(s.jobs, id)
-		delete(s.names, j.Spec.Name)
-		s.effects.Changes.Dropped = append(s.effects.Changes.Dropped, id)
-		s.touch(j)
+		s.removeJob(j)
 		return
 	}
 	j.Error = err.Error()
@@ -123,4 +128,14 @@ func (s *Scheduler) Dropped(id uuid.UUID, err error) {
 			s.tryDrop(j)
 		}
 	})
+}
+
+// removeJob deletes every record of a job.
+func (s *Scheduler) removeJob(j *jobState) {
+	delete(s.jobs, j.ID)
+	if s.names[j.Spec.Name] == j {
+		delete(s.names, j.Spec.Name)
+	}
+	s.effects.Changes.Dropped = append(s.effects.Changes.Dropped, j.ID)
+	s.touch(j)
 }

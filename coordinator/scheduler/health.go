@@ -31,6 +31,10 @@ const (
 // health also gives a reason, unless the job's standing or its error is all there is to say.
 func (j *jobState) health(now time.Time) (health Health, reason string) {
 	switch {
+	case j.Cutover.Error != "":
+		return HealthStalled, "its cutover cannot go on"
+	case j.Cutover.HoldsJob():
+		return HealthOK, ""
 	case j.Standing == Failed, j.Standing != Active && j.Error != "":
 		return HealthFailed, ""
 	case j.Standing == Paused:

@@ -66,7 +66,7 @@ func (s *Scheduler) job(name string) (*jobState, error) {
 
 func (s *Scheduler) unfinishedJob(name string) (*jobState, error) {
 	j, err := s.job(name)
-	if err == nil && (j.Standing == Completed || j.Standing == Dropping) {
+	if err == nil && (j.Standing == Completed || j.Standing == Dropping || j.Standing == CutOver) {
 		return nil, j.Halted()
 	}
 	return j, err
@@ -205,6 +205,8 @@ func (j *Job) Halted() error {
 		return refusef("job %q has failed: %s", name, j.Error)
 	case Completed:
 		return refusef("job %q has completed", name)
+	case CutOver:
+		return refusef("job %q has ended, because it was cut over to its sink", name)
 	case Dropping:
 		return refusef("job %q is being dropped%s", name, cause)
 	default:

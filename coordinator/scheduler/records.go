@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/baton-cdc/baton/internal/cutover"
 	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
@@ -23,6 +24,7 @@ const (
 	Failed    Standing = "failed"
 	Completed Standing = "completed"
 	Dropping  Standing = "dropping"
+	CutOver   Standing = "cut over"
 )
 
 // Job is the stored state of a job.
@@ -53,6 +55,8 @@ type Job struct {
 	// CurrentAt is when the sink was last known to hold all that the source had. It is zero while
 	// a task measures the lag, and until one has.
 	CurrentAt time.Time `json:"current_at,omitzero"`
+	// Cutover is the latest attempt at one.
+	Cutover cutover.Record `json:"cutover,omitzero"`
 }
 
 // TableNotes is a stream's report on its tables.

@@ -56,6 +56,7 @@ func Restore(stored Records, lease time.Duration, now time.Time) *Scheduler {
 	for _, record := range stored.Jobs {
 		s.addJob(record)
 	}
+	s.removeReplaced(stored.Jobs)
 	for _, record := range stored.Splits {
 		if j := s.jobs[record.Job]; j != nil {
 			j.addSplit(record)
@@ -70,9 +71,10 @@ func Restore(stored Records, lease time.Duration, now time.Time) *Scheduler {
 		s.adopt(record)
 	}
 	for _, record := range stored.Jobs {
-		j := s.jobs[record.ID]
-		s.requeueSplits(j)
-		s.reconcile(j)
+		if j := s.jobs[record.ID]; j != nil {
+			s.requeueSplits(j)
+			s.reconcile(j)
+		}
 	}
 	for _, r := range s.readers {
 		if r.Draining {

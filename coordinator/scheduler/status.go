@@ -69,7 +69,7 @@ func (j *jobState) status(now time.Time) Status {
 	status.Log, status.RowsPerSecond = j.log, j.rate.perSecond(now)
 	status.Lag, status.LagKnown = j.lag(now)
 	status.Health, status.HealthReason = j.health(now)
-	status.Unwatched = j.Spec.Mode != job.Snapshot && !j.watched() && !j.dropInFlight
+	status.Unwatched = j.Spec.Mode != job.Snapshot && !j.watched() && !j.dropInFlight && !j.Cutover.HoldsJob()
 	status.Copied, status.Applied = j.copied, j.applied
 	var blocked []string
 	for _, t := range j.running() {

@@ -19,7 +19,7 @@ type unitState struct {
 
 // wanted reports whether the unit should have an owner.
 func (u *unitState) wanted() bool {
-	return u.job.Standing == Active && (u.Unit == task.Stream || u.job.admitted[u.Unit] == u && u.ordered())
+	return u.job.Standing == Active && !u.job.Cutover.HoldsJob() && (u.Unit == task.Stream || u.job.admitted[u.Unit] == u && u.ordered())
 }
 
 func (s *Scheduler) ready(u *unitState) bool {

@@ -45,6 +45,10 @@ func (s *Scheduler) update(j *jobState, spec job.Spec) error {
 	case len(fixed) > 0:
 		return refusef("job %q exists, and its %s cannot change: apply this under another name, "+
 			"or run `baton drop %s`, empty its tables in the sink and apply again", spec.Name, strings.Join(fixed, " and "), spec.Name)
+	case j.Standing == CutOver:
+		return s.updateAfterCutover(j, spec)
+	case !j.Cutover.Over() && slices.ContainsFunc(changed, func(key string) bool { return key != "from" && key != "to" }):
+		return j.duringCutover()
 	case slices.Equal(changed, []string{"copy_parallelism"}):
 		j.Spec = spec
 		s.saveJob(j)
@@ -125,8 +129,10 @@ func (s *Scheduler) resync(j *jobState, table change.Name) (task.Generation, err
 // CanResync explains why the job takes no resync, or returns nil.
 func (j *Job) CanResync() error {
 	switch {
-	case j.Standing == Dropping:
+	case j.Standing == Dropping, j.Standing == CutOver:
 		return j.Halted()
+	case !j.Cutover.Over():
+		return j.duringCutover()
 	case j.Spec.Mode == job.Snapshot:
 		return refusef("job %q is a snapshot, which cannot be resynced: run `baton drop %[1]s`, empty its tables in the sink and apply it again", j.Spec.Name)
 	}

@@ -43,6 +43,7 @@ var methodRoles = map[string]Role{
 
 	batonv1.CoordinatorService_Adopt_FullMethodName:      Operator,
 	batonv1.CoordinatorService_Apply_FullMethodName:      Operator,
+	batonv1.CoordinatorService_Cutover_FullMethodName:    Operator,
 	batonv1.CoordinatorService_Drain_FullMethodName:      Operator,
 	batonv1.CoordinatorService_Drop_FullMethodName:       Operator,
 	batonv1.CoordinatorService_Pause_FullMethodName:      Operator,

@@ -3,14 +3,18 @@
 package connector
 
 import (
+	"context"
+
 	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/cutover"
+	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
 )
 
-// Connector is what an engine can be in a job. None of its functions connects.
+// Connector is what an engine can be in a job. Of its functions, only Blocker connects.
 type Connector struct {
 	job.Syntax
 	// Source is nil for an engine that can only be a sink.
@@ -22,6 +26,9 @@ type Connector struct {
 	Store func(spec *job.Spec, journal task.Journal) sink.Store
 	// ReadSink returns a reader of the job's sink, whose Inspect describes at least the named tables that exist.
 	ReadSink func(spec *job.Spec, tables []change.Name) source.Reader
+	// Blocker connects to the database at one end of a job, and ends the sessions of id's predecessors
+	// there. It is nil for an engine that cannot be an application's primary.
+	Blocker func(ctx context.Context, end fault.End, url job.URL, id task.ID) (cutover.Blocker, error)
 }
 
 var registered = map[change.Engine]Connector{}

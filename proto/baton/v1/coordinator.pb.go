@@ -978,6 +978,330 @@ func (*DropResponse) Descriptor() ([]byte, []int) {
 	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{19}
 }
 
+type CutoverRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Message:
+	//
+	//	*CutoverRequest_Start
+	//	*CutoverRequest_Report
+	Message       isCutoverRequest_Message `protobuf_oneof:"message"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CutoverRequest) Reset() {
+	*x = CutoverRequest{}
+	mi := &file_baton_v1_coordinator_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CutoverRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CutoverRequest) ProtoMessage() {}
+
+func (x *CutoverRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_coordinator_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CutoverRequest.ProtoReflect.Descriptor instead.
+func (*CutoverRequest) Descriptor() ([]byte, []int) {
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *CutoverRequest) GetMessage() isCutoverRequest_Message {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+func (x *CutoverRequest) GetStart() *CutoverStart {
+	if x != nil {
+		if x, ok := x.Message.(*CutoverRequest_Start); ok {
+			return x.Start
+		}
+	}
+	return nil
+}
+
+func (x *CutoverRequest) GetReport() *CutoverReport {
+	if x != nil {
+		if x, ok := x.Message.(*CutoverRequest_Report); ok {
+			return x.Report
+		}
+	}
+	return nil
+}
+
+type isCutoverRequest_Message interface {
+	isCutoverRequest_Message()
+}
+
+type CutoverRequest_Start struct {
+	Start *CutoverStart `protobuf:"bytes,1,opt,name=start,proto3,oneof"`
+}
+
+type CutoverRequest_Report struct {
+	Report *CutoverReport `protobuf:"bytes,2,opt,name=report,proto3,oneof"`
+}
+
+func (*CutoverRequest_Start) isCutoverRequest_Message() {}
+
+func (*CutoverRequest_Report) isCutoverRequest_Message() {}
+
+// CutoverStart begins an attempt. If the latest one is unfinished or done, the call follows that instead.
+type CutoverStart struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	// Only check.
+	DryRun bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// Have a job stream from the sink back to the source afterwards.
+	Reverse bool `protobuf:"varint,3,opt,name=reverse,proto3" json:"reverse,omitempty"`
+	// The longest pause, counted from the stage "ready". It must be above zero.
+	Timeout *durationpb.Duration `protobuf:"bytes,4,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// The caller switches the traffic in the stage "switching".
+	Switches bool `protobuf:"varint,5,opt,name=switches,proto3" json:"switches,omitempty"`
+	// Begin no attempt, and follow the latest.
+	Follow        bool `protobuf:"varint,6,opt,name=follow,proto3" json:"follow,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CutoverStart) Reset() {
+	*x = CutoverStart{}
+	mi := &file_baton_v1_coordinator_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CutoverStart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CutoverStart) ProtoMessage() {}
+
+func (x *CutoverStart) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_coordinator_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CutoverStart.ProtoReflect.Descriptor instead.
+func (*CutoverStart) Descriptor() ([]byte, []int) {
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *CutoverStart) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *CutoverStart) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+func (x *CutoverStart) GetReverse() bool {
+	if x != nil {
+		return x.Reverse
+	}
+	return false
+}
+
+func (x *CutoverStart) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+func (x *CutoverStart) GetSwitches() bool {
+	if x != nil {
+		return x.Switches
+	}
+	return false
+}
+
+func (x *CutoverStart) GetFollow() bool {
+	if x != nil {
+		return x.Follow
+	}
+	return false
+}
+
+type CutoverReport struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if the caller has done its part.
+	Failure       string `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CutoverReport) Reset() {
+	*x = CutoverReport{}
+	mi := &file_baton_v1_coordinator_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CutoverReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CutoverReport) ProtoMessage() {}
+
+func (x *CutoverReport) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_coordinator_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CutoverReport.ProtoReflect.Descriptor instead.
+func (*CutoverReport) Descriptor() ([]byte, []int) {
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *CutoverReport) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+// CutoverResponse has either the result of the checks, or a stage.
+type CutoverResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Checks        *CutoverChecks         `protobuf:"bytes,1,opt,name=checks,proto3" json:"checks,omitempty"`
+	Status        *CutoverStatus         `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CutoverResponse) Reset() {
+	*x = CutoverResponse{}
+	mi := &file_baton_v1_coordinator_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CutoverResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CutoverResponse) ProtoMessage() {}
+
+func (x *CutoverResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_coordinator_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CutoverResponse.ProtoReflect.Descriptor instead.
+func (*CutoverResponse) Descriptor() ([]byte, []int) {
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *CutoverResponse) GetChecks() *CutoverChecks {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+func (x *CutoverResponse) GetStatus() *CutoverStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+// CutoverChecks ends the call if it has a problem, or in a dry run.
+type CutoverChecks struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Findings []*Finding             `protobuf:"bytes,1,rep,name=findings,proto3" json:"findings,omitempty"`
+	// How long the job took to catch up.
+	Lag           *durationpb.Duration `protobuf:"bytes,2,opt,name=lag,proto3" json:"lag,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CutoverChecks) Reset() {
+	*x = CutoverChecks{}
+	mi := &file_baton_v1_coordinator_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CutoverChecks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CutoverChecks) ProtoMessage() {}
+
+func (x *CutoverChecks) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_coordinator_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CutoverChecks.ProtoReflect.Descriptor instead.
+func (*CutoverChecks) Descriptor() ([]byte, []int) {
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *CutoverChecks) GetFindings() []*Finding {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
+func (x *CutoverChecks) GetLag() *durationpb.Duration {
+	if x != nil {
+		return x.Lag
+	}
+	return nil
+}
+
 type RescheduleRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Job   string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -989,7 +1313,7 @@ type RescheduleRequest struct {
 
 func (x *RescheduleRequest) Reset() {
 	*x = RescheduleRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[20]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1325,7 @@ func (x *RescheduleRequest) String() string {
 func (*RescheduleRequest) ProtoMessage() {}
 
 func (x *RescheduleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[20]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1338,7 @@ func (x *RescheduleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RescheduleRequest.ProtoReflect.Descriptor instead.
 func (*RescheduleRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{20}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RescheduleRequest) GetJob() string {
@@ -1041,7 +1365,7 @@ type RescheduleResponse struct {
 
 func (x *RescheduleResponse) Reset() {
 	*x = RescheduleResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[21]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1053,7 +1377,7 @@ func (x *RescheduleResponse) String() string {
 func (*RescheduleResponse) ProtoMessage() {}
 
 func (x *RescheduleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[21]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1066,7 +1390,7 @@ func (x *RescheduleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RescheduleResponse.ProtoReflect.Descriptor instead.
 func (*RescheduleResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{21}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RescheduleResponse) GetReader() string {
@@ -1092,7 +1416,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[22]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1104,7 +1428,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[22]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1117,7 +1441,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{22}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *DrainRequest) GetReader() string {
@@ -1135,7 +1459,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[23]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1147,7 +1471,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[23]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1160,7 +1484,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{23}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{28}
 }
 
 type ListTasksRequest struct {
@@ -1178,7 +1502,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[24]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1190,7 +1514,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[24]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1203,7 +1527,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{24}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListTasksRequest) GetJob() string {
@@ -1251,7 +1575,7 @@ type ListTasksResponse struct {
 
 func (x *ListTasksResponse) Reset() {
 	*x = ListTasksResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[25]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1587,7 @@ func (x *ListTasksResponse) String() string {
 func (*ListTasksResponse) ProtoMessage() {}
 
 func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[25]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1276,7 +1600,7 @@ func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksResponse.ProtoReflect.Descriptor instead.
 func (*ListTasksResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{25}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListTasksResponse) GetTasks() []*TaskRecord {
@@ -1301,7 +1625,7 @@ type ListReadersRequest struct {
 
 func (x *ListReadersRequest) Reset() {
 	*x = ListReadersRequest{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[26]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1313,7 +1637,7 @@ func (x *ListReadersRequest) String() string {
 func (*ListReadersRequest) ProtoMessage() {}
 
 func (x *ListReadersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[26]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1326,7 +1650,7 @@ func (x *ListReadersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReadersRequest.ProtoReflect.Descriptor instead.
 func (*ListReadersRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{26}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{31}
 }
 
 type ListReadersResponse struct {
@@ -1338,7 +1662,7 @@ type ListReadersResponse struct {
 
 func (x *ListReadersResponse) Reset() {
 	*x = ListReadersResponse{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[27]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +1674,7 @@ func (x *ListReadersResponse) String() string {
 func (*ListReadersResponse) ProtoMessage() {}
 
 func (x *ListReadersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[27]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1363,7 +1687,7 @@ func (x *ListReadersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReadersResponse.ProtoReflect.Descriptor instead.
 func (*ListReadersResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{27}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListReadersResponse) GetReaders() []*ReaderStatus {
@@ -1386,7 +1710,7 @@ type ReaderStatus struct {
 
 func (x *ReaderStatus) Reset() {
 	*x = ReaderStatus{}
-	mi := &file_baton_v1_coordinator_proto_msgTypes[28]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1398,7 +1722,7 @@ func (x *ReaderStatus) String() string {
 func (*ReaderStatus) ProtoMessage() {}
 
 func (x *ReaderStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_coordinator_proto_msgTypes[28]
+	mi := &file_baton_v1_coordinator_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1411,7 +1735,7 @@ func (x *ReaderStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReaderStatus.ProtoReflect.Descriptor instead.
 func (*ReaderStatus) Descriptor() ([]byte, []int) {
-	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{28}
+	return file_baton_v1_coordinator_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ReaderStatus) GetName() string {
@@ -1501,7 +1825,26 @@ const file_baton_v1_coordinator_proto_rawDesc = "" +
 	"\x03job\x18\x02 \x01(\v2\x13.baton.v1.JobStatusR\x03job\"\x1f\n" +
 	"\vDropRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\"\x0e\n" +
-	"\fDropResponse\"5\n" +
+	"\fDropResponse\"~\n" +
+	"\x0eCutoverRequest\x12.\n" +
+	"\x05start\x18\x01 \x01(\v2\x16.baton.v1.CutoverStartH\x00R\x05start\x121\n" +
+	"\x06report\x18\x02 \x01(\v2\x17.baton.v1.CutoverReportH\x00R\x06reportB\t\n" +
+	"\amessage\"\xbc\x01\n" +
+	"\fCutoverStart\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\x12\x17\n" +
+	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x18\n" +
+	"\areverse\x18\x03 \x01(\bR\areverse\x123\n" +
+	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x1a\n" +
+	"\bswitches\x18\x05 \x01(\bR\bswitches\x12\x16\n" +
+	"\x06follow\x18\x06 \x01(\bR\x06follow\")\n" +
+	"\rCutoverReport\x12\x18\n" +
+	"\afailure\x18\x01 \x01(\tR\afailure\"s\n" +
+	"\x0fCutoverResponse\x12/\n" +
+	"\x06checks\x18\x01 \x01(\v2\x17.baton.v1.CutoverChecksR\x06checks\x12/\n" +
+	"\x06status\x18\x02 \x01(\v2\x17.baton.v1.CutoverStatusR\x06status\"k\n" +
+	"\rCutoverChecks\x12-\n" +
+	"\bfindings\x18\x01 \x03(\v2\x11.baton.v1.FindingR\bfindings\x12+\n" +
+	"\x03lag\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03lag\"5\n" +
 	"\x11RescheduleRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\"L\n" +
@@ -1533,7 +1876,7 @@ const file_baton_v1_coordinator_proto_rawDesc = "" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1a\n" +
 	"\bdraining\x18\x03 \x01(\bR\bdraining\x12\x14\n" +
 	"\x05tasks\x18\x04 \x01(\rR\x05tasks\x127\n" +
-	"\tlast_seen\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen2\xbe\a\n" +
+	"\tlast_seen\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen2\x82\b\n" +
 	"\x12CoordinatorService\x128\n" +
 	"\x05Apply\x12\x16.baton.v1.ApplyRequest\x1a\x17.baton.v1.ApplyResponse\x128\n" +
 	"\x05Adopt\x12\x16.baton.v1.AdoptRequest\x1a\x17.baton.v1.AdoptResponse\x12;\n" +
@@ -1544,7 +1887,8 @@ const file_baton_v1_coordinator_proto_rawDesc = "" +
 	"\x05Pause\x12\x16.baton.v1.PauseRequest\x1a\x17.baton.v1.PauseResponse\x12;\n" +
 	"\x06Resume\x12\x17.baton.v1.ResumeRequest\x1a\x18.baton.v1.ResumeResponse\x12;\n" +
 	"\x06Resync\x12\x17.baton.v1.ResyncRequest\x1a\x18.baton.v1.ResyncResponse\x125\n" +
-	"\x04Drop\x12\x15.baton.v1.DropRequest\x1a\x16.baton.v1.DropResponse\x12G\n" +
+	"\x04Drop\x12\x15.baton.v1.DropRequest\x1a\x16.baton.v1.DropResponse\x12B\n" +
+	"\aCutover\x12\x18.baton.v1.CutoverRequest\x1a\x19.baton.v1.CutoverResponse(\x010\x01\x12G\n" +
 	"\n" +
 	"Reschedule\x12\x1b.baton.v1.RescheduleRequest\x1a\x1c.baton.v1.RescheduleResponse\x12>\n" +
 	"\aRelease\x12\x18.baton.v1.ReleaseRequest\x1a\x19.baton.v1.ReleaseResponse\x128\n" +
@@ -1564,7 +1908,7 @@ func file_baton_v1_coordinator_proto_rawDescGZIP() []byte {
 	return file_baton_v1_coordinator_proto_rawDescData
 }
 
-var file_baton_v1_coordinator_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_baton_v1_coordinator_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_baton_v1_coordinator_proto_goTypes = []any{
 	(*ApplyRequest)(nil),          // 0: baton.v1.ApplyRequest
 	(*ApplyResponse)(nil),         // 1: baton.v1.ApplyResponse
@@ -1586,76 +1930,91 @@ var file_baton_v1_coordinator_proto_goTypes = []any{
 	(*ResyncResponse)(nil),        // 17: baton.v1.ResyncResponse
 	(*DropRequest)(nil),           // 18: baton.v1.DropRequest
 	(*DropResponse)(nil),          // 19: baton.v1.DropResponse
-	(*RescheduleRequest)(nil),     // 20: baton.v1.RescheduleRequest
-	(*RescheduleResponse)(nil),    // 21: baton.v1.RescheduleResponse
-	(*DrainRequest)(nil),          // 22: baton.v1.DrainRequest
-	(*DrainResponse)(nil),         // 23: baton.v1.DrainResponse
-	(*ListTasksRequest)(nil),      // 24: baton.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),     // 25: baton.v1.ListTasksResponse
-	(*ListReadersRequest)(nil),    // 26: baton.v1.ListReadersRequest
-	(*ListReadersResponse)(nil),   // 27: baton.v1.ListReadersResponse
-	(*ReaderStatus)(nil),          // 28: baton.v1.ReaderStatus
-	(*JobSpec)(nil),               // 29: baton.v1.JobSpec
-	(*JobStatus)(nil),             // 30: baton.v1.JobStatus
-	(*Finding)(nil),               // 31: baton.v1.Finding
-	(*TableNotes)(nil),            // 32: baton.v1.TableNotes
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(*TableName)(nil),             // 34: baton.v1.TableName
-	(*TaskRecord)(nil),            // 35: baton.v1.TaskRecord
-	(*timestamppb.Timestamp)(nil), // 36: google.protobuf.Timestamp
-	(*ReleaseRequest)(nil),        // 37: baton.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 38: baton.v1.ReleaseResponse
+	(*CutoverRequest)(nil),        // 20: baton.v1.CutoverRequest
+	(*CutoverStart)(nil),          // 21: baton.v1.CutoverStart
+	(*CutoverReport)(nil),         // 22: baton.v1.CutoverReport
+	(*CutoverResponse)(nil),       // 23: baton.v1.CutoverResponse
+	(*CutoverChecks)(nil),         // 24: baton.v1.CutoverChecks
+	(*RescheduleRequest)(nil),     // 25: baton.v1.RescheduleRequest
+	(*RescheduleResponse)(nil),    // 26: baton.v1.RescheduleResponse
+	(*DrainRequest)(nil),          // 27: baton.v1.DrainRequest
+	(*DrainResponse)(nil),         // 28: baton.v1.DrainResponse
+	(*ListTasksRequest)(nil),      // 29: baton.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),     // 30: baton.v1.ListTasksResponse
+	(*ListReadersRequest)(nil),    // 31: baton.v1.ListReadersRequest
+	(*ListReadersResponse)(nil),   // 32: baton.v1.ListReadersResponse
+	(*ReaderStatus)(nil),          // 33: baton.v1.ReaderStatus
+	(*JobSpec)(nil),               // 34: baton.v1.JobSpec
+	(*JobStatus)(nil),             // 35: baton.v1.JobStatus
+	(*Finding)(nil),               // 36: baton.v1.Finding
+	(*TableNotes)(nil),            // 37: baton.v1.TableNotes
+	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
+	(*TableName)(nil),             // 39: baton.v1.TableName
+	(*CutoverStatus)(nil),         // 40: baton.v1.CutoverStatus
+	(*TaskRecord)(nil),            // 41: baton.v1.TaskRecord
+	(*timestamppb.Timestamp)(nil), // 42: google.protobuf.Timestamp
+	(*ReleaseRequest)(nil),        // 43: baton.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 44: baton.v1.ReleaseResponse
 }
 var file_baton_v1_coordinator_proto_depIdxs = []int32{
-	29, // 0: baton.v1.ApplyRequest.spec:type_name -> baton.v1.JobSpec
-	30, // 1: baton.v1.ApplyResponse.job:type_name -> baton.v1.JobStatus
-	31, // 2: baton.v1.ApplyResponse.findings:type_name -> baton.v1.Finding
-	29, // 3: baton.v1.AdoptRequest.spec:type_name -> baton.v1.JobSpec
-	30, // 4: baton.v1.AdoptResponse.job:type_name -> baton.v1.JobStatus
-	30, // 5: baton.v1.GetJobResponse.job:type_name -> baton.v1.JobStatus
-	30, // 6: baton.v1.ListJobsResponse.jobs:type_name -> baton.v1.JobStatus
-	32, // 7: baton.v1.WaitResponse.tables:type_name -> baton.v1.TableNotes
-	33, // 8: baton.v1.VerifyRequest.patience:type_name -> google.protobuf.Duration
-	34, // 9: baton.v1.ResyncResponse.table:type_name -> baton.v1.TableName
-	30, // 10: baton.v1.ResyncResponse.job:type_name -> baton.v1.JobStatus
-	35, // 11: baton.v1.ListTasksResponse.tasks:type_name -> baton.v1.TaskRecord
-	28, // 12: baton.v1.ListReadersResponse.readers:type_name -> baton.v1.ReaderStatus
-	36, // 13: baton.v1.ReaderStatus.last_seen:type_name -> google.protobuf.Timestamp
-	0,  // 14: baton.v1.CoordinatorService.Apply:input_type -> baton.v1.ApplyRequest
-	2,  // 15: baton.v1.CoordinatorService.Adopt:input_type -> baton.v1.AdoptRequest
-	4,  // 16: baton.v1.CoordinatorService.GetJob:input_type -> baton.v1.GetJobRequest
-	6,  // 17: baton.v1.CoordinatorService.ListJobs:input_type -> baton.v1.ListJobsRequest
-	8,  // 18: baton.v1.CoordinatorService.Wait:input_type -> baton.v1.WaitRequest
-	10, // 19: baton.v1.CoordinatorService.Verify:input_type -> baton.v1.VerifyRequest
-	12, // 20: baton.v1.CoordinatorService.Pause:input_type -> baton.v1.PauseRequest
-	14, // 21: baton.v1.CoordinatorService.Resume:input_type -> baton.v1.ResumeRequest
-	16, // 22: baton.v1.CoordinatorService.Resync:input_type -> baton.v1.ResyncRequest
-	18, // 23: baton.v1.CoordinatorService.Drop:input_type -> baton.v1.DropRequest
-	20, // 24: baton.v1.CoordinatorService.Reschedule:input_type -> baton.v1.RescheduleRequest
-	37, // 25: baton.v1.CoordinatorService.Release:input_type -> baton.v1.ReleaseRequest
-	22, // 26: baton.v1.CoordinatorService.Drain:input_type -> baton.v1.DrainRequest
-	24, // 27: baton.v1.CoordinatorService.ListTasks:input_type -> baton.v1.ListTasksRequest
-	26, // 28: baton.v1.CoordinatorService.ListReaders:input_type -> baton.v1.ListReadersRequest
-	1,  // 29: baton.v1.CoordinatorService.Apply:output_type -> baton.v1.ApplyResponse
-	3,  // 30: baton.v1.CoordinatorService.Adopt:output_type -> baton.v1.AdoptResponse
-	5,  // 31: baton.v1.CoordinatorService.GetJob:output_type -> baton.v1.GetJobResponse
-	7,  // 32: baton.v1.CoordinatorService.ListJobs:output_type -> baton.v1.ListJobsResponse
-	9,  // 33: baton.v1.CoordinatorService.Wait:output_type -> baton.v1.WaitResponse
-	11, // 34: baton.v1.CoordinatorService.Verify:output_type -> baton.v1.VerifyResponse
-	13, // 35: baton.v1.CoordinatorService.Pause:output_type -> baton.v1.PauseResponse
-	15, // 36: baton.v1.CoordinatorService.Resume:output_type -> baton.v1.ResumeResponse
-	17, // 37: baton.v1.CoordinatorService.Resync:output_type -> baton.v1.ResyncResponse
-	19, // 38: baton.v1.CoordinatorService.Drop:output_type -> baton.v1.DropResponse
-	21, // 39: baton.v1.CoordinatorService.Reschedule:output_type -> baton.v1.RescheduleResponse
-	38, // 40: baton.v1.CoordinatorService.Release:output_type -> baton.v1.ReleaseResponse
-	23, // 41: baton.v1.CoordinatorService.Drain:output_type -> baton.v1.DrainResponse
-	25, // 42: baton.v1.CoordinatorService.ListTasks:output_type -> baton.v1.ListTasksResponse
-	27, // 43: baton.v1.CoordinatorService.ListReaders:output_type -> baton.v1.ListReadersResponse
-	29, // [29:44] is the sub-list for method output_type
-	14, // [14:29] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	34, // 0: baton.v1.ApplyRequest.spec:type_name -> baton.v1.JobSpec
+	35, // 1: baton.v1.ApplyResponse.job:type_name -> baton.v1.JobStatus
+	36, // 2: baton.v1.ApplyResponse.findings:type_name -> baton.v1.Finding
+	34, // 3: baton.v1.AdoptRequest.spec:type_name -> baton.v1.JobSpec
+	35, // 4: baton.v1.AdoptResponse.job:type_name -> baton.v1.JobStatus
+	35, // 5: baton.v1.GetJobResponse.job:type_name -> baton.v1.JobStatus
+	35, // 6: baton.v1.ListJobsResponse.jobs:type_name -> baton.v1.JobStatus
+	37, // 7: baton.v1.WaitResponse.tables:type_name -> baton.v1.TableNotes
+	38, // 8: baton.v1.VerifyRequest.patience:type_name -> google.protobuf.Duration
+	39, // 9: baton.v1.ResyncResponse.table:type_name -> baton.v1.TableName
+	35, // 10: baton.v1.ResyncResponse.job:type_name -> baton.v1.JobStatus
+	21, // 11: baton.v1.CutoverRequest.start:type_name -> baton.v1.CutoverStart
+	22, // 12: baton.v1.CutoverRequest.report:type_name -> baton.v1.CutoverReport
+	38, // 13: baton.v1.CutoverStart.timeout:type_name -> google.protobuf.Duration
+	24, // 14: baton.v1.CutoverResponse.checks:type_name -> baton.v1.CutoverChecks
+	40, // 15: baton.v1.CutoverResponse.status:type_name -> baton.v1.CutoverStatus
+	36, // 16: baton.v1.CutoverChecks.findings:type_name -> baton.v1.Finding
+	38, // 17: baton.v1.CutoverChecks.lag:type_name -> google.protobuf.Duration
+	41, // 18: baton.v1.ListTasksResponse.tasks:type_name -> baton.v1.TaskRecord
+	33, // 19: baton.v1.ListReadersResponse.readers:type_name -> baton.v1.ReaderStatus
+	42, // 20: baton.v1.ReaderStatus.last_seen:type_name -> google.protobuf.Timestamp
+	0,  // 21: baton.v1.CoordinatorService.Apply:input_type -> baton.v1.ApplyRequest
+	2,  // 22: baton.v1.CoordinatorService.Adopt:input_type -> baton.v1.AdoptRequest
+	4,  // 23: baton.v1.CoordinatorService.GetJob:input_type -> baton.v1.GetJobRequest
+	6,  // 24: baton.v1.CoordinatorService.ListJobs:input_type -> baton.v1.ListJobsRequest
+	8,  // 25: baton.v1.CoordinatorService.Wait:input_type -> baton.v1.WaitRequest
+	10, // 26: baton.v1.CoordinatorService.Verify:input_type -> baton.v1.VerifyRequest
+	12, // 27: baton.v1.CoordinatorService.Pause:input_type -> baton.v1.PauseRequest
+	14, // 28: baton.v1.CoordinatorService.Resume:input_type -> baton.v1.ResumeRequest
+	16, // 29: baton.v1.CoordinatorService.Resync:input_type -> baton.v1.ResyncRequest
+	18, // 30: baton.v1.CoordinatorService.Drop:input_type -> baton.v1.DropRequest
+	20, // 31: baton.v1.CoordinatorService.Cutover:input_type -> baton.v1.CutoverRequest
+	25, // 32: baton.v1.CoordinatorService.Reschedule:input_type -> baton.v1.RescheduleRequest
+	43, // 33: baton.v1.CoordinatorService.Release:input_type -> baton.v1.ReleaseRequest
+	27, // 34: baton.v1.CoordinatorService.Drain:input_type -> baton.v1.DrainRequest
+	29, // 35: baton.v1.CoordinatorService.ListTasks:input_type -> baton.v1.ListTasksRequest
+	31, // 36: baton.v1.CoordinatorService.ListReaders:input_type -> baton.v1.ListReadersRequest
+	1,  // 37: baton.v1.CoordinatorService.Apply:output_type -> baton.v1.ApplyResponse
+	3,  // 38: baton.v1.CoordinatorService.Adopt:output_type -> baton.v1.AdoptResponse
+	5,  // 39: baton.v1.CoordinatorService.GetJob:output_type -> baton.v1.GetJobResponse
+	7,  // 40: baton.v1.CoordinatorService.ListJobs:output_type -> baton.v1.ListJobsResponse
+	9,  // 41: baton.v1.CoordinatorService.Wait:output_type -> baton.v1.WaitResponse
+	11, // 42: baton.v1.CoordinatorService.Verify:output_type -> baton.v1.VerifyResponse
+	13, // 43: baton.v1.CoordinatorService.Pause:output_type -> baton.v1.PauseResponse
+	15, // 44: baton.v1.CoordinatorService.Resume:output_type -> baton.v1.ResumeResponse
+	17, // 45: baton.v1.CoordinatorService.Resync:output_type -> baton.v1.ResyncResponse
+	19, // 46: baton.v1.CoordinatorService.Drop:output_type -> baton.v1.DropResponse
+	23, // 47: baton.v1.CoordinatorService.Cutover:output_type -> baton.v1.CutoverResponse
+	26, // 48: baton.v1.CoordinatorService.Reschedule:output_type -> baton.v1.RescheduleResponse
+	44, // 49: baton.v1.CoordinatorService.Release:output_type -> baton.v1.ReleaseResponse
+	28, // 50: baton.v1.CoordinatorService.Drain:output_type -> baton.v1.DrainResponse
+	30, // 51: baton.v1.CoordinatorService.ListTasks:output_type -> baton.v1.ListTasksResponse
+	32, // 52: baton.v1.CoordinatorService.ListReaders:output_type -> baton.v1.ListReadersResponse
+	37, // [37:53] is the sub-list for method output_type
+	21, // [21:37] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_coordinator_proto_init() }
@@ -1664,13 +2023,17 @@ func file_baton_v1_coordinator_proto_init() {
 		return
 	}
 	file_baton_v1_job_proto_init()
+	file_baton_v1_coordinator_proto_msgTypes[20].OneofWrappers = []any{
+		(*CutoverRequest_Start)(nil),
+		(*CutoverRequest_Report)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_coordinator_proto_rawDesc), len(file_baton_v1_coordinator_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

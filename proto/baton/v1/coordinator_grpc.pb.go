@@ -29,6 +29,7 @@ const (
 	CoordinatorService_Resume_FullMethodName      = "/baton.v1.CoordinatorService/Resume"
 	CoordinatorService_Resync_FullMethodName      = "/baton.v1.CoordinatorService/Resync"
 	CoordinatorService_Drop_FullMethodName        = "/baton.v1.CoordinatorService/Drop"
+	CoordinatorService_Cutover_FullMethodName     = "/baton.v1.CoordinatorService/Cutover"
 	CoordinatorService_Reschedule_FullMethodName  = "/baton.v1.CoordinatorService/Reschedule"
 	CoordinatorService_Release_FullMethodName     = "/baton.v1.CoordinatorService/Release"
 	CoordinatorService_Drain_FullMethodName       = "/baton.v1.CoordinatorService/Drain"
@@ -62,6 +63,10 @@ type CoordinatorServiceClient interface {
 	Resync(ctx context.Context, in *ResyncRequest, opts ...grpc.CallOption) (*ResyncResponse, error)
 	// Drop stops the job and removes what Baton made at the source. The sink keeps its tables.
 	Drop(ctx context.Context, in *DropRequest, opts ...grpc.CallOption) (*DropResponse, error)
+	// Cutover makes the job's sink the primary. The caller sends a start, and is sent what the checks
+	// found and then the stages. It answers the stages "ready" and "switching" with a report, and may report a
+	// failure at any time. Until the stage "opening", that or the end of the call undoes the cutover.
+	Cutover(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[CutoverRequest, CutoverResponse], error)
 	// Reschedule releases the job's stream and returns when the next task has started.
 	Reschedule(ctx context.Context, in *RescheduleRequest, opts ...grpc.CallOption) (*RescheduleResponse, error)
 	// Release returns when that generation has stopped. Its unit is then scheduled again.
@@ -190,6 +195,19 @@ func (c *coordinatorServiceClient) Drop(ctx context.Context, in *DropRequest, op
 	return out, nil
 }
 
+func (c *coordinatorServiceClient) Cutover(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[CutoverRequest, CutoverResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &CoordinatorService_ServiceDesc.Streams[1], CoordinatorService_Cutover_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[CutoverRequest, CutoverResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type CoordinatorService_CutoverClient = grpc.BidiStreamingClient[CutoverRequest, CutoverResponse]
+
 func (c *coordinatorServiceClient) Reschedule(ctx context.Context, in *RescheduleRequest, opts ...grpc.CallOption) (*RescheduleResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RescheduleResponse)
@@ -266,6 +284,10 @@ type CoordinatorServiceServer interface {
 	Resync(context.Context, *ResyncRequest) (*ResyncResponse, error)
 	// Drop stops the job and removes what Baton made at the source. The sink keeps its tables.
 	Drop(context.Context, *DropRequest) (*DropResponse, error)
+	// Cutover makes the job's sink the primary. The caller sends a start, and is sent what the checks
+	// found and then the stages. It answers the stages "ready" and "switching" with a report, and may report a
+	// failure at any time. Until the stage "opening", that or the end of the call undoes the cutover.
+	Cutover(grpc.BidiStreamingServer[CutoverRequest, CutoverResponse]) error
 	// Reschedule releases the job's stream and returns when the next task has started.
 	Reschedule(context.Context, *RescheduleRequest) (*RescheduleResponse, error)
 	// Release returns when that generation has stopped. Its unit is then scheduled again.
@@ -314,6 +336,9 @@ func (UnimplementedCoordinatorServiceServer) Resync(context.Context, *ResyncRequ
 }
 func (UnimplementedCoordinatorServiceServer) Drop(context.Context, *DropRequest) (*DropResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Drop not implemented")
+}
+func (UnimplementedCoordinatorServiceServer) Cutover(grpc.BidiStreamingServer[CutoverRequest, CutoverResponse]) error {
+	return status.Error(codes.Unimplemented, "method Cutover not implemented")
 }
 func (UnimplementedCoordinatorServiceServer) Reschedule(context.Context, *RescheduleRequest) (*RescheduleResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Reschedule not implemented")
@@ -524,6 +549,13 @@ func _CoordinatorService_Drop_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _CoordinatorService_Cutover_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(CoordinatorServiceServer).Cutover(&grpc.GenericServerStream[CutoverRequest, CutoverResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type CoordinatorService_CutoverServer = grpc.BidiStreamingServer[CutoverRequest, CutoverResponse]
+
 func _CoordinatorService_Reschedule_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RescheduleRequest)
 	if err := dec(in); err != nil {
@@ -683,6 +715,12 @@ var CoordinatorService_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Verify",
 			Handler:       _CoordinatorService_Verify_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "Cutover",
+			Handler:       _CoordinatorService_Cutover_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "baton/v1/coordinator.proto",

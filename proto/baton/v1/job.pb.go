@@ -103,6 +103,10 @@ const (
 	// A snapshot job has finished.
 	JobState_JOB_STATE_COMPLETED JobState = 9
 	JobState_JOB_STATE_DROPPING  JobState = 10
+	// A cutover has stopped the job's tasks.
+	JobState_JOB_STATE_CUTTING_OVER JobState = 11
+	// The sink has become the primary, and the job has ended.
+	JobState_JOB_STATE_CUT_OVER JobState = 12
 )
 
 // Enum value maps for JobState.
@@ -119,19 +123,23 @@ var (
 		8:  "JOB_STATE_FAILED",
 		9:  "JOB_STATE_COMPLETED",
 		10: "JOB_STATE_DROPPING",
+		11: "JOB_STATE_CUTTING_OVER",
+		12: "JOB_STATE_CUT_OVER",
 	}
 	JobState_value = map[string]int32{
-		"JOB_STATE_UNSPECIFIED": 0,
-		"JOB_STATE_PENDING":     1,
-		"JOB_STATE_STARTING":    2,
-		"JOB_STATE_COPYING":     3,
-		"JOB_STATE_CATCHING_UP": 4,
-		"JOB_STATE_STREAMING":   5,
-		"JOB_STATE_RETRYING":    6,
-		"JOB_STATE_PAUSED":      7,
-		"JOB_STATE_FAILED":      8,
-		"JOB_STATE_COMPLETED":   9,
-		"JOB_STATE_DROPPING":    10,
+		"JOB_STATE_UNSPECIFIED":  0,
+		"JOB_STATE_PENDING":      1,
+		"JOB_STATE_STARTING":     2,
+		"JOB_STATE_COPYING":      3,
+		"JOB_STATE_CATCHING_UP":  4,
+		"JOB_STATE_STREAMING":    5,
+		"JOB_STATE_RETRYING":     6,
+		"JOB_STATE_PAUSED":       7,
+		"JOB_STATE_FAILED":       8,
+		"JOB_STATE_COMPLETED":    9,
+		"JOB_STATE_DROPPING":     10,
+		"JOB_STATE_CUTTING_OVER": 11,
+		"JOB_STATE_CUT_OVER":     12,
 	}
 )
 
@@ -747,7 +755,9 @@ type JobStatus struct {
 	LastErrorAt *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=last_error_at,json=lastErrorAt,proto3" json:"last_error_at,omitempty"`
 	Health      Health                 `protobuf:"varint,23,opt,name=health,proto3,enum=baton.v1.Health" json:"health,omitempty"`
 	// Why the job is stalled or has a warning.
-	HealthReason  string `protobuf:"bytes,24,opt,name=health_reason,json=healthReason,proto3" json:"health_reason,omitempty"`
+	HealthReason string `protobuf:"bytes,24,opt,name=health_reason,json=healthReason,proto3" json:"health_reason,omitempty"`
+	// The latest attempt at a cutover, if there has been one.
+	Cutover       *CutoverStatus `protobuf:"bytes,25,opt,name=cutover,proto3" json:"cutover,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -950,6 +960,114 @@ func (x *JobStatus) GetHealthReason() string {
 	return ""
 }
 
+func (x *JobStatus) GetCutover() *CutoverStatus {
+	if x != nil {
+		return x.Cutover
+	}
+	return nil
+}
+
+type CutoverStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// On the way forward: "preparing", "ready", "stopping", "draining", "moving", "trying", "switching",
+	// "opening", "retiring", "finishing" and "done". On the way back: "retracting", "reopening",
+	// "cleaning" and "undone". From "opening" on, the sink is the primary for good.
+	Stage string `protobuf:"bytes,1,opt,name=stage,proto3" json:"stage,omitempty"`
+	// Why the attempt was given up. If it goes forward all the same, the sink had been written to.
+	Cause string `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
+	// Why the stage is being repeated.
+	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	// Something harmless that could not be removed.
+	Note string `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	// The name of the job that streams back, if there is one.
+	ReverseJob string `protobuf:"bytes,5,opt,name=reverse_job,json=reverseJob,proto3" json:"reverse_job,omitempty"`
+	// The statements that make the source take writes again.
+	Unblock []string `protobuf:"bytes,6,rep,name=unblock,proto3" json:"unblock,omitempty"`
+	// The caller has switched the traffic.
+	Switched      bool `protobuf:"varint,7,opt,name=switched,proto3" json:"switched,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CutoverStatus) Reset() {
+	*x = CutoverStatus{}
+	mi := &file_baton_v1_job_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CutoverStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CutoverStatus) ProtoMessage() {}
+
+func (x *CutoverStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_job_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CutoverStatus.ProtoReflect.Descriptor instead.
+func (*CutoverStatus) Descriptor() ([]byte, []int) {
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *CutoverStatus) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *CutoverStatus) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *CutoverStatus) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *CutoverStatus) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *CutoverStatus) GetReverseJob() string {
+	if x != nil {
+		return x.ReverseJob
+	}
+	return ""
+}
+
+func (x *CutoverStatus) GetUnblock() []string {
+	if x != nil {
+		return x.Unblock
+	}
+	return nil
+}
+
+func (x *CutoverStatus) GetSwitched() bool {
+	if x != nil {
+		return x.Switched
+	}
+	return false
+}
+
 type TableName struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Schema        string                 `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
@@ -960,7 +1078,7 @@ type TableName struct {
 
 func (x *TableName) Reset() {
 	*x = TableName{}
-	mi := &file_baton_v1_job_proto_msgTypes[3]
+	mi := &file_baton_v1_job_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -972,7 +1090,7 @@ func (x *TableName) String() string {
 func (*TableName) ProtoMessage() {}
 
 func (x *TableName) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[3]
+	mi := &file_baton_v1_job_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -985,7 +1103,7 @@ func (x *TableName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableName.ProtoReflect.Descriptor instead.
 func (*TableName) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{3}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *TableName) GetSchema() string {
@@ -1014,7 +1132,7 @@ type TableNotes struct {
 
 func (x *TableNotes) Reset() {
 	*x = TableNotes{}
-	mi := &file_baton_v1_job_proto_msgTypes[4]
+	mi := &file_baton_v1_job_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1144,7 @@ func (x *TableNotes) String() string {
 func (*TableNotes) ProtoMessage() {}
 
 func (x *TableNotes) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[4]
+	mi := &file_baton_v1_job_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1157,7 @@ func (x *TableNotes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableNotes.ProtoReflect.Descriptor instead.
 func (*TableNotes) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{4}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TableNotes) GetNotes() []*TableNote {
@@ -1068,7 +1186,7 @@ type TableNote struct {
 
 func (x *TableNote) Reset() {
 	*x = TableNote{}
-	mi := &file_baton_v1_job_proto_msgTypes[5]
+	mi := &file_baton_v1_job_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1080,7 +1198,7 @@ func (x *TableNote) String() string {
 func (*TableNote) ProtoMessage() {}
 
 func (x *TableNote) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[5]
+	mi := &file_baton_v1_job_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1093,7 +1211,7 @@ func (x *TableNote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableNote.ProtoReflect.Descriptor instead.
 func (*TableNote) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{5}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TableNote) GetTable() *TableName {
@@ -1130,7 +1248,7 @@ type TableCopy struct {
 
 func (x *TableCopy) Reset() {
 	*x = TableCopy{}
-	mi := &file_baton_v1_job_proto_msgTypes[6]
+	mi := &file_baton_v1_job_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1142,7 +1260,7 @@ func (x *TableCopy) String() string {
 func (*TableCopy) ProtoMessage() {}
 
 func (x *TableCopy) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[6]
+	mi := &file_baton_v1_job_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1155,7 +1273,7 @@ func (x *TableCopy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableCopy.ProtoReflect.Descriptor instead.
 func (*TableCopy) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{6}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TableCopy) GetTable() string {
@@ -1208,7 +1326,7 @@ type CopyProgress struct {
 
 func (x *CopyProgress) Reset() {
 	*x = CopyProgress{}
-	mi := &file_baton_v1_job_proto_msgTypes[7]
+	mi := &file_baton_v1_job_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1220,7 +1338,7 @@ func (x *CopyProgress) String() string {
 func (*CopyProgress) ProtoMessage() {}
 
 func (x *CopyProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[7]
+	mi := &file_baton_v1_job_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1233,7 +1351,7 @@ func (x *CopyProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CopyProgress.ProtoReflect.Descriptor instead.
 func (*CopyProgress) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{7}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CopyProgress) GetRows() uint64 {
@@ -1284,7 +1402,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_baton_v1_job_proto_msgTypes[8]
+	mi := &file_baton_v1_job_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1296,7 +1414,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[8]
+	mi := &file_baton_v1_job_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1309,7 +1427,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{8}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Finding) GetAdvice() bool {
@@ -1357,7 +1475,7 @@ type TaskRecord struct {
 
 func (x *TaskRecord) Reset() {
 	*x = TaskRecord{}
-	mi := &file_baton_v1_job_proto_msgTypes[9]
+	mi := &file_baton_v1_job_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1369,7 +1487,7 @@ func (x *TaskRecord) String() string {
 func (*TaskRecord) ProtoMessage() {}
 
 func (x *TaskRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[9]
+	mi := &file_baton_v1_job_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1382,7 +1500,7 @@ func (x *TaskRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRecord.ProtoReflect.Descriptor instead.
 func (*TaskRecord) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{9}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TaskRecord) GetGeneration() uint64 {
@@ -1465,7 +1583,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_baton_v1_job_proto_msgTypes[10]
+	mi := &file_baton_v1_job_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1477,7 +1595,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[10]
+	mi := &file_baton_v1_job_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1490,7 +1608,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{10}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReleaseRequest) GetJob() string {
@@ -1522,7 +1640,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_baton_v1_job_proto_msgTypes[11]
+	mi := &file_baton_v1_job_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1534,7 +1652,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[11]
+	mi := &file_baton_v1_job_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1547,7 +1665,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{11}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReleaseResponse) GetReleased() bool {
@@ -1592,7 +1710,7 @@ type TaskID struct {
 
 func (x *TaskID) Reset() {
 	*x = TaskID{}
-	mi := &file_baton_v1_job_proto_msgTypes[12]
+	mi := &file_baton_v1_job_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1604,7 +1722,7 @@ func (x *TaskID) String() string {
 func (*TaskID) ProtoMessage() {}
 
 func (x *TaskID) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[12]
+	mi := &file_baton_v1_job_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1617,7 +1735,7 @@ func (x *TaskID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskID.ProtoReflect.Descriptor instead.
 func (*TaskID) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{12}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TaskID) GetJobId() string {
@@ -1670,7 +1788,7 @@ type TaskReport struct {
 
 func (x *TaskReport) Reset() {
 	*x = TaskReport{}
-	mi := &file_baton_v1_job_proto_msgTypes[13]
+	mi := &file_baton_v1_job_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1682,7 +1800,7 @@ func (x *TaskReport) String() string {
 func (*TaskReport) ProtoMessage() {}
 
 func (x *TaskReport) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[13]
+	mi := &file_baton_v1_job_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1695,7 +1813,7 @@ func (x *TaskReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReport.ProtoReflect.Descriptor instead.
 func (*TaskReport) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{13}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TaskReport) GetTask() *TaskID {
@@ -1844,7 +1962,7 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\rColumnOptions\x12\x16\n" +
 	"\x06rename\x18\x01 \x01(\tR\x06rename\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x12\n" +
-	"\x04mask\x18\x03 \x01(\tR\x04mask\"\xc6\x06\n" +
+	"\x04mask\x18\x03 \x01(\tR\x04mask\"\xf9\x06\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12(\n" +
@@ -1873,7 +1991,17 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"last_error\x18\x15 \x01(\tR\tlastError\x12>\n" +
 	"\rlast_error_at\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\vlastErrorAt\x12(\n" +
 	"\x06health\x18\x17 \x01(\x0e2\x10.baton.v1.HealthR\x06health\x12#\n" +
-	"\rhealth_reason\x18\x18 \x01(\tR\fhealthReason\"7\n" +
+	"\rhealth_reason\x18\x18 \x01(\tR\fhealthReason\x121\n" +
+	"\acutover\x18\x19 \x01(\v2\x17.baton.v1.CutoverStatusR\acutover\"\xbc\x01\n" +
+	"\rCutoverStatus\x12\x14\n" +
+	"\x05stage\x18\x01 \x01(\tR\x05stage\x12\x14\n" +
+	"\x05cause\x18\x02 \x01(\tR\x05cause\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\x12\x12\n" +
+	"\x04note\x18\x04 \x01(\tR\x04note\x12\x1f\n" +
+	"\vreverse_job\x18\x05 \x01(\tR\n" +
+	"reverseJob\x12\x18\n" +
+	"\aunblock\x18\x06 \x03(\tR\aunblock\x12\x1a\n" +
+	"\bswitched\x18\a \x01(\bR\bswitched\"7\n" +
 	"\tTableName\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"Q\n" +
@@ -1958,7 +2086,7 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\fMODE_INITIAL\x10\x01\x12\x11\n" +
 	"\rMODE_SNAPSHOT\x10\x02\x12\x0f\n" +
 	"\vMODE_LATEST\x10\x03\x12\x11\n" +
-	"\rMODE_EXISTING\x10\x04*\x94\x02\n" +
+	"\rMODE_EXISTING\x10\x04*\xc8\x02\n" +
 	"\bJobState\x12\x19\n" +
 	"\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11JOB_STATE_PENDING\x10\x01\x12\x16\n" +
@@ -1971,7 +2099,9 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x10JOB_STATE_FAILED\x10\b\x12\x17\n" +
 	"\x13JOB_STATE_COMPLETED\x10\t\x12\x16\n" +
 	"\x12JOB_STATE_DROPPING\x10\n" +
-	"*}\n" +
+	"\x12\x1a\n" +
+	"\x16JOB_STATE_CUTTING_OVER\x10\v\x12\x16\n" +
+	"\x12JOB_STATE_CUT_OVER\x10\f*}\n" +
 	"\x06Health\x12\x16\n" +
 	"\x12HEALTH_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rHEALTH_FAILED\x10\x01\x12\x12\n" +
@@ -2017,7 +2147,7 @@ func file_baton_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_baton_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_baton_v1_job_proto_goTypes = []any{
 	(Mode)(0),                     // 0: baton.v1.Mode
 	(JobState)(0),                 // 1: baton.v1.JobState
@@ -2028,60 +2158,62 @@ var file_baton_v1_job_proto_goTypes = []any{
 	(*JobSpec)(nil),               // 6: baton.v1.JobSpec
 	(*ColumnOptions)(nil),         // 7: baton.v1.ColumnOptions
 	(*JobStatus)(nil),             // 8: baton.v1.JobStatus
-	(*TableName)(nil),             // 9: baton.v1.TableName
-	(*TableNotes)(nil),            // 10: baton.v1.TableNotes
-	(*TableNote)(nil),             // 11: baton.v1.TableNote
-	(*TableCopy)(nil),             // 12: baton.v1.TableCopy
-	(*CopyProgress)(nil),          // 13: baton.v1.CopyProgress
-	(*Finding)(nil),               // 14: baton.v1.Finding
-	(*TaskRecord)(nil),            // 15: baton.v1.TaskRecord
-	(*ReleaseRequest)(nil),        // 16: baton.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 17: baton.v1.ReleaseResponse
-	(*TaskID)(nil),                // 18: baton.v1.TaskID
-	(*TaskReport)(nil),            // 19: baton.v1.TaskReport
-	nil,                           // 20: baton.v1.JobSpec.UnfitValuesEntry
-	nil,                           // 21: baton.v1.JobSpec.RenameEntry
-	nil,                           // 22: baton.v1.JobSpec.TablePropertiesEntry
-	nil,                           // 23: baton.v1.JobSpec.ColumnsEntry
-	nil,                           // 24: baton.v1.JobSpec.WhereEntry
-	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*CutoverStatus)(nil),         // 9: baton.v1.CutoverStatus
+	(*TableName)(nil),             // 10: baton.v1.TableName
+	(*TableNotes)(nil),            // 11: baton.v1.TableNotes
+	(*TableNote)(nil),             // 12: baton.v1.TableNote
+	(*TableCopy)(nil),             // 13: baton.v1.TableCopy
+	(*CopyProgress)(nil),          // 14: baton.v1.CopyProgress
+	(*Finding)(nil),               // 15: baton.v1.Finding
+	(*TaskRecord)(nil),            // 16: baton.v1.TaskRecord
+	(*ReleaseRequest)(nil),        // 17: baton.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 18: baton.v1.ReleaseResponse
+	(*TaskID)(nil),                // 19: baton.v1.TaskID
+	(*TaskReport)(nil),            // 20: baton.v1.TaskReport
+	nil,                           // 21: baton.v1.JobSpec.UnfitValuesEntry
+	nil,                           // 22: baton.v1.JobSpec.RenameEntry
+	nil,                           // 23: baton.v1.JobSpec.TablePropertiesEntry
+	nil,                           // 24: baton.v1.JobSpec.ColumnsEntry
+	nil,                           // 25: baton.v1.JobSpec.WhereEntry
+	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
 }
 var file_baton_v1_job_proto_depIdxs = []int32{
 	0,  // 0: baton.v1.JobSpec.mode:type_name -> baton.v1.Mode
-	25, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
-	25, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
-	20, // 3: baton.v1.JobSpec.unfit_values:type_name -> baton.v1.JobSpec.UnfitValuesEntry
-	21, // 4: baton.v1.JobSpec.rename:type_name -> baton.v1.JobSpec.RenameEntry
-	22, // 5: baton.v1.JobSpec.table_properties:type_name -> baton.v1.JobSpec.TablePropertiesEntry
-	23, // 6: baton.v1.JobSpec.columns:type_name -> baton.v1.JobSpec.ColumnsEntry
-	24, // 7: baton.v1.JobSpec.where:type_name -> baton.v1.JobSpec.WhereEntry
+	26, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
+	26, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
+	21, // 3: baton.v1.JobSpec.unfit_values:type_name -> baton.v1.JobSpec.UnfitValuesEntry
+	22, // 4: baton.v1.JobSpec.rename:type_name -> baton.v1.JobSpec.RenameEntry
+	23, // 5: baton.v1.JobSpec.table_properties:type_name -> baton.v1.JobSpec.TablePropertiesEntry
+	24, // 6: baton.v1.JobSpec.columns:type_name -> baton.v1.JobSpec.ColumnsEntry
+	25, // 7: baton.v1.JobSpec.where:type_name -> baton.v1.JobSpec.WhereEntry
 	1,  // 8: baton.v1.JobStatus.state:type_name -> baton.v1.JobState
-	13, // 9: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
-	25, // 10: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
-	10, // 11: baton.v1.JobStatus.tables:type_name -> baton.v1.TableNotes
-	25, // 12: baton.v1.JobStatus.lag:type_name -> google.protobuf.Duration
-	26, // 13: baton.v1.JobStatus.last_error_at:type_name -> google.protobuf.Timestamp
+	14, // 9: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
+	26, // 10: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
+	11, // 11: baton.v1.JobStatus.tables:type_name -> baton.v1.TableNotes
+	26, // 12: baton.v1.JobStatus.lag:type_name -> google.protobuf.Duration
+	27, // 13: baton.v1.JobStatus.last_error_at:type_name -> google.protobuf.Timestamp
 	2,  // 14: baton.v1.JobStatus.health:type_name -> baton.v1.Health
-	11, // 15: baton.v1.TableNotes.notes:type_name -> baton.v1.TableNote
-	9,  // 16: baton.v1.TableNote.table:type_name -> baton.v1.TableName
-	3,  // 17: baton.v1.TableNote.state:type_name -> baton.v1.TableState
-	12, // 18: baton.v1.CopyProgress.tables:type_name -> baton.v1.TableCopy
-	4,  // 19: baton.v1.TaskRecord.outcome:type_name -> baton.v1.Outcome
-	26, // 20: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
-	26, // 21: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
-	19, // 22: baton.v1.ReleaseResponse.report:type_name -> baton.v1.TaskReport
-	18, // 23: baton.v1.TaskReport.task:type_name -> baton.v1.TaskID
-	5,  // 24: baton.v1.TaskReport.phase:type_name -> baton.v1.Phase
-	4,  // 25: baton.v1.TaskReport.outcome:type_name -> baton.v1.Outcome
-	10, // 26: baton.v1.TaskReport.tables:type_name -> baton.v1.TableNotes
-	25, // 27: baton.v1.TaskReport.lag:type_name -> google.protobuf.Duration
-	7,  // 28: baton.v1.JobSpec.ColumnsEntry.value:type_name -> baton.v1.ColumnOptions
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	9,  // 15: baton.v1.JobStatus.cutover:type_name -> baton.v1.CutoverStatus
+	12, // 16: baton.v1.TableNotes.notes:type_name -> baton.v1.TableNote
+	10, // 17: baton.v1.TableNote.table:type_name -> baton.v1.TableName
+	3,  // 18: baton.v1.TableNote.state:type_name -> baton.v1.TableState
+	13, // 19: baton.v1.CopyProgress.tables:type_name -> baton.v1.TableCopy
+	4,  // 20: baton.v1.TaskRecord.outcome:type_name -> baton.v1.Outcome
+	27, // 21: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
+	27, // 22: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
+	20, // 23: baton.v1.ReleaseResponse.report:type_name -> baton.v1.TaskReport
+	19, // 24: baton.v1.TaskReport.task:type_name -> baton.v1.TaskID
+	5,  // 25: baton.v1.TaskReport.phase:type_name -> baton.v1.Phase
+	4,  // 26: baton.v1.TaskReport.outcome:type_name -> baton.v1.Outcome
+	11, // 27: baton.v1.TaskReport.tables:type_name -> baton.v1.TableNotes
+	26, // 28: baton.v1.TaskReport.lag:type_name -> google.protobuf.Duration
+	7,  // 29: baton.v1.JobSpec.ColumnsEntry.value:type_name -> baton.v1.ColumnOptions
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_job_proto_init() }
@@ -2095,7 +2227,7 @@ func file_baton_v1_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_job_proto_rawDesc), len(file_baton_v1_job_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
