@@ -450,7 +450,9 @@ type WaitResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Position string                 `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
 	// The wait does not cover a table that has a problem.
-	Tables        *TableNotes `protobuf:"bytes,2,opt,name=tables,proto3" json:"tables,omitempty"`
+	Tables *TableNotes `protobuf:"bytes,2,opt,name=tables,proto3" json:"tables,omitempty"`
+	// One for each table that was repaired in place, and has not been copied since.
+	Repairs       []*TableRepair `protobuf:"bytes,3,rep,name=repairs,proto3" json:"repairs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -495,6 +497,13 @@ func (x *WaitResponse) GetPosition() string {
 func (x *WaitResponse) GetTables() *TableNotes {
 	if x != nil {
 		return x.Tables
+	}
+	return nil
+}
+
+func (x *WaitResponse) GetRepairs() []*TableRepair {
+	if x != nil {
+		return x.Repairs
 	}
 	return nil
 }
@@ -796,7 +805,11 @@ type ResyncRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Job   string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	// A pattern that selects exactly one of the job's source tables. Empty means the whole job.
-	Table         string `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	Table string `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	// Asks for a repair in place, which writes only the rows that differ, and not for a new copy.
+	Repair bool `protobuf:"varint,3,opt,name=repair,proto3" json:"repair,omitempty"`
+	// The tables to repair, instead of a pattern, as a report of Verify names them. None means all.
+	RepairTables  []string `protobuf:"bytes,4,rep,name=repair_tables,json=repairTables,proto3" json:"repair_tables,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -843,6 +856,20 @@ func (x *ResyncRequest) GetTable() string {
 		return x.Table
 	}
 	return ""
+}
+
+func (x *ResyncRequest) GetRepair() bool {
+	if x != nil {
+		return x.Repair
+	}
+	return false
+}
+
+func (x *ResyncRequest) GetRepairTables() []string {
+	if x != nil {
+		return x.RepairTables
+	}
+	return nil
 }
 
 type ResyncResponse struct {
@@ -1798,10 +1825,11 @@ const file_baton_v1_coordinator_proto_rawDesc = "" +
 	"\x10ListJobsResponse\x12'\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x13.baton.v1.JobStatusR\x04jobs\"\x1f\n" +
 	"\vWaitRequest\x12\x10\n" +
-	"\x03job\x18\x01 \x01(\tR\x03job\"X\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\"\x89\x01\n" +
 	"\fWaitResponse\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\tR\bposition\x12,\n" +
-	"\x06tables\x18\x02 \x01(\v2\x14.baton.v1.TableNotesR\x06tables\"p\n" +
+	"\x06tables\x18\x02 \x01(\v2\x14.baton.v1.TableNotesR\x06tables\x12/\n" +
+	"\arepairs\x18\x03 \x03(\v2\x15.baton.v1.TableRepairR\arepairs\"p\n" +
 	"\rVerifyRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x16\n" +
 	"\x06listed\x18\x02 \x01(\rR\x06listed\x125\n" +
@@ -1816,10 +1844,12 @@ const file_baton_v1_coordinator_proto_rawDesc = "" +
 	"\rPauseResponse\"!\n" +
 	"\rResumeRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\"\x10\n" +
-	"\x0eResumeResponse\"7\n" +
+	"\x0eResumeResponse\"t\n" +
 	"\rResyncRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x14\n" +
-	"\x05table\x18\x02 \x01(\tR\x05table\"b\n" +
+	"\x05table\x18\x02 \x01(\tR\x05table\x12\x16\n" +
+	"\x06repair\x18\x03 \x01(\bR\x06repair\x12#\n" +
+	"\rrepair_tables\x18\x04 \x03(\tR\frepairTables\"b\n" +
 	"\x0eResyncResponse\x12)\n" +
 	"\x05table\x18\x01 \x01(\v2\x13.baton.v1.TableNameR\x05table\x12%\n" +
 	"\x03job\x18\x02 \x01(\v2\x13.baton.v1.JobStatusR\x03job\"\x1f\n" +
@@ -1948,13 +1978,14 @@ var file_baton_v1_coordinator_proto_goTypes = []any{
 	(*JobStatus)(nil),             // 35: baton.v1.JobStatus
 	(*Finding)(nil),               // 36: baton.v1.Finding
 	(*TableNotes)(nil),            // 37: baton.v1.TableNotes
-	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
-	(*TableName)(nil),             // 39: baton.v1.TableName
-	(*CutoverStatus)(nil),         // 40: baton.v1.CutoverStatus
-	(*TaskRecord)(nil),            // 41: baton.v1.TaskRecord
-	(*timestamppb.Timestamp)(nil), // 42: google.protobuf.Timestamp
-	(*ReleaseRequest)(nil),        // 43: baton.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 44: baton.v1.ReleaseResponse
+	(*TableRepair)(nil),           // 38: baton.v1.TableRepair
+	(*durationpb.Duration)(nil),   // 39: google.protobuf.Duration
+	(*TableName)(nil),             // 40: baton.v1.TableName
+	(*CutoverStatus)(nil),         // 41: baton.v1.CutoverStatus
+	(*TaskRecord)(nil),            // 42: baton.v1.TaskRecord
+	(*timestamppb.Timestamp)(nil), // 43: google.protobuf.Timestamp
+	(*ReleaseRequest)(nil),        // 44: baton.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 45: baton.v1.ReleaseResponse
 }
 var file_baton_v1_coordinator_proto_depIdxs = []int32{
 	34, // 0: baton.v1.ApplyRequest.spec:type_name -> baton.v1.JobSpec
@@ -1965,56 +1996,57 @@ var file_baton_v1_coordinator_proto_depIdxs = []int32{
 	35, // 5: baton.v1.GetJobResponse.job:type_name -> baton.v1.JobStatus
 	35, // 6: baton.v1.ListJobsResponse.jobs:type_name -> baton.v1.JobStatus
 	37, // 7: baton.v1.WaitResponse.tables:type_name -> baton.v1.TableNotes
-	38, // 8: baton.v1.VerifyRequest.patience:type_name -> google.protobuf.Duration
-	39, // 9: baton.v1.ResyncResponse.table:type_name -> baton.v1.TableName
-	35, // 10: baton.v1.ResyncResponse.job:type_name -> baton.v1.JobStatus
-	21, // 11: baton.v1.CutoverRequest.start:type_name -> baton.v1.CutoverStart
-	22, // 12: baton.v1.CutoverRequest.report:type_name -> baton.v1.CutoverReport
-	38, // 13: baton.v1.CutoverStart.timeout:type_name -> google.protobuf.Duration
-	24, // 14: baton.v1.CutoverResponse.checks:type_name -> baton.v1.CutoverChecks
-	40, // 15: baton.v1.CutoverResponse.status:type_name -> baton.v1.CutoverStatus
-	36, // 16: baton.v1.CutoverChecks.findings:type_name -> baton.v1.Finding
-	38, // 17: baton.v1.CutoverChecks.lag:type_name -> google.protobuf.Duration
-	41, // 18: baton.v1.ListTasksResponse.tasks:type_name -> baton.v1.TaskRecord
-	33, // 19: baton.v1.ListReadersResponse.readers:type_name -> baton.v1.ReaderStatus
-	42, // 20: baton.v1.ReaderStatus.last_seen:type_name -> google.protobuf.Timestamp
-	0,  // 21: baton.v1.CoordinatorService.Apply:input_type -> baton.v1.ApplyRequest
-	2,  // 22: baton.v1.CoordinatorService.Adopt:input_type -> baton.v1.AdoptRequest
-	4,  // 23: baton.v1.CoordinatorService.GetJob:input_type -> baton.v1.GetJobRequest
-	6,  // 24: baton.v1.CoordinatorService.ListJobs:input_type -> baton.v1.ListJobsRequest
-	8,  // 25: baton.v1.CoordinatorService.Wait:input_type -> baton.v1.WaitRequest
-	10, // 26: baton.v1.CoordinatorService.Verify:input_type -> baton.v1.VerifyRequest
-	12, // 27: baton.v1.CoordinatorService.Pause:input_type -> baton.v1.PauseRequest
-	14, // 28: baton.v1.CoordinatorService.Resume:input_type -> baton.v1.ResumeRequest
-	16, // 29: baton.v1.CoordinatorService.Resync:input_type -> baton.v1.ResyncRequest
-	18, // 30: baton.v1.CoordinatorService.Drop:input_type -> baton.v1.DropRequest
-	20, // 31: baton.v1.CoordinatorService.Cutover:input_type -> baton.v1.CutoverRequest
-	25, // 32: baton.v1.CoordinatorService.Reschedule:input_type -> baton.v1.RescheduleRequest
-	43, // 33: baton.v1.CoordinatorService.Release:input_type -> baton.v1.ReleaseRequest
-	27, // 34: baton.v1.CoordinatorService.Drain:input_type -> baton.v1.DrainRequest
-	29, // 35: baton.v1.CoordinatorService.ListTasks:input_type -> baton.v1.ListTasksRequest
-	31, // 36: baton.v1.CoordinatorService.ListReaders:input_type -> baton.v1.ListReadersRequest
-	1,  // 37: baton.v1.CoordinatorService.Apply:output_type -> baton.v1.ApplyResponse
-	3,  // 38: baton.v1.CoordinatorService.Adopt:output_type -> baton.v1.AdoptResponse
-	5,  // 39: baton.v1.CoordinatorService.GetJob:output_type -> baton.v1.GetJobResponse
-	7,  // 40: baton.v1.CoordinatorService.ListJobs:output_type -> baton.v1.ListJobsResponse
-	9,  // 41: baton.v1.CoordinatorService.Wait:output_type -> baton.v1.WaitResponse
-	11, // 42: baton.v1.CoordinatorService.Verify:output_type -> baton.v1.VerifyResponse
-	13, // 43: baton.v1.CoordinatorService.Pause:output_type -> baton.v1.PauseResponse
-	15, // 44: baton.v1.CoordinatorService.Resume:output_type -> baton.v1.ResumeResponse
-	17, // 45: baton.v1.CoordinatorService.Resync:output_type -> baton.v1.ResyncResponse
-	19, // 46: baton.v1.CoordinatorService.Drop:output_type -> baton.v1.DropResponse
-	23, // 47: baton.v1.CoordinatorService.Cutover:output_type -> baton.v1.CutoverResponse
-	26, // 48: baton.v1.CoordinatorService.Reschedule:output_type -> baton.v1.RescheduleResponse
-	44, // 49: baton.v1.CoordinatorService.Release:output_type -> baton.v1.ReleaseResponse
-	28, // 50: baton.v1.CoordinatorService.Drain:output_type -> baton.v1.DrainResponse
-	30, // 51: baton.v1.CoordinatorService.ListTasks:output_type -> baton.v1.ListTasksResponse
-	32, // 52: baton.v1.CoordinatorService.ListReaders:output_type -> baton.v1.ListReadersResponse
-	37, // [37:53] is the sub-list for method output_type
-	21, // [21:37] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	38, // 8: baton.v1.WaitResponse.repairs:type_name -> baton.v1.TableRepair
+	39, // 9: baton.v1.VerifyRequest.patience:type_name -> google.protobuf.Duration
+	40, // 10: baton.v1.ResyncResponse.table:type_name -> baton.v1.TableName
+	35, // 11: baton.v1.ResyncResponse.job:type_name -> baton.v1.JobStatus
+	21, // 12: baton.v1.CutoverRequest.start:type_name -> baton.v1.CutoverStart
+	22, // 13: baton.v1.CutoverRequest.report:type_name -> baton.v1.CutoverReport
+	39, // 14: baton.v1.CutoverStart.timeout:type_name -> google.protobuf.Duration
+	24, // 15: baton.v1.CutoverResponse.checks:type_name -> baton.v1.CutoverChecks
+	41, // 16: baton.v1.CutoverResponse.status:type_name -> baton.v1.CutoverStatus
+	36, // 17: baton.v1.CutoverChecks.findings:type_name -> baton.v1.Finding
+	39, // 18: baton.v1.CutoverChecks.lag:type_name -> google.protobuf.Duration
+	42, // 19: baton.v1.ListTasksResponse.tasks:type_name -> baton.v1.TaskRecord
+	33, // 20: baton.v1.ListReadersResponse.readers:type_name -> baton.v1.ReaderStatus
+	43, // 21: baton.v1.ReaderStatus.last_seen:type_name -> google.protobuf.Timestamp
+	0,  // 22: baton.v1.CoordinatorService.Apply:input_type -> baton.v1.ApplyRequest
+	2,  // 23: baton.v1.CoordinatorService.Adopt:input_type -> baton.v1.AdoptRequest
+	4,  // 24: baton.v1.CoordinatorService.GetJob:input_type -> baton.v1.GetJobRequest
+	6,  // 25: baton.v1.CoordinatorService.ListJobs:input_type -> baton.v1.ListJobsRequest
+	8,  // 26: baton.v1.CoordinatorService.Wait:input_type -> baton.v1.WaitRequest
+	10, // 27: baton.v1.CoordinatorService.Verify:input_type -> baton.v1.VerifyRequest
+	12, // 28: baton.v1.CoordinatorService.Pause:input_type -> baton.v1.PauseRequest
+	14, // 29: baton.v1.CoordinatorService.Resume:input_type -> baton.v1.ResumeRequest
+	16, // 30: baton.v1.CoordinatorService.Resync:input_type -> baton.v1.ResyncRequest
+	18, // 31: baton.v1.CoordinatorService.Drop:input_type -> baton.v1.DropRequest
+	20, // 32: baton.v1.CoordinatorService.Cutover:input_type -> baton.v1.CutoverRequest
+	25, // 33: baton.v1.CoordinatorService.Reschedule:input_type -> baton.v1.RescheduleRequest
+	44, // 34: baton.v1.CoordinatorService.Release:input_type -> baton.v1.ReleaseRequest
+	27, // 35: baton.v1.CoordinatorService.Drain:input_type -> baton.v1.DrainRequest
+	29, // 36: baton.v1.CoordinatorService.ListTasks:input_type -> baton.v1.ListTasksRequest
+	31, // 37: baton.v1.CoordinatorService.ListReaders:input_type -> baton.v1.ListReadersRequest
+	1,  // 38: baton.v1.CoordinatorService.Apply:output_type -> baton.v1.ApplyResponse
+	3,  // 39: baton.v1.CoordinatorService.Adopt:output_type -> baton.v1.AdoptResponse
+	5,  // 40: baton.v1.CoordinatorService.GetJob:output_type -> baton.v1.GetJobResponse
+	7,  // 41: baton.v1.CoordinatorService.ListJobs:output_type -> baton.v1.ListJobsResponse
+	9,  // 42: baton.v1.CoordinatorService.Wait:output_type -> baton.v1.WaitResponse
+	11, // 43: baton.v1.CoordinatorService.Verify:output_type -> baton.v1.VerifyResponse
+	13, // 44: baton.v1.CoordinatorService.Pause:output_type -> baton.v1.PauseResponse
+	15, // 45: baton.v1.CoordinatorService.Resume:output_type -> baton.v1.ResumeResponse
+	17, // 46: baton.v1.CoordinatorService.Resync:output_type -> baton.v1.ResyncResponse
+	19, // 47: baton.v1.CoordinatorService.Drop:output_type -> baton.v1.DropResponse
+	23, // 48: baton.v1.CoordinatorService.Cutover:output_type -> baton.v1.CutoverResponse
+	26, // 49: baton.v1.CoordinatorService.Reschedule:output_type -> baton.v1.RescheduleResponse
+	45, // 50: baton.v1.CoordinatorService.Release:output_type -> baton.v1.ReleaseResponse
+	28, // 51: baton.v1.CoordinatorService.Drain:output_type -> baton.v1.DrainResponse
+	30, // 52: baton.v1.CoordinatorService.ListTasks:output_type -> baton.v1.ListTasksResponse
+	32, // 53: baton.v1.CoordinatorService.ListReaders:output_type -> baton.v1.ListReadersResponse
+	38, // [38:54] is the sub-list for method output_type
+	22, // [22:38] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_coordinator_proto_init() }

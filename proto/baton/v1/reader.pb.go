@@ -97,7 +97,9 @@ type Resync struct {
 	// Grows with each request.
 	Serial uint64 `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"`
 	// Unset for the whole job.
-	Table         *TableName `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	Table *TableName `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	// Asks for a repair in place, and not for a new copy.
+	Repair        bool `protobuf:"varint,3,opt,name=repair,proto3" json:"repair,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -144,6 +146,13 @@ func (x *Resync) GetTable() *TableName {
 		return x.Table
 	}
 	return nil
+}
+
+func (x *Resync) GetRepair() bool {
+	if x != nil {
+		return x.Repair
+	}
+	return false
 }
 
 type StartResponse struct {
@@ -246,8 +255,9 @@ func (x *SyncRequest) GetGeneration() uint64 {
 type SyncResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The checkpoint, prefixed with its kind.
-	Position      string      `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
-	Tables        *TableNotes `protobuf:"bytes,2,opt,name=tables,proto3" json:"tables,omitempty"`
+	Position      string         `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
+	Tables        *TableNotes    `protobuf:"bytes,2,opt,name=tables,proto3" json:"tables,omitempty"`
+	Repairs       []*TableRepair `protobuf:"bytes,3,rep,name=repairs,proto3" json:"repairs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -292,6 +302,13 @@ func (x *SyncResponse) GetPosition() string {
 func (x *SyncResponse) GetTables() *TableNotes {
 	if x != nil {
 		return x.Tables
+	}
+	return nil
+}
+
+func (x *SyncResponse) GetRepairs() []*TableRepair {
+	if x != nil {
+		return x.Repairs
 	}
 	return nil
 }
@@ -357,20 +374,22 @@ const file_baton_v1_reader_proto_rawDesc = "" +
 	"\x04task\x18\x01 \x01(\v2\x10.baton.v1.TaskIDR\x04task\x12%\n" +
 	"\x04spec\x18\x02 \x01(\v2\x11.baton.v1.JobSpecR\x04spec\x12%\n" +
 	"\x0eknown_position\x18\x03 \x01(\tR\rknownPosition\x12*\n" +
-	"\aresyncs\x18\x04 \x03(\v2\x10.baton.v1.ResyncR\aresyncs\"K\n" +
+	"\aresyncs\x18\x04 \x03(\v2\x10.baton.v1.ResyncR\aresyncs\"c\n" +
 	"\x06Resync\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12)\n" +
-	"\x05table\x18\x02 \x01(\v2\x13.baton.v1.TableNameR\x05table\"+\n" +
+	"\x05table\x18\x02 \x01(\v2\x13.baton.v1.TableNameR\x05table\x12\x16\n" +
+	"\x06repair\x18\x03 \x01(\bR\x06repair\"+\n" +
 	"\rStartResponse\x12\x1a\n" +
 	"\baccepted\x18\x01 \x01(\bR\baccepted\"?\n" +
 	"\vSyncRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
-	"generation\"X\n" +
+	"generation\"\x89\x01\n" +
 	"\fSyncResponse\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\tR\bposition\x12,\n" +
-	"\x06tables\x18\x02 \x01(\v2\x14.baton.v1.TableNotesR\x06tables\"j\n" +
+	"\x06tables\x18\x02 \x01(\v2\x14.baton.v1.TableNotesR\x06tables\x12/\n" +
+	"\arepairs\x18\x03 \x03(\v2\x15.baton.v1.TableRepairR\arepairs\"j\n" +
 	"\x0eCompareRequest\x12%\n" +
 	"\x04spec\x18\x01 \x01(\v2\x11.baton.v1.JobSpecR\x04spec\x121\n" +
 	"\aoptions\x18\x02 \x01(\v2\x17.baton.v1.VerifyRequestR\aoptions2\x81\x02\n" +
@@ -404,10 +423,11 @@ var file_baton_v1_reader_proto_goTypes = []any{
 	(*JobSpec)(nil),         // 7: baton.v1.JobSpec
 	(*TableName)(nil),       // 8: baton.v1.TableName
 	(*TableNotes)(nil),      // 9: baton.v1.TableNotes
-	(*VerifyRequest)(nil),   // 10: baton.v1.VerifyRequest
-	(*ReleaseRequest)(nil),  // 11: baton.v1.ReleaseRequest
-	(*ReleaseResponse)(nil), // 12: baton.v1.ReleaseResponse
-	(*VerifyResponse)(nil),  // 13: baton.v1.VerifyResponse
+	(*TableRepair)(nil),     // 10: baton.v1.TableRepair
+	(*VerifyRequest)(nil),   // 11: baton.v1.VerifyRequest
+	(*ReleaseRequest)(nil),  // 12: baton.v1.ReleaseRequest
+	(*ReleaseResponse)(nil), // 13: baton.v1.ReleaseResponse
+	(*VerifyResponse)(nil),  // 14: baton.v1.VerifyResponse
 }
 var file_baton_v1_reader_proto_depIdxs = []int32{
 	6,  // 0: baton.v1.StartRequest.task:type_name -> baton.v1.TaskID
@@ -415,21 +435,22 @@ var file_baton_v1_reader_proto_depIdxs = []int32{
 	1,  // 2: baton.v1.StartRequest.resyncs:type_name -> baton.v1.Resync
 	8,  // 3: baton.v1.Resync.table:type_name -> baton.v1.TableName
 	9,  // 4: baton.v1.SyncResponse.tables:type_name -> baton.v1.TableNotes
-	7,  // 5: baton.v1.CompareRequest.spec:type_name -> baton.v1.JobSpec
-	10, // 6: baton.v1.CompareRequest.options:type_name -> baton.v1.VerifyRequest
-	0,  // 7: baton.v1.ReaderService.Start:input_type -> baton.v1.StartRequest
-	11, // 8: baton.v1.ReaderService.Release:input_type -> baton.v1.ReleaseRequest
-	3,  // 9: baton.v1.ReaderService.Sync:input_type -> baton.v1.SyncRequest
-	5,  // 10: baton.v1.ReaderService.Compare:input_type -> baton.v1.CompareRequest
-	2,  // 11: baton.v1.ReaderService.Start:output_type -> baton.v1.StartResponse
-	12, // 12: baton.v1.ReaderService.Release:output_type -> baton.v1.ReleaseResponse
-	4,  // 13: baton.v1.ReaderService.Sync:output_type -> baton.v1.SyncResponse
-	13, // 14: baton.v1.ReaderService.Compare:output_type -> baton.v1.VerifyResponse
-	11, // [11:15] is the sub-list for method output_type
-	7,  // [7:11] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	10, // 5: baton.v1.SyncResponse.repairs:type_name -> baton.v1.TableRepair
+	7,  // 6: baton.v1.CompareRequest.spec:type_name -> baton.v1.JobSpec
+	11, // 7: baton.v1.CompareRequest.options:type_name -> baton.v1.VerifyRequest
+	0,  // 8: baton.v1.ReaderService.Start:input_type -> baton.v1.StartRequest
+	12, // 9: baton.v1.ReaderService.Release:input_type -> baton.v1.ReleaseRequest
+	3,  // 10: baton.v1.ReaderService.Sync:input_type -> baton.v1.SyncRequest
+	5,  // 11: baton.v1.ReaderService.Compare:input_type -> baton.v1.CompareRequest
+	2,  // 12: baton.v1.ReaderService.Start:output_type -> baton.v1.StartResponse
+	13, // 13: baton.v1.ReaderService.Release:output_type -> baton.v1.ReleaseResponse
+	4,  // 14: baton.v1.ReaderService.Sync:output_type -> baton.v1.SyncResponse
+	14, // 15: baton.v1.ReaderService.Compare:output_type -> baton.v1.VerifyResponse
+	12, // [12:16] is the sub-list for method output_type
+	8,  // [8:12] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_reader_proto_init() }
