@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/google/uuid"
+
 	"github.com/baton-cdc/baton/internal/change"
 )
 
@@ -22,8 +24,12 @@ func formsFor(from, to *change.Column, fromEngine, toEngine change.Engine, isKey
 	var both form
 	switch kind := from.Type.Kind; {
 	case fromEngine == toEngine && from.Native.Type == to.Native.Type:
-	case kind == change.JSON:
+	case kind == change.JSON, kind == change.Text && to.Native.Type == "jsonb":
 		both = jsonForm
+	case kind == change.Bytes && to.Type.Kind == change.UUID:
+		return [2]form{Sink: uuidBytesForm}
+	case isSetAsArray(from, to):
+		return [2]form{Sink: setForm}
 	case kind == change.Bytes && toEngine == change.Doris:
 		return [2]form{Sink: base64Form}
 	case kind == change.Text:
@@ -39,7 +45,7 @@ func formsFor(from, to *change.Column, fromEngine, toEngine change.Engine, isKey
 	case kind == change.Int, kind == change.Decimal, kind == change.Timestamp, kind == change.Time, kind == change.Duration:
 		both = fractionForm
 	case kind == change.Float:
-		return [2]form{floatForm(from.Type.Size), floatForm(to.Type.Size)}
+		return [2]form{floatForm(from.Type.Size), floatForm(min(from.Type.Size, to.Type.Size))}
 	}
 	return [2]form{both, both}
 }
@@ -49,6 +55,12 @@ func sourceFormFor(from, to *change.Column, toEngine change.Engine) form {
 	switch kind := from.Type.Kind; {
 	case kind == change.Bytes && toEngine == change.Doris:
 		return base64Form
+	case kind == change.Bytes && to.Type.Kind == change.UUID:
+		return uuidBytesForm
+	case isSetAsArray(from, to):
+		return setForm
+	case kind == change.Text && pads(to) && !pads(from):
+		return unpaddedForm
 	case kind == to.Type.Kind, to.Type.Kind == change.Text:
 		return nil
 	case kind == change.Bool:
@@ -75,6 +87,33 @@ func pads(column *change.Column) bool {
 }
 
 func unpaddedForm(dst, value []byte) []byte { return append(dst, bytes.TrimRight(value, " ")...) }
+
+func uuidBytesForm(dst, value []byte) []byte {
+	parsed, err := uuid.ParseBytes(value)
+	if err != nil {
+		return append(append(dst, "not a UUID: "...), value...)
+	}
+	return append(dst, parsed[:]...)
+}
+
+func isSetAsArray(from, to *change.Column) bool {
+	return strings.HasPrefix(from.Native.Type, "set(") && strings.HasSuffix(to.Native.Type, "[]")
+}
+
+// setForm spells a PostgreSQL array of labels as MySQL spells a set.
+func setForm(dst, value []byte) []byte {
+	members := bytes.TrimSuffix(bytes.TrimPrefix(value, []byte("{")), []byte("}"))
+	for i := 0; i < len(members); i++ {
+		switch {
+		case members[i] == '\\' && i+1 < len(members):
+			i++
+			dst = append(dst, members[i])
+		case members[i] != '"':
+			dst = append(dst, members[i])
+		}
+	}
+	return dst
+}
 
 func boolForm(dst, value []byte) []byte {
 	switch string(value) {

@@ -3,13 +3,13 @@ package mysqlsource
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/connector/mysql/charset"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/connector/mysql/statement"
 	"github.com/baton-cdc/baton/internal/fault"
@@ -50,22 +50,11 @@ func (p *preflight) findCascades(ctx context.Context) error {
 	return nil
 }
 
-// plainCollation matches those that, on printable ASCII, ignore nothing but perhaps case and padding.
-var plainCollation = regexp.MustCompile(`^(latin1_swedish|(ascii|latin1|utf8|utf8mb3|utf8mb4)_(general|unicode|unicode_520|0900|uca1400))(_nopad)?(_a[is])?_c[is]$`)
-
 func matching(column change.Column) change.Matching {
-	collation := column.Native.Collation
 	if typeOf(column.Native.Type).family != texts {
 		return change.Matching{}
 	}
-	binary := strings.HasSuffix(collation, "_bin")
-	return change.Matching{
-		Text:           true,
-		IgnoresPadding: !strings.Contains(collation, "_0900_") && !strings.Contains(collation, "_nopad_"),
-		IgnoresCase:    strings.HasSuffix(collation, "_ci"),
-		ASCIIOnly:      !binary,
-		Unknown:        !binary && !plainCollation.MatchString(collation),
-	}
+	return charset.Matching(column.Native.Collation)
 }
 
 // checkComputed refuses a generated column that a cascade would change. Only a virtual one can be such.
