@@ -34,7 +34,7 @@ func (w *writer) Alter(ctx context.Context, a change.Alteration) error {
 
 func (w *writer) alter(ctx context.Context, db *catalog, a *change.Alteration) error {
 	from, to := a.Before.Name.Name, a.After.Name.Name
-	o, err := db.owners(ctx, w.id.Job)
+	owners, err := db.owners(ctx)
 	if err != nil {
 		return err
 	}
@@ -44,9 +44,11 @@ func (w *writer) alter(ctx context.Context, db *catalog, a *change.Alteration) e
 	}
 	moves := db.canonical(table) != db.canonical(to)
 	switch {
-	case !db.has(table) || o.ours[db.canonical(table)] == "":
+	case !db.has(table) || !owners[db.registered(table)].Has(w.id.Job):
 		return needsCopy("the table is missing")
-	case moves && (db.has(to) || o.rivals[db.canonical(to)] != ""):
+	case moves && owners[db.registered(from)].HasOthers(w.id.Job):
+		return needsCopy("other jobs share the table")
+	case moves && (db.has(to) || owners[db.registered(to)].HasOthers(w.id.Job)):
 		return needsCopy("the name %s is taken", to)
 	}
 	if err := w.alterColumns(ctx, db, table, a); err != nil {
@@ -63,7 +65,7 @@ func (w *writer) alter(ctx context.Context, db *catalog, a *change.Alteration) e
 // rename keeps the table the job's at every step.
 func (w *writer) rename(ctx context.Context, db *catalog, a *change.Alteration, moves bool) error {
 	from := a.Before.Name.Name
-	if err := db.own(ctx, w.id, []change.Table{a.After}, w.properties()); err != nil {
+	if err := w.own(ctx, db, a.After); err != nil {
 		return err
 	}
 	if moves {
@@ -79,7 +81,7 @@ func (w *writer) rename(ctx context.Context, db *catalog, a *change.Alteration, 
 	if err := w.forget(ctx, from); err != nil {
 		return err
 	}
-	return db.disown(ctx, w.id, from)
+	return db.disown(ctx, w.id, &a.Before)
 }
 
 // columnStep drops a column if it has no new name, and adds one if it has no old name.

@@ -149,7 +149,8 @@ func (db *catalog) createTable(ctx context.Context, table *change.Table, propert
 }
 
 func replication(properties map[string]string) map[string]string {
-	kept := maps.Clone(properties)
+	kept := map[string]string{}
+	maps.Copy(kept, properties)
 	maps.DeleteFunc(kept, func(key, _ string) bool { return !strings.HasPrefix(key, replicationPrefix) })
 	return kept
 }

@@ -1,9 +1,9 @@
 package doris
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -12,6 +12,8 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/sink/check"
 	"github.com/baton-cdc/baton/internal/task"
 )
 
@@ -32,70 +34,83 @@ var ownersDefinition = change.Table{
 	EstimatedBytes: 1 << 20,
 }
 
-// owners is who has which table, by canonical name.
-type owners struct {
-	ours   map[string]string // as the job spells them
-	rivals map[string]string // their ids
+// registered is a table's name in the result of owners.
+func (db *catalog) registered(table string) change.Name {
+	return change.Name{Name: db.canonical(table)}
 }
 
-func (db *catalog) owners(ctx context.Context, job uuid.UUID) (owners, error) {
-	o := owners{ours: map[string]string{}, rivals: map[string]string{}}
+func (db *catalog) owners(ctx context.Context) (check.Register, error) {
+	owners := check.Register{}
 	if !db.has(ownersTable) {
-		return o, nil
+		return owners, nil
 	}
 	rows, err := db.query(ctx, "SELECT table_name, job_id FROM "+ownersTable)
 	for _, row := range rows {
-		if row[1] == job.String() {
-			o.ours[db.canonical(row[0])] = row[0]
-		} else {
-			o.rivals[db.canonical(row[0])] = row[1]
+		table, source := check.SplitKey(row[0])
+		job, jobErr := uuid.Parse(row[1])
+		err = cmp.Or(err, jobErr)
+		owners[db.registered(table)] = append(owners[db.registered(table)], check.Owner{Job: job, Table: table, Source: source})
+	}
+	return owners, err
+}
+
+// tablesOf returns the names of a job's tables as it spells them.
+func (db *catalog) tablesOf(ctx context.Context, job uuid.UUID) (names []string, err error) {
+	owners, err := db.owners(ctx)
+	for _, table := range owners.Tables(job) {
+		names = append(names, table.Name)
+	}
+	return names, err
+}
+
+// Owners implements sink.Store. Generations are in the journal, so Doris knows none.
+func (s *Sink) Owners(ctx context.Context, _ task.ID, tables []change.Name) (map[uuid.UUID]task.Generation, error) {
+	jobs := map[uuid.UUID]task.Generation{}
+	return jobs, s.look(ctx, func(db *catalog) error {
+		if err := db.survey(ctx); err != nil {
+			return err
 		}
-	}
-	return o, err
+		owners, err := db.owners(ctx)
+		for _, table := range tables {
+			for _, job := range owners.Jobs([]change.Name{db.registered(table.Name)}, s.spec.SourceID) {
+				jobs[job] = 0
+			}
+		}
+		return err
+	})
 }
 
-// checkRival reports whether a table belongs to another job.
-func (db *catalog) checkRival(o owners, table string, findings *fault.Findings) bool {
-	rival, taken := o.rivals[db.canonical(table)]
-	if taken {
-		findings.Problemf(fault.Adopt+". Otherwise drop that job with `baton drop` or, if it is gone for good, run "+disownStatement(rival),
-			"table %s in Doris belongs to the job with id %s", table, rival)
-	}
-	return taken
+func newChecker(spec *job.Spec, id task.ID, findings *fault.Findings) *check.Checker {
+	return &check.Checker{Job: id.Job, Spec: spec, Findings: findings, GiveUp: disownStatement}
 }
 
-func (db *catalog) own(ctx context.Context, id task.ID, tables []change.Table, properties map[string]string) error {
+func (w *writer) own(ctx context.Context, db *catalog, tables ...change.Table) error {
 	if len(tables) == 0 {
 		return nil
 	}
-	if err := db.createTable(ctx, &ownersDefinition, replication(properties)); err != nil {
+	if err := db.createTable(ctx, &ownersDefinition, replication(w.spec.TableProperties)); err != nil {
 		return err
 	}
 	db.tables[ownersTable] = ownersTable
 	rows := make([]string, len(tables))
-	for i, table := range tables {
-		rows[i] = fmt.Sprintf("(%s, '%s', %d)", literal(table.Name.Name), id.Job, id.Generation)
+	for i := range tables {
+		rows[i] = fmt.Sprintf("(%s, '%s', %d)", literal(check.Key(&tables[i])), w.id.Job, w.id.Generation)
 	}
 	if err := db.exec(ctx, "INSERT INTO "+ownersTable+" VALUES "+strings.Join(rows, ", ")); err != nil {
 		return err
 	}
-	o, err := db.owners(ctx, id.Job)
-	if err != nil {
-		return err
-	}
-	var findings fault.Findings
-	for _, table := range tables {
-		if db.checkRival(o, table.Name.Name, &findings) {
-			if err := db.disown(ctx, id, table.Name.Name); err != nil {
-				return err
-			}
+	owners, err := db.owners(ctx)
+	checker := newChecker(w.spec, w.id, new(fault.Findings))
+	for i := 0; i < len(tables) && err == nil; i++ {
+		if name := tables[i].Name.Name; !checker.Owners(&tables[i], name, owners[db.registered(name)]) {
+			err = db.disown(ctx, w.id, &tables[i])
 		}
 	}
-	return findings.Err()
+	return cmp.Or(err, checker.Findings.Err())
 }
 
-func (db *catalog) disown(ctx context.Context, id task.ID, table string) error {
-	return db.exec(ctx, fmt.Sprintf("%s AND table_name = %s AND generation <= %d", disownStatement(id.Job.String()), literal(table), id.Generation))
+func (db *catalog) disown(ctx context.Context, id task.ID, table *change.Table) error {
+	return db.exec(ctx, fmt.Sprintf("%s AND table_name = %s AND generation <= %d", disownStatement(id.Job), literal(check.Key(table)), id.Generation))
 }
 
 // leave gives up the tables of a job that is dropped, and removes its unfinished copies.
@@ -103,27 +118,27 @@ func (db *catalog) leave(ctx context.Context, job uuid.UUID) error {
 	if err := db.survey(ctx); err != nil || !db.has(ownersTable) {
 		return err
 	}
-	o, err := db.owners(ctx, job)
+	ours, err := db.tablesOf(ctx, job)
 	if err != nil {
 		return err
 	}
 	last := task.ID{Job: job, Generation: math.MaxUint64}
-	if err := db.restoreTables(ctx, last, slices.Collect(maps.Values(o.ours))); err != nil {
+	if err := db.restoreTables(ctx, last, ours); err != nil {
 		return err
 	}
 	for _, table := range db.tables {
 		if _, _, aside := setAsideBy(last, table); aside || copyShadows(job).Has(table) {
 			err = db.drop(ctx, table)
-		} else if o.ours[db.canonical(table)] != "" {
+		} else if slices.ContainsFunc(ours, func(name string) bool { return db.canonical(name) == db.canonical(table) }) {
 			_, err = db.restoreColumns(ctx, last, table)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return db.exec(ctx, disownStatement(job.String()))
+	return db.exec(ctx, disownStatement(job))
 }
 
-func disownStatement(job string) string {
-	return "DELETE FROM " + ownersTable + " WHERE job_id = " + literal(job)
+func disownStatement(job uuid.UUID) string {
+	return "DELETE FROM " + ownersTable + " WHERE job_id = " + literal(job.String())
 }

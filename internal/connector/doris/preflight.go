@@ -1,11 +1,9 @@
 package doris
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,6 +14,7 @@ import (
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/sink/check"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/streamload"
 )
@@ -36,10 +35,11 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 		return sink.Inspection{}, err
 	}
 	defer c.loads.Close()
-	var inspection sink.Inspection
+	inspection := sink.Inspection{Whole: make([]bool, len(tables))}
 	err = c.withCatalog(ctx, func(db *catalog) (err error) {
 		if err = db.survey(ctx); err == nil {
-			inspection, err = db.inspect(ctx, id.Job, tables, s.spec.TableProperties, false)
+			inspection.Findings = nil // of an attempt at another front end
+			inspection.Held, err = db.inspect(ctx, newChecker(s.spec, id, &inspection.Findings), tables)
 		}
 		return err
 	})
@@ -69,45 +69,38 @@ func (c *cluster) probe(ctx context.Context) error {
 	return err
 }
 
-// inspect checks tables that are to be copied. If direct, rows will go straight into them, even
-// into those that the job holds.
-func (db *catalog) inspect(ctx context.Context, job uuid.UUID, tables []change.Table, properties map[string]string, direct bool) (sink.Inspection, error) {
-	in := sink.Inspection{Whole: make([]bool, len(tables)), Held: make([]bool, len(tables))}
-	o, err := db.owners(ctx, job)
-	spellings := maps.Clone(o.ours)
-	maps.DeleteFunc(spellings, func(_, name string) bool { return !db.has(name) })
+// inspect checks tables that are to be copied, and reports which of them the job holds.
+func (db *catalog) inspect(ctx context.Context, checker *check.Checker, tables []change.Table) (held []bool, err error) {
+	findings := checker.Findings
+	held = make([]bool, len(tables))
+	owners, err := db.owners(ctx)
 	makes := false
 	for i := 0; i < len(tables) && err == nil; i++ {
 		table, name := &tables[i], tables[i].Name.Name
-		done := in.Findings.About(table.Name)
-		canonical := db.canonical(name)
-		spellings[canonical] = cmp.Or(spellings[canonical], name)
+		done := findings.About(table.Name)
+		standing := checker.Standing(table, check.Found{Name: name, Folded: db.canonical(name), Exists: db.has(name), Owners: owners[db.registered(name)]})
 		switch {
-		case canonical == ownersTable:
-			in.Findings.Problemf(renameRemedy, "%s and Baton's own table would share one table in Doris", table.Name)
-		case spellings[canonical] != name:
-			in.Findings.Problemf(renameRemedy, "%s and %s would share one table in Doris, which ignores the case of names", table.Name, spellings[canonical])
-		case db.checkRival(o, name, &in.Findings), !checkSource(table, &in.Findings):
-		case !db.has(name):
+		case db.canonical(name) == ownersTable:
+			findings.Problemf(check.RenameTable, "%s and Baton's own table would share one table in Doris", table.Name)
+		case standing == check.Refused, !checkSource(table, findings):
+		case standing == check.Missing:
 			makes = true
-			checkNames(table, &in.Findings)
-			err = db.checkReserved(ctx, table, &in.Findings)
-		case !direct && o.ours[canonical] != "":
-			in.Held[i] = true
-			err = db.checkReserved(ctx, table, &in.Findings)
+			checkNames(table, findings)
+			err = db.checkReserved(ctx, table, findings)
+		case standing == check.Held:
+			held[i] = true
+			err = db.checkReserved(ctx, table, findings)
 		default:
-			err = db.checkExisting(ctx, table, &in.Findings)
+			err = db.checkExisting(ctx, checker, table)
 		}
 		done()
 	}
-	if makes && err == nil {
-		db.checkProperties(properties, &in.Findings)
-		db.checkVault(ctx, properties["storage_vault_name"], &in.Findings)
+	if properties := checker.Spec.TableProperties; makes && err == nil {
+		db.checkProperties(properties, findings)
+		db.checkVault(ctx, properties["storage_vault_name"], findings)
 	}
-	return in, err
+	return held, err
 }
-
-const renameRemedy = "give it another name with the job's `rename`, or exclude it"
 
 // checkSource reports whether any table in Doris could take this one's rows.
 func checkSource(table *change.Table, findings *fault.Findings) bool {
@@ -177,17 +170,15 @@ func (db *catalog) checkVault(ctx context.Context, name string, findings *fault.
 	}
 }
 
-func (db *catalog) checkExisting(ctx context.Context, table *change.Table, findings *fault.Findings) error {
-	if _, err := db.match(ctx, table, findings); err != nil {
+func (db *catalog) checkExisting(ctx context.Context, checker *check.Checker, table *change.Table) error {
+	t, err := db.match(ctx, table, checker.Findings)
+	if err != nil {
 		return err
 	}
-	name := mysqlconn.Ident(table.Name.Name)
-	rows, err := db.query(ctx, "SELECT 1 FROM "+name+" LIMIT 1")
-	if len(rows) > 0 {
-		findings.Problemf("if those rows can go, empty it with TRUNCATE TABLE "+name+", or drop it", "table %s in Doris already holds rows", table.Name.Name).
-			Among("these tables in Doris already hold rows", table.Name.Name)
-	}
-	return err
+	return checker.Empty(table, t.described(), func(scope change.Scope) (bool, error) {
+		rows, err := db.query(ctx, "SELECT 1 FROM "+mysqlconn.Ident(t.name)+scope.Where(literal)+" LIMIT 1")
+		return len(rows) > 0, err
+	})
 }
 
 func (db *catalog) checkProperties(properties map[string]string, findings *fault.Findings) {

@@ -36,8 +36,8 @@ func TestUserTableThatCannotBeKeptIsRefused(t *testing.T) {
 		userTable("id INT, v VARCHAR(9)", "UNIQUE KEY(id, v)", ""):                                "other columns than the key",
 		userTable("id INT, v STRING", "UNIQUE KEY(id)", ", 'function_column.sequence_col' = 'v'"): "sequence column",
 		userTable("id INT, w STRING", "UNIQUE KEY(id)", ""):                                       "ADD COLUMN `v` STRING",
-		userTable("id INT, v JSON", "UNIQUE KEY(id)", ""):                                         "would change the values",
-		userTable("id INT, v STRING, w INT NOT NULL", "UNIQUE KEY(id)", ""):                       "column w of table a in Doris is NOT NULL",
+		userTable("id INT, v JSON", "UNIQUE KEY(id)", ""):                                         "is json, which would alter values",
+		userTable("id INT, v STRING, w INT NOT NULL", "UNIQUE KEY(id)", ""):                       "sink table a needs a value for w",
 	} {
 		f := newFixture(t, fakedoris.Options{}, pairs("a")...)
 		f.sql(statement)

@@ -23,19 +23,20 @@ func (w *writer) Create(ctx context.Context, tables []change.Table) error {
 func (w *writer) createTables(ctx context.Context, db *catalog, tables []change.Table) error {
 	shadows := copyShadows(w.id.Job)
 	direct := slices.DeleteFunc(slices.Clone(tables), func(t change.Table) bool { return shadows.Has(t.Name.Name) })
-	inspection, err := db.inspect(ctx, w.id.Job, direct, w.spec.TableProperties, true)
-	if err = cmp.Or(err, inspection.Findings.Err()); err != nil {
+	checker := newChecker(w.spec, w.id, new(fault.Findings))
+	checker.Direct = true
+	_, err := db.inspect(ctx, checker, direct)
+	if err = cmp.Or(err, checker.Findings.Err()); err != nil {
 		return err
 	}
-	properties := w.properties()
-	if err := db.own(ctx, w.id, direct, properties); err != nil {
+	if err := w.own(ctx, db, direct...); err != nil {
 		return err
 	}
-	o, err := db.owners(ctx, w.id.Job)
+	ours, err := db.tablesOf(ctx, w.id.Job)
 	if err != nil {
 		return err
 	}
-	original := shadows.Originals(slices.Collect(maps.Values(o.ours)))
+	properties, original := w.properties(), shadows.Originals(ours)
 	for i := range tables {
 		switch name := tables[i].Name.Name; {
 		case db.has(name):

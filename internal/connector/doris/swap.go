@@ -55,7 +55,7 @@ func (w *writer) Swap(ctx context.Context, name change.Name, _, after change.Tab
 		case db.has(s.replaces):
 			return s.swapIn(ctx, db)
 		}
-		if err := db.own(ctx, w.id, []change.Table{after}, w.properties()); err != nil {
+		if err := w.own(ctx, db, after); err != nil {
 			return err
 		}
 		return db.renameTable(ctx, s.name, s.replaces)

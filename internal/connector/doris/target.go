@@ -9,6 +9,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/sink/check"
 )
 
 const mergeOnReadRemedy = "set " + mergeOnWrite + ": false under table_properties, and on tables that you make yourself"
@@ -64,31 +65,41 @@ func (t *target) sharesKey() bool {
 	return slices.Equal(key, slices.Sorted(slices.Values(t.source.Key)))
 }
 
+func (t *target) described() *check.Table {
+	described := &check.Table{
+		Name: t.name, FoldsCase: true, Fix: t.fix,
+		Holds: func(from change.Column, to int) bool { return holds(parseType(t.columns[to].spelledType), from.Type) },
+	}
+	for _, c := range t.columns {
+		described.Columns = append(described.Columns, check.Column{Name: c.name, Type: c.spelledType, Required: c.notNull && !c.defaults})
+	}
+	return described
+}
+
+// fix is as in check.Table.
+func (t *target) fix(flaw check.Flaw, from change.Column, to int) fault.Remedy {
+	switch flaw {
+	case check.Lacking:
+		add := fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s %s", mysqlconn.Ident(t.name), mysqlconn.Ident(from.Name), columnType(from.Type, false))
+		return fault.Sink.Run(add).Notef("if the job has written to the table, %s", fault.Resync)
+	case check.Inexact:
+		return fault.Remedyf("make it %s", columnType(from.Type, t.columns[to].key))
+	default:
+		return fault.Remedy{}
+	}
+}
+
 func (t *target) matchColumns(findings *fault.Findings) {
+	t.described().Match(&change.Table{Columns: slices.DeleteFunc(slices.Clone(t.source.Columns), func(c change.Column) bool { return c.Absent })}, findings)
 	for _, c := range t.columns {
 		i, stored := t.sourceIndex(c), parseType(c.spelledType)
 		if i < 0 {
-			if c.notNull && !c.defaults {
-				findings.Problemf("drop it, or make it nullable", "column %s of table %s in Doris is NOT NULL, and the source has no value for it", c.name, t.name)
-			}
 			continue
 		}
-		from := t.source.Columns[i].Type
-		if !holds(stored, from) {
-			findings.Problemf("make it "+columnType(from, c.key), "column %s of table %s in Doris is %s, which would change the values of %s",
-				c.name, t.name, c.spelledType, t.source.Name)
-		}
 		// The member is spelled as Doris spells the column, since it matches those with regard to case.
-		t.fields[i] = field{prefix: memberPrefix(c.name), from: from.Kind, to: stored, notNull: c.notNull}
+		t.fields[i] = field{prefix: memberPrefix(c.name), from: t.source.Columns[i].Type.Kind, to: stored, notNull: c.notNull}
 		if c.notNull && !c.key {
 			t.padding = fmt.Appendf(t.padding, "%s%q,", t.fields[i].prefix, placeholder(stored.Kind))
-		}
-	}
-	for i, c := range t.source.Columns {
-		if !c.Absent && t.fields[i].prefix == nil {
-			findings.Problem(fault.Sink.Run(fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s %s",
-				mysqlconn.Ident(t.name), mysqlconn.Ident(c.Name), columnType(c.Type, false))).Notef("if the job has written to the table, %s", fault.Resync),
-				"table %s in Doris has no column %s, and would silently drop its values", t.name, c.Name)
 		}
 	}
 }

@@ -19,7 +19,7 @@ func init() {
 		Syntax:     job.Syntax{Engine: change.MySQL, Title: "MySQL", Schemes: []string{"mysql"}},
 		Source:     func(spec *job.Spec, needs sink.Needs) source.Source { return mysqlsource.New(spec, needs) },
 		NativeType: nativeType,
-		Store:      func(spec *job.Spec, _ task.Journal) sink.Store { return mysqlsink.New(spec.To) },
+		Store:      func(spec *job.Spec, _ task.Journal) sink.Store { return mysqlsink.New(spec) },
 		ReadSink:   func(spec *job.Spec, tables []change.Name) source.Reader { return mysqlsource.ReadSink(spec.To, tables) },
 	})
 }

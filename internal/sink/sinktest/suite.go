@@ -53,6 +53,7 @@ func Run(t *testing.T, open func(t *testing.T) Database) {
 		{"InspectChangesNothing", inspectChangesNothing},
 		{"TableWithRowsIsRefused", tableWithRowsIsRefused},
 		{"TableOfAnotherJobIsRefused", tableOfAnotherJobIsRefused},
+		{"SharedOwnership", sharedOwnership},
 		{"Owners", owners},
 		{"UserMadeTable", userMadeTable},
 		{"LaterCopyRuns", laterCopyRuns},

@@ -11,6 +11,7 @@ import (
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/sink/check"
 )
 
 // mostRowsFilled bounds the UPDATE of a fill that cannot be a default, during which no table streams.
@@ -42,11 +43,11 @@ func (w *writer) Alter(ctx context.Context, a change.Alteration) error {
 }
 
 func (w *writer) alter(ctx context.Context, a *change.Alteration) error {
-	found, owner, err := w.locate(ctx, a.Before.Name.Name, a.After.Name.Name)
+	found, owners, err := w.locate(ctx, a.Before.Name.Name, a.After.Name.Name)
 	if err != nil {
 		return err
 	}
-	c, err := w.newConformer(ctx, a, found, owner.made)
+	c, err := w.newConformer(ctx, a, found, owners.Made())
 	if err != nil {
 		return err
 	}
@@ -81,42 +82,42 @@ func (w *writer) alter(ctx context.Context, a *change.Alteration) error {
 			return err
 		}
 	}
-	return w.rename(ctx, found.name, a, owner.made)
+	return w.rename(ctx, found.name, a, owners.Made())
 }
 
 // locate finds a table under its old name or, if an earlier attempt renamed it, under its new one.
-func (w *writer) locate(ctx context.Context, from, to string) (*sinkTable, ownership, error) {
+func (w *writer) locate(ctx context.Context, from, to string) (*sinkTable, check.Owners, error) {
 	var found *sinkTable
-	var owner ownership
+	var owners check.Owners
 	if !validName(to) {
-		return nil, owner, needsCopy("it cannot have a table %s", to)
+		return nil, nil, needsCopy("it cannot have a table %s", to)
 	}
 	same, err := w.sameName(ctx, from, to)
 	if err != nil {
-		return nil, owner, err
+		return nil, nil, err
 	}
 	for _, name := range []string{from, to} {
 		table, err := w.describe(ctx, name)
 		if err != nil {
-			return nil, owner, err
+			return nil, nil, err
 		}
-		o, err := w.owner(ctx, name)
+		o, err := w.owners(ctx, name)
 		switch {
 		case err != nil:
-			return nil, owner, err
-		case table != nil && (found != nil || !w.owns(o)), o.job != "" && !w.owns(o):
-			return nil, owner, needsCopy("the name %s is taken", name)
+			return nil, nil, err
+		case table != nil && (found != nil || !o.Has(w.id.Job)), from != to && o.HasOthers(w.id.Job):
+			return nil, nil, needsCopy("the name %s is taken", name)
 		case table != nil:
-			found, owner = table, o
+			found, owners = table, o
 		}
 		if same {
 			break
 		}
 	}
 	if found == nil {
-		return nil, owner, needsCopy("the table is missing")
+		return nil, nil, needsCopy("the table is missing")
 	}
-	return found, owner, nil
+	return found, owners, nil
 }
 
 func (s *session) sameName(ctx context.Context, a, b string) (bool, error) {
@@ -130,7 +131,7 @@ func (w *writer) rename(ctx context.Context, current string, a *change.Alteratio
 	if from == to {
 		return nil
 	}
-	if err := w.take(ctx, to, made); err != nil {
+	if err := w.take(ctx, &a.After, made); err != nil {
 		return err
 	}
 	if same, err := w.sameName(ctx, from, to); same || err != nil {

@@ -1,7 +1,6 @@
 package mysqlsink
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,6 +8,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/sink/check"
 )
 
 // check reports whatever would keep the table from holding the source's rows exactly.
@@ -39,13 +39,9 @@ func (t *sinkTable) checkWritable(findings *fault.Findings) {
 }
 
 func (t *sinkTable) checkColumns(findings *fault.Findings, source *change.Table) {
+	t.described(source).Match(source, findings)
 	for i := range source.Columns {
 		t.checkColumn(findings, source, i)
-	}
-	for _, column := range t.columns {
-		if !hasColumn(source, column.name) && column.notNull && !column.hasDefault && !column.generated && !column.counter {
-			findings.Problemf("give it a default, or drop it", "sink table %s needs a value for %s, which the source lacks", t.name, column.name)
-		}
 	}
 	if len(source.Key) > 0 && t.keyIndex(source) == nil {
 		columns := columnList(source, source.Key)
@@ -80,28 +76,33 @@ func (t *sinkTable) canIndex(source *change.Table) bool {
 	return bytes <= longestIndex
 }
 
-func (t *sinkTable) checkColumn(findings *fault.Findings, source *change.Table, index int) {
-	column, isKey := source.Columns[index], slices.Contains(source.Key, index)
-	found := t.column(column.Name)
-	problem := func(what string, args ...any) {
-		findings.Problemf("change the column (the manual's types page lists what Baton would make), or drop the table and let Baton make it",
-			"sink table %s, column %s %s", t.name, column.Name, fmt.Sprintf(what, args...))
+func (t *sinkTable) described(source *change.Table) *check.Table {
+	described := &check.Table{
+		Name: t.name, FoldsCase: true,
+		Holds: func(from change.Column, to int) bool { return t.columns[to].holds(from, source.Engine == change.MySQL) },
+		Skips: func(from change.Column, to int) bool {
+			return to < 0 && from.Absent || to >= 0 && t.columns[to].generated && !isStored(from)
+		},
 	}
-	sameEngine := source.Engine == change.MySQL
+	for _, c := range t.columns {
+		described.Columns = append(described.Columns, check.Column{
+			Name: c.name, Type: c.fullType, Generated: c.generated, Required: c.notNull && !c.hasDefault && !c.counter,
+		})
+	}
+	return described
+}
+
+// checkColumn has the rules that only MySQL needs.
+func (t *sinkTable) checkColumn(findings *fault.Findings, source *change.Table, index int) {
+	column := source.Columns[index]
+	found := t.column(column.Name)
 	switch {
-	case found == nil && column.Absent, found != nil && found.generated && !isStored(column):
 	case found == nil:
-		problem("is missing")
-	case column.Absent:
-		problem("is not generated, and the source's log does not carry its values")
-	case found.generated && column.Native.Generated == "":
-		problem("is generated, but is not so in the source")
 	case found.counter && !column.NotNull:
-		problem("is AUTO_INCREMENT, which would turn the source's NULLs into numbers")
-	case !found.holds(column, sameEngine):
-		problem("is %s, which would alter values of the source's %s", found.fullType, column.Native.Type)
-	case isKey && !found.tellsApart(column, sameEngine):
-		problem("is in the key, and its collation %s takes keys for equal that differ in the source", found.collation)
+		findings.Problemf(check.ChangeColumn, "column %s of sink table %s is AUTO_INCREMENT, which would turn the source's NULLs into numbers", column.Name, t.name)
+	case slices.Contains(source.Key, index) && !found.tellsApart(column, source.Engine == change.MySQL):
+		findings.Problemf(check.ChangeColumn, "column %s of sink table %s is in the key, and its collation %s takes keys for equal that differ in the source",
+			column.Name, t.name, found.collation)
 	}
 }
 

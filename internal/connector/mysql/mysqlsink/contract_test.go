@@ -50,7 +50,7 @@ func databaseOn(t testing.TB, server *servers.Server) database {
 	return database{MySQL: db, url: url}
 }
 
-func (db database) Sink(task.Journal) sink.Store { return mysqlsink.New(db.url) }
+func (db database) Sink(task.Journal) sink.Store { return mysqlsink.New(&job.Spec{To: db.url}) }
 
 func (db database) Rows(t *testing.T, table change.Table) [][]string {
 	return sinktest.FromServer(db.Exec(t, sinktest.SelectSQL(table.Name.Name, table)))

@@ -39,7 +39,7 @@ func (w *writer) indexReferences(ctx context.Context, table *change.Table) error
 	if len(table.References) == 0 {
 		return nil
 	}
-	if owner, err := w.owner(ctx, table.Name.Name); !owner.made {
+	if owners, err := w.owners(ctx, table.Name.Name); !owners.Made() {
 		return err
 	}
 	for i, reference := range table.References {
@@ -76,7 +76,7 @@ func (w *writer) BuildIndexes(ctx context.Context, tables []change.Table) (findi
 
 func (w *writer) finishTable(ctx context.Context, findings *fault.Findings, table *change.Table) error {
 	name := table.Name.Name
-	if owner, err := w.owner(ctx, name); !owner.made {
+	if owners, err := w.owners(ctx, name); !owners.Made() {
 		return err
 	}
 	if shadowsOf(w.id.Job).Has(name) {

@@ -32,8 +32,8 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 	if granted, err := session.checkPrivileges(ctx, &inspection.Findings); !granted {
 		// A running job goes on, and should then hear of the privilege, not that its own tables hold rows.
 		for i, table := range tables {
-			owner, _ := session.owner(ctx, table.Name.Name) // it may not be allowed to look
-			inspection.Held[i] = session.owns(owner)
+			owners, _ := session.owners(ctx, table.Name.Name) // it may not be allowed to look
+			inspection.Held[i] = owners.Has(id.Job)
 		}
 		return inspection, err
 	}

@@ -9,7 +9,6 @@ import (
 	protocol "github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
-	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/ledger"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
@@ -183,57 +182,4 @@ func (s *session) retire(ctx context.Context) error {
 		"DELETE FROM _baton_definitions WHERE "+s.jobRows(),
 		"DELETE FROM _baton_tables WHERE "+s.jobRows(),
 		"COMMIT")
-}
-
-// ownership is a table's record in the ledger.
-type ownership struct {
-	job  string // empty if no job has the table
-	made bool   // by the job, and not by the user
-	// spelling is the job's name for the table, whose case the server may not keep.
-	spelling string
-}
-
-// ownedName spells a table's name as the server compares it.
-func ownedName(table string) string {
-	return fmt.Sprintf("CAST(IF(@@lower_case_table_names = 0, %[1]s, LOWER(%[1]s)) AS BINARY)", mysqlconn.Literal(table))
-}
-
-func (s *session) owner(ctx context.Context, table string) (ownership, error) {
-	rows, err := s.Query(ctx, "SELECT job, made, spelling FROM _baton_tables WHERE name = "+ownedName(table))
-	if mysqlconn.Code(err) == protocol.ER_NO_SUCH_TABLE {
-		return ownership{}, nil
-	} else if len(rows) == 0 {
-		return ownership{}, err
-	}
-	return ownership{job: rows[0][0], made: rows[0][1] == "1", spelling: rows[0][2]}, nil
-}
-
-// take records the table as the job's, unless another job was quicker.
-func (s *session) take(ctx context.Context, table string, made bool) error {
-	err := s.Run(ctx, fmt.Sprintf(`INSERT INTO _baton_tables (name, job, made, spelling) VALUES (%s, '%s', %t, %s)
-		ON DUPLICATE KEY UPDATE made = IF(job = '%[2]s', %[3]t, made), spelling = IF(job = '%[2]s', %[4]s, spelling)`,
-		ownedName(table), s.id.Job, made, appendBinary(nil, []byte(table))))
-	if err != nil {
-		return err
-	}
-	owner, err := s.owner(ctx, table)
-	if err != nil {
-		return err
-	}
-	var findings fault.Findings
-	s.checkOwner(&findings, table, owner)
-	return findings.Err()
-}
-
-func (s *session) owns(owner ownership) bool { return owner.job == s.id.Job.String() }
-
-func (s *session) disown(ctx context.Context, table string) error {
-	return s.Run(ctx, "DELETE FROM _baton_tables WHERE "+s.jobRows()+" AND name = "+ownedName(table))
-}
-
-func (s *session) checkOwner(findings *fault.Findings, table string, owner ownership) {
-	if owner.job != "" && !s.owns(owner) {
-		findings.Problemf(fault.Adopt+". Otherwise drop that job with `baton drop`, or use another database. To give up a job whose coordinator is gone: DELETE FROM _baton_tables WHERE job = '"+owner.job+"'",
-			"sink table %s belongs to another job (%s)", table, owner.job)
-	}
 }

@@ -177,11 +177,11 @@ func (w *writer) findMiscomputed(ctx context.Context, t *target, load loader) (c
 // stopComputing makes a column plain if its table is one that an earlier version of Baton made. The
 // error then has the task start again.
 func (w *writer) stopComputing(ctx context.Context, t *target, column int) error {
-	owner, err := w.owner(ctx, t.found.name)
+	owners, err := w.owners(ctx, t.found.name)
 	if err != nil {
 		return err
 	}
-	if !owner.made || t.columns[column].virtual {
+	if !owners.Made() || t.columns[column].virtual {
 		return t.miscomputed(column)
 	}
 	if err := w.Rollback(ctx); err != nil {

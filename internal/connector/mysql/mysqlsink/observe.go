@@ -14,6 +14,7 @@ import (
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/ledger"
+	"github.com/baton-cdc/baton/internal/sink/check"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/unfit"
 )
@@ -54,7 +55,7 @@ func (s *session) planned(ctx context.Context, table *change.Table) (*sinkTable,
 
 // Owners implements sink.Store.
 func (s *Sink) Owners(ctx context.Context, id task.ID, tables []change.Name) (map[uuid.UUID]task.Generation, error) {
-	return readLedger(ctx, s, id, tables, (*session).owners)
+	return readLedger(ctx, s, id, tables, (*session).generations)
 }
 
 // Streams implements ledger.Reader.
@@ -78,10 +79,10 @@ func readLedger[T any](ctx context.Context, s *Sink, id task.ID, tables []change
 	return jobs, nil
 }
 
-func (s *session) owners(ctx context.Context, tables []change.Name) (map[uuid.UUID]task.Generation, error) {
+func (s *session) generations(ctx context.Context, tables []change.Name) (map[uuid.UUID]task.Generation, error) {
 	names := []string{"NULL"} // a list cannot be empty
 	for _, table := range tables {
-		names = append(names, ownedName(table.Name))
+		names = append(names, ownedName(check.Key(&change.Table{Name: table, Scope: change.Scope{Source: s.spec.SourceID}})))
 	}
 	rows, err := s.Query(ctx, `SELECT job, COALESCE(MAX(generation), 0)
 		FROM (SELECT DISTINCT job FROM _baton_tables WHERE name IN (`+strings.Join(names, ", ")+`)) AS owners
@@ -99,7 +100,7 @@ func (s *session) owners(ctx context.Context, tables []change.Name) (map[uuid.UU
 }
 
 func (s *session) streams(ctx context.Context, tables []change.Name) (map[uuid.UUID]ledger.Entry, error) {
-	jobs, err := s.owners(ctx, tables)
+	jobs, err := s.generations(ctx, tables)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	protocol "github.com/go-mysql-org/go-mysql/mysql"
+
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/fault"
@@ -29,8 +31,8 @@ func (w *writer) Create(ctx context.Context, tables []change.Table) error {
 	}
 	// Ownership comes first, so that after a crash a table made here is not taken for the user's.
 	err = w.fenced(ctx, func() error {
-		for i, table := range tables {
-			if err := w.take(ctx, table.Name.Name, surveys[i].made); err != nil {
+		for i := range tables {
+			if err := w.take(ctx, &tables[i], surveys[i].made); err != nil {
 				return err
 			}
 		}
@@ -41,7 +43,11 @@ func (w *writer) Create(ctx context.Context, tables []change.Table) error {
 	}
 	for i, table := range tables {
 		if definition := surveys[i].definition; definition != "" {
-			if err := w.Run(ctx, "CREATE TABLE "+mysqlconn.Ident(table.Name.Name)+" "+definition); err != nil {
+			err := w.Run(ctx, "CREATE TABLE "+mysqlconn.Ident(table.Name.Name)+" "+definition)
+			if mysqlconn.Code(err) == protocol.ER_TABLE_EXISTS_ERROR { // a job that shares it was quicker, so the next attempt finds it
+				err = mysqlconn.Cause(err)
+			}
+			if err != nil {
 				return fmt.Errorf("make table %s: %w", table.Name, err)
 			}
 		}

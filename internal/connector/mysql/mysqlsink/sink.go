@@ -18,11 +18,12 @@ import (
 
 // Sink implements sink.Store.
 type Sink struct {
-	url job.URL
+	spec *job.Spec
+	url  job.URL
 }
 
-// New returns the sink at a URL. It does no I/O.
-func New(url job.URL) *Sink { return &Sink{url: url} }
+// New returns the job's sink without connecting to it.
+func New(spec *job.Spec) *Sink { return &Sink{spec: spec, url: spec.To} }
 
 // Needs implements sink.Store.
 func (*Sink) Needs() sink.Needs {
@@ -44,6 +45,7 @@ const (
 type session struct {
 	*mysqlconn.Conn
 	config *mysqlconn.Config
+	spec   *job.Spec
 	id     task.ID
 }
 
@@ -67,7 +69,7 @@ func (s *Sink) connect(ctx context.Context, id task.ID) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &session{Conn: conn, config: conn.Config(), id: id}, nil
+	return &session{Conn: conn, config: conn.Config(), spec: s.spec, id: id}, nil
 }
 
 // Claim implements sink.Store.

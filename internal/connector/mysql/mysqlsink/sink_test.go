@@ -84,7 +84,7 @@ func TestTablesThatWouldChangeRowsAreRefused(t *testing.T) {
 		}{
 			{integer, text, "(" + key + "c1 text) ENGINE = MyISAM", "no transactions"},
 			{integer, text, "(" + key + "c1 text); CREATE TRIGGER tr BEFORE INSERT ON t1 FOR EACH ROW SET NEW.c1 = ''", "trigger tr"},
-			{integer, text, "(c0 int PRIMARY KEY)", "c1 is missing"},
+			{integer, text, "(c0 int PRIMARY KEY)", "lacks column c1"},
 			{integer, text, "(c0 int, c1 text)", "no unique index"},
 			{integer, text, "(" + key + "c1 text, more int NOT NULL)", "needs a value for more"},
 			{integer, text, "(" + key + "c1 char(9))", "char(9), which would alter"},

@@ -1,7 +1,6 @@
 package mysqlsink
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/sink/check"
 )
 
 // survey is what a job finds of a table that it is about to copy.
@@ -22,11 +22,9 @@ type survey struct {
 // surveyor reports whatever keeps a job from taking tables.
 type surveyor struct {
 	*session
-	findings *fault.Findings
-	// direct means that rows will go straight into the tables, even into those that the job holds.
-	direct    bool
+	checker   *check.Checker
+	findings  *fault.Findings
 	foldsCase bool
-	spellings map[string]string // of the tables so far, by the name that the server compares
 	original  func(shadow string) string
 }
 
@@ -43,9 +41,10 @@ func (s *session) survey(ctx context.Context, findings *fault.Findings, tables [
 		return nil, err
 	}
 	v := surveyor{
-		session: s, findings: findings, direct: direct, foldsCase: folding[0] != "0",
-		spellings: map[string]string{}, original: shadowsOf(s.id.Job).Originals(slices.Concat(existing...)),
+		session: s, findings: findings, checker: s.checker(findings), foldsCase: folding[0] != "0",
+		original: shadowsOf(s.id.Job).Originals(slices.Concat(existing...)),
 	}
+	v.checker.Direct = direct
 	surveys := make([]survey, len(tables))
 	for i := 0; i < len(tables) && err == nil; i++ {
 		done := findings.About(tables[i].Name)
@@ -60,12 +59,10 @@ func validName(name string) bool {
 		!strings.ContainsFunc(name, func(r rune) bool { return r > 0xFFFF })
 }
 
-const renameRemedy = "give it another name with the job's `rename`, or exclude it"
-
 func (v *surveyor) table(ctx context.Context, table *change.Table) (survey, error) {
 	name := table.Name.Name
 	if !validName(name) && !shadowsOf(v.id.Job).Has(name) {
-		v.findings.Problemf(renameRemedy,
+		v.findings.Problemf(check.RenameTable,
 			"table %s cannot have its name in the sink, where none may start with %s, end in a space, pass 64 characters or hold one above U+FFFF", table.Name, reservedPrefix)
 		return survey{}, nil
 	}
@@ -74,49 +71,43 @@ func (v *surveyor) table(ctx context.Context, table *change.Table) (survey, erro
 			"table %s has row-level security, which MySQL lacks: a grant in the sink shows every row", table.Name).
 			Among("these tables have row-level security, which MySQL lacks: a grant in the sink shows every row", table.Name.String())
 	}
-	owner, err := v.owner(ctx, name)
+	owners, err := v.owners(ctx, name)
 	if err != nil {
 		return survey{}, err
 	}
-	v.checkOwner(v.findings, name, owner)
 	found, err := v.describe(ctx, name)
 	if err != nil {
 		return survey{}, err
 	}
-	held := found != nil && v.owns(owner)
-	if !held {
-		owner = ownership{}
-	}
+	described := check.Found{Name: name, Exists: found != nil, Owners: owners}
 	if v.foldsCase {
-		folded := strings.ToLower(name)
-		if v.spellings[folded] = cmp.Or(v.spellings[folded], owner.spelling, name); v.spellings[folded] != name {
-			v.findings.Problemf(renameRemedy, "tables %s and %s would be one in the sink, which ignores the case of names", table.Name, v.spellings[folded])
-			return survey{}, nil
-		}
+		described.Folded = strings.ToLower(name)
 	}
-	switch {
-	case found == nil:
+	switch v.checker.Standing(table, described) {
+	case check.Refused:
+		return survey{}, nil
+	case check.Missing:
 		definition, err := v.definition(ctx, table, v.original(name))
 		return survey{definition: definition, made: true}, err
-	case held && !v.direct:
+	case check.Held:
 		found.checkWritable(v.findings)
 		_, err := v.definition(ctx, table, name)
 		return survey{held: true}, err
 	}
 	var occupied fault.Findings
-	err = v.checkEmpty(ctx, &occupied, name)
-	found.empty = len(occupied) == 0
+	err = v.checkEmpty(ctx, &occupied, table, found)
+	found.empty = len(occupied) == 0 && !table.Scope.Shared()
 	found.check(v.findings, table)
 	*v.findings = append(*v.findings, occupied...)
-	return survey{made: owner.made, constrained: found.constrained(table)}, err
+	return survey{made: owners.Made(), constrained: found.constrained(table)}, err
 }
 
 // definition returns what follows the name in CREATE TABLE. A shadow has an original.
 func (v *surveyor) definition(ctx context.Context, table *change.Table, original string) (string, error) {
 	var chosen *sinkTable
 	if original != "" {
-		owner, err := v.owner(ctx, original)
-		if err == nil && !owner.made {
+		owners, err := v.owners(ctx, original)
+		if err == nil && !owners.Made() {
 			chosen, err = v.describe(ctx, original)
 		}
 		if err != nil {
@@ -127,11 +118,9 @@ func (v *surveyor) definition(ctx context.Context, table *change.Table, original
 	return plan.body(), err
 }
 
-func (s *session) checkEmpty(ctx context.Context, findings *fault.Findings, table string) error {
-	rows, err := s.Query(ctx, "SELECT 1 FROM "+mysqlconn.Ident(table)+" LIMIT 1")
-	if len(rows) > 0 {
-		findings.Problemf("use another sink, or exclude it; or, if those rows can go, empty it with TRUNCATE TABLE", "sink table %s already holds rows", table).
-			Among("these sink tables already hold rows", table)
-	}
-	return err
+func (s *session) checkEmpty(ctx context.Context, findings *fault.Findings, table *change.Table, found *sinkTable) error {
+	return s.checker(findings).Empty(table, found.described(table), func(scope change.Scope) (bool, error) {
+		rows, err := s.Query(ctx, "SELECT 1 FROM "+mysqlconn.Ident(found.name)+scope.Where(mysqlconn.Literal)+" LIMIT 1")
+		return len(rows) > 0, err
+	})
 }

@@ -119,12 +119,12 @@ func (s *swap) run(ctx context.Context) (err error) {
 		return err
 	}
 	// Unless the shadow itself took its place, the table lacks the source's new indexes.
-	owner, err := s.owner(ctx, s.table)
+	owners, err := s.owners(ctx, s.table)
 	if err != nil {
 		return err
 	}
 	indexes := s.after.Indexes
-	if !owner.made {
+	if !owners.Made() {
 		found, err := s.describe(ctx, s.table)
 		if found == nil {
 			return err
@@ -194,7 +194,7 @@ func (s *swap) dropRetired(ctx context.Context) error {
 
 // takeTable returns nil if the table is missing. One that is copied for the first time is not the job's yet.
 func (s *swap) takeTable(ctx context.Context) (found *sinkTable, made bool, err error) {
-	owner, err := s.owner(ctx, s.table)
+	owners, err := s.owners(ctx, s.table)
 	if err != nil {
 		return nil, false, err
 	}
@@ -203,8 +203,8 @@ func (s *swap) takeTable(ctx context.Context) (found *sinkTable, made bool, err 
 	}
 	var findings fault.Findings
 	if found != nil {
-		if found.checkWritable(&findings); !s.owns(owner) {
-			err = s.checkEmpty(ctx, &findings, s.table)
+		if found.checkWritable(&findings); !owners.Has(s.id.Job) {
+			err = s.checkEmpty(ctx, &findings, s.after, found)
 		}
 	}
 	if err != nil {
@@ -212,8 +212,8 @@ func (s *swap) takeTable(ctx context.Context) (found *sinkTable, made bool, err 
 	} else if err := findings.Err(); err != nil {
 		return nil, false, err
 	}
-	made = found == nil || owner.made
-	return found, made, s.take(ctx, s.table, made)
+	made = found == nil || owners.Made()
+	return found, made, s.take(ctx, s.after, made)
 }
 
 var encodingOptions = regexp.MustCompile(` DEFAULT CHARSET=\w+| COLLATE=\w+`)
@@ -322,11 +322,11 @@ func (s *swap) refill(ctx context.Context, clauses []string) (done bool, err err
 }
 
 func (s *swap) refillHidden(ctx context.Context, hidden *sinkTable) error {
-	owner, err := s.owner(ctx, s.table)
+	owners, err := s.owners(ctx, s.table)
 	if err != nil {
 		return err
 	}
-	c, err := s.newConformer(ctx, new(change.ByName(*s.before, *s.after)), hidden, owner.made)
+	c, err := s.newConformer(ctx, new(change.ByName(*s.before, *s.after)), hidden, owners.Made())
 	if err != nil {
 		return err
 	}

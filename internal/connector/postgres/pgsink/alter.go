@@ -38,7 +38,7 @@ func (w *writer) alter(ctx context.Context, a *change.Alteration, needs []change
 			return err
 		}
 	}
-	if err := w.rename(ctx, a.Before.Name, a.After.Name); err != nil {
+	if err := w.rename(ctx, a.Before.Name, &a.After); err != nil {
 		return err
 	}
 	c, err := w.conformer(ctx, a, false)
@@ -102,9 +102,13 @@ func (w *writer) execFenced(ctx context.Context, statements ...string) error {
 	return w.fenced(ctx, func() error { return w.exec(ctx, statements...) })
 }
 
-func (w *writer) rename(ctx context.Context, from, to change.Name) error {
+func (w *writer) rename(ctx context.Context, from change.Name, after *change.Table) error {
+	to := after.Name
 	if from == to {
 		return nil
+	}
+	if err := w.lockNames(ctx, *after); err != nil {
+		return err
 	}
 	both, err := readTargets(ctx, w.conn, []change.Table{{Name: from}, {Name: to}})
 	if err != nil {
@@ -114,24 +118,24 @@ func (w *writer) rename(ctx context.Context, from, to change.Name) error {
 	if err != nil {
 		return err
 	}
-	_, pending := owners[from] // its record moves with the table, so an earlier attempt that finished has left none
-	switch other, owned := owners[to]; {
-	case !pending && other.Job == w.id.Job:
+	pending := owners[from].Has(w.id.Job) // its record moves with the table, so an earlier attempt that finished has left none
+	switch {
+	case !pending && owners[to].Has(w.id.Job):
 		return nil
 	case both[0].OID == 0:
 		return errMissing
-	case both[1].OID != 0, owned && other.Job != w.id.Job:
+	case owners[from].HasOthers(w.id.Job):
+		return fmt.Errorf("%w: other jobs share the table", sink.ErrNeedsCopy)
+	case both[1].OID != 0, owners[to].HasOthers(w.id.Job):
 		return fmt.Errorf("%w: it already has a table %s", sink.ErrNeedsCopy, to)
 	}
 	if err := w.move(ctx, both[0].OID, from, to); err != nil {
 		return err
 	}
-	_, err = w.conn.Exec(ctx, `
-		WITH old AS (DELETE FROM _baton.tables WHERE schema_name = $1 AND table_name = $2 RETURNING *)
-		INSERT INTO _baton.tables SELECT $3, $4, job, job_name, made_by_baton FROM old
-		ON CONFLICT (schema_name, table_name) DO UPDATE SET job = excluded.job, job_name = excluded.job_name, made_by_baton = excluded.made_by_baton`,
-		from.Schema, from.Name, to.Schema, to.Name)
-	return err
+	if err := w.exec(ctx, disown(w.id.Job, from), disown(w.id.Job, to)); err != nil {
+		return err
+	}
+	return w.own(ctx, after, owners[from].Made())
 }
 
 var errMissing = fmt.Errorf("%w: the table is missing", sink.ErrNeedsCopy)
@@ -144,7 +148,7 @@ func (w *writer) ownedTarget(ctx context.Context, table change.Table) (t *target
 	}
 	t = targets[0]
 	err = w.conn.QueryRow(ctx, `
-		SELECT EXISTS (SELECT FROM _baton.tables WHERE schema_name = $1 AND table_name = $2 AND made_by_baton)`,
+		SELECT EXISTS (SELECT FROM _baton.tables WHERE schema_name = $1 AND `+ownedName+` = $2 AND made_by_baton)`,
 		table.Name.Schema, table.Name.Name).Scan(&made)
 	return t, made, err
 }

@@ -2,19 +2,28 @@ package pgsink
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/sink/check"
 )
 
 // tablesPerTransaction keeps Create within the server's table of locks.
 const tablesPerTransaction = 100
 
 func (w *writer) Create(ctx context.Context, tables []change.Table) error {
-	return w.server.Explain(w.createTables(ctx, tables), "creating tables")
+	err := w.createTables(ctx, tables)
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok && server.Code == pg.UniqueViolation && server.SchemaName == "pg_catalog" {
+		return fmt.Errorf("another job was making the same schema or type: %w", server)
+	}
+	return w.server.Explain(err, "creating tables")
 }
 
 func (w *writer) createTables(ctx context.Context, tables []change.Table) error {
@@ -30,44 +39,53 @@ func (w *writer) createTables(ctx context.Context, tables []change.Table) error 
 	if err := w.extendEnums(ctx, distinctNeeds(tables)); err != nil {
 		return err
 	}
-	owners, err := readOwners(ctx, w.conn)
-	if err != nil {
-		return err
-	}
-	scope := &copyScope{job: w.id.Job, owners: owners, tables: tables}
 	for some := range slices.Chunk(tables, tablesPerTransaction) {
-		err := w.fenced(ctx, func() error {
-			targets, err := readTargets(ctx, w.conn, some)
-			if err != nil {
-				return err
-			}
-			var findings fault.Findings
-			for _, t := range targets {
-				if err := w.takeTable(ctx, scope, t, &findings); err != nil {
-					return w.server.Explain(err, "creating table %s", t.source.Name)
-				}
-			}
-			return findings.Err()
-		})
-		if err != nil {
+		if err := w.fenced(ctx, func() error { return w.takeTables(ctx, some, tables) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// takeTables takes some of the tables of a copy, in the open transaction.
+func (w *writer) takeTables(ctx context.Context, some, all []change.Table) error {
+	if err := w.lockNames(ctx, some...); err != nil {
+		return err
+	}
+	owners, err := readOwners(ctx, w.conn)
+	if err != nil {
+		return err
+	}
+	targets, err := readTargets(ctx, w.conn, some)
+	if err != nil {
+		return err
+	}
+	scope := &copyScope{job: w.id.Job, owners: owners, tables: all}
+	checker := w.checker(w.id, new(fault.Findings))
+	for _, t := range targets {
+		if err := w.takeTable(ctx, scope, checker, t); err != nil {
+			return w.server.Explain(err, "creating table %s", t.source.Name)
+		}
+	}
+	return checker.Findings.Err()
+}
+
 // takeTable makes a table the job's, and makes the table if need be.
-func (w *writer) takeTable(ctx context.Context, scope *copyScope, t *target, findings *fault.Findings) error {
-	if err := w.own(ctx, t, findings); err != nil {
+func (w *writer) takeTable(ctx context.Context, scope *copyScope, checker *check.Checker, t *target) error {
+	name := t.source.Name
+	if !checker.Owners(t.source, name.String(), scope.owners[name]) {
+		return nil
+	}
+	if err := w.own(ctx, t.source, t.OID == 0 || scope.owners[name].Made()); err != nil {
 		return err
 	}
 	if t.OID != 0 {
-		if err := t.checkEmpty(ctx, w.conn, findings); err != nil {
+		if err := t.checkEmpty(ctx, w.conn, checker); err != nil {
 			return err
 		}
 		return w.exec(ctx, t.secureRows()...)
 	}
-	scope.owners[t.source.Name] = owner{Job: w.id.Job}
+	scope.owners[name] = check.Owners{{Job: w.id.Job}}
 	if err := w.provide(ctx, scope, distinctNeeds([]change.Table{*t.source})); err != nil {
 		return err
 	}

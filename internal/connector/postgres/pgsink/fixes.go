@@ -9,6 +9,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/sink/check"
 )
 
 // functions are the system functions that the sink calls, besides those that package pg checks.
@@ -58,21 +59,6 @@ func (t *target) refilled(fix fault.Remedy) fault.Remedy {
 	return fix.Then(fault.Remedyf("if the job has written to the table, %s", fault.ResyncTable(fault.Sink, t.source.Name)))
 }
 
-// misspelled returns the sink's column that differs from a source column only in case, and stands for no other.
-func (t *target) misspelled(name string) *pg.Column {
-	// If the source has two such columns, the first gets it.
-	first := slices.IndexFunc(t.source.Columns, func(c change.Column) bool { return strings.EqualFold(c.Name, name) && !t.hasColumn(c.Name) })
-	at := slices.IndexFunc(t.columns, func(c pg.Column) bool { return strings.EqualFold(c.Name, name) && t.source.ColumnIndex(c.Name) < 0 })
-	if first < 0 || at < 0 || t.source.Columns[first].Name != name {
-		return nil
-	}
-	return &t.columns[at]
-}
-
-func (t *target) hasColumn(name string) bool {
-	return slices.ContainsFunc(t.columns, func(c pg.Column) bool { return c.Name == name })
-}
-
 // isBuiltIn tells the types that every sink has: any other is spelled with its schema.
 func isBuiltIn(sqlType string) bool { return !strings.Contains(sqlType, ".") }
 
@@ -81,44 +67,32 @@ func (t *target) canAdd(from change.Column) bool {
 	return isBuiltIn(columnType(t.source.Engine, from)) && !from.Absent && !slices.Contains(systemColumns, from.Name) && len(from.Name) <= longestName
 }
 
-func (t *target) reportMissing(from change.Column, findings *fault.Findings) {
-	name, wanted := t.source.Name, columnType(t.source.Engine, from)
-	if to := t.misspelled(from.Name); to != nil {
-		findings.Problem(t.alter("RENAME "+pg.Ident(to.Name)+" TO "+pg.Ident(from.Name)),
-			"sink table %s lacks column %s: it has %s, and case counts", name, from.Name, to.Name)
-		if !holds(to, t.source.Engine, from) {
-			t.reportType(from, to, findings)
+// fix is as in check.Table.
+func (t *target) fix(flaw check.Flaw, from change.Column, at int) fault.Remedy {
+	if flaw == check.Required {
+		name := t.columns[at].Name
+		if !slices.Contains(t.alterable.Nullable, name) {
+			return fault.Remedy{}
 		}
-		return
+		return t.alter("ALTER " + pg.Ident(name) + " DROP NOT NULL").Notef("or give it a default")
 	}
-	fix := t.alter("ADD " + pg.Ident(from.Name) + " " + wanted)
-	if !t.canAdd(from) {
-		fix = fault.Remedyf("add it as the source defines it, with the type %s", wanted)
+	name, wanted := pg.Ident(from.Name), columnType(t.source.Engine, from)
+	switch {
+	case flaw == check.Lacking && t.canAdd(from):
+		return t.refilled(t.alter("ADD " + name + " " + wanted))
+	case flaw == check.Lacking:
+		return t.refilled(fault.Remedyf("add it as the source defines it, with the type %s", wanted))
+	case flaw == check.Misspelled:
+		return t.alter("RENAME " + pg.Ident(t.columns[at].Name) + " TO " + name)
+	case flaw == check.Inexact && t.alterable.Empty && isBuiltIn(wanted) && slices.Contains(t.alterable.Retypable, t.columns[at].Name):
+		return t.alter(fmt.Sprintf("ALTER %s TYPE %s USING %[1]s::text::%[2]s", name, wanted))
+	case flaw == check.Inexact:
+		return t.refilled(fault.Remedyf("give it the type %s, which rewrites the table and needs any view, default or index that is in the way dropped first", wanted))
+	case flaw == check.Generated:
+		return t.makeOrdinary(from.Name)
+	default:
+		return fault.Remedy{}
 	}
-	findings.Problem(t.refilled(fix), "sink table %s lacks column %s", name, from.Name).
-		Among("sink tables lack these columns", name.String()+"."+from.Name)
-}
-
-func (t *target) reportType(from change.Column, to *pg.Column, findings *fault.Findings) {
-	wanted := columnType(t.source.Engine, from)
-	fix := fault.Remedyf("give it the type %s, which rewrites the table and needs any view, default or index that is in the way dropped first", wanted)
-	if t.alterable.Empty && isBuiltIn(wanted) && slices.Contains(t.alterable.Retypable, to.Name) {
-		fix = t.alter(fmt.Sprintf("ALTER %s TYPE %s USING %[1]s::text::%[2]s", pg.Ident(from.Name), wanted))
-	}
-	findings.Problem(t.refilled(fix), "column %s of sink table %s is %s, which would not keep the source's %s exactly", from.Name, t.source.Name, to.Type, from.Native.Type)
-}
-
-// reportRequired is for a column that only the sink has, and that needs a value.
-func (t *target) reportRequired(column *pg.Column, findings *fault.Findings) {
-	renamed := func(from change.Column) bool { return t.misspelled(from.Name) == column }
-	if slices.ContainsFunc(t.source.Columns, renamed) {
-		return
-	}
-	fix := fault.Remedyf("give it a default, or let it be NULL")
-	if slices.Contains(t.alterable.Nullable, column.Name) {
-		fix = t.alter("ALTER " + pg.Ident(column.Name) + " DROP NOT NULL").Notef("or give it a default")
-	}
-	findings.Problem(fix, "column %s of sink table %s needs a value, and the source has no such column", column.Name, t.source.Name)
 }
 
 // makeOrdinary is the fix for a generated column. Only a stored one can lose its expression in place.
@@ -129,24 +103,20 @@ func (t *target) makeOrdinary(name string) fault.Remedy {
 	return t.refilled(fault.Remedyf("replace it with an ordinary column"))
 }
 
-func (t *target) reportGenerated(to *pg.Column, findings *fault.Findings) {
-	findings.Problem(t.makeOrdinary(to.Name), "column %s of sink table %s is generated, so it cannot take the source's values", to.Name, t.source.Name)
-}
-
 func (t *target) checkKey(findings *fault.Findings) {
 	if len(t.source.Key) == 0 || t.hasKey() || t.bound == nil {
 		return
 	}
 	var spelled []string // the key, as the sink has it now
 	possible := t.alterable.Empty
+	places := t.described().Counterparts(t.source)
 	for _, i := range t.source.Key {
-		from := t.source.Columns[i]
-		if to := t.misspelled(from.Name); to != nil {
-			spelled = append(spelled, to.Name)
+		if places[i] >= 0 {
+			spelled = append(spelled, t.columns[places[i]].Name)
 			continue
 		}
-		spelled = append(spelled, from.Name)
-		possible = possible && (t.bound[i] != nil || t.canAdd(from))
+		spelled = append(spelled, t.source.Columns[i].Name)
+		possible = possible && t.canAdd(t.source.Columns[i])
 	}
 	slices.Sort(spelled)
 	if slices.ContainsFunc(t.indexes, func(index uniqueIndex) bool {

@@ -96,7 +96,7 @@ func (w *writer) restoreForeignKey(ctx context.Context, key foreignKey) error {
 	}
 	if code := pg.Code(refusal); refusal != nil && code != pg.UndefinedColumn && code != pg.UndefinedTable {
 		slog.WarnContext(ctx, "a foreign key in the sink is missing or not valid until the table at its other end is copied too",
-			"job", w.jobName, "key", add, "cause", pg.Code(refusal))
+			"job", w.spec.Name, "key", add, "cause", pg.Code(refusal))
 		return nil
 	}
 	_, err = w.conn.Exec(ctx, `DELETE FROM _baton.foreign_keys WHERE (schema_name, table_name, key_name) = ($1, $2, $3)`, key.Schema, key.Table, key.Name)

@@ -146,6 +146,14 @@ func (w *writer) BuildKeys(ctx context.Context, tables []change.Table) error {
 // buildKey runs in the open transaction.
 func (w *writer) buildKey(ctx context.Context, t *target) error {
 	table, kind := t.source, "PRIMARY KEY"
+	if table.Scope.Shared() { // another job may have built it meanwhile
+		if err := w.lockNames(ctx, *table); err != nil {
+			return err
+		}
+		if now, err := readTargets(ctx, w.conn, []change.Table{*table}); err != nil || now[0].hasKey() {
+			return err
+		}
+	}
 	if table.Engine == change.Postgres && slices.ContainsFunc(table.Indexes, isPrimary) {
 		kind = "UNIQUE"
 	}
@@ -197,6 +205,14 @@ func (w *writer) BuildIndexes(ctx context.Context, tables []change.Table) (advic
 // buildIndex runs in the open transaction.
 func (w *writer) buildIndex(ctx context.Context, t *target, index change.Index, advice *fault.Findings) error {
 	table, definition := t.source, index.Native
+	if table.Scope.Shared() { // another job may have built it meanwhile
+		if err := w.lockNames(ctx, *table); err != nil {
+			return err
+		}
+		if built, err := w.readIndexes(ctx, t.OID); err != nil || built.find(table, index) != nil {
+			return err
+		}
+	}
 	if table.Engine != change.Postgres {
 		if len(index.Columns) == 0 {
 			advice.Advisef("create an equivalent in the sink if you need it", "index %s of %s has no counterpart in the sink", index.Name, table.Name)

@@ -189,9 +189,9 @@ func retire(ctx context.Context, conn *pg.Conn, job uuid.UUID) error {
 		return err
 	}
 	owners, err := readOwners(ctx, conn)
-	for name, o := range owners {
-		if err == nil && o.Job == job && isShadow(name) {
-			err = (&writer{conn: conn}).discard(ctx, name)
+	for _, name := range owners.Tables(job) {
+		if err == nil && isShadow(name) {
+			err = (&writer{id: task.ID{Job: job}, conn: conn}).discard(ctx, name)
 		}
 	}
 	if err == nil {

@@ -75,7 +75,7 @@ func (w *writer) makeWay(ctx context.Context, name change.Name) error {
 	var ours bool
 	err := w.conn.QueryRow(ctx, `SELECT EXISTS (
 		SELECT FROM pg_class p JOIN pg_namespace n ON n.oid = p.relnamespace JOIN `+tableParts+` ON part = p.oid JOIN pg_class t ON t.oid = whole
-		JOIN _baton.tables ON schema_name = nspname AND table_name = t.relname AND made_by_baton
+		JOIN _baton.tables ON schema_name = nspname AND `+ownedName+` = t.relname AND made_by_baton
 		WHERE nspname = $1 AND p.relname = $2)`, name.Schema, name.Name).Scan(&ours)
 	if err != nil || !ours {
 		return err

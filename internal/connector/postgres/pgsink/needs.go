@@ -13,6 +13,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/sink/check"
 )
 
 // Rows go only into types that are defined as the source's are. Where the sink's differ, preflight
@@ -21,7 +22,7 @@ import (
 // copyScope says whose the sink's tables are, and which of them a copy is about to fill.
 type copyScope struct {
 	job    uuid.UUID
-	owners map[change.Name]owner
+	owners check.Register
 	tables []change.Table // or their shadows
 }
 
@@ -52,7 +53,7 @@ func (s *copyScope) plan(ctx context.Context, conn *pg.Conn, d *definition) (red
 	if err != nil {
 		return plan, err
 	}
-	isJobs := func(table change.Name) bool { return s.owners[table].Job == s.job }
+	isJobs := func(table change.Name) bool { return s.owners[table].Has(s.job) && !s.owners[table].HasOthers(s.job) }
 	keepsOldValues := false
 	for _, table := range holders {
 		_, replicated := s.owners[table]
@@ -94,7 +95,7 @@ func (in *inspector) checkNeeds(ctx context.Context, t *target) error {
 	if t.source.Engine != change.Postgres {
 		return nil
 	}
-	creates := t.OID == 0 || in.holds(t)
+	creates := t.OID == 0 || t.isTable() && in.owners[t.source.Name].Has(in.job)
 	for _, need := range t.source.Needs {
 		d, err := findDefinition(ctx, in.conn, need)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/sink/check"
 	"github.com/baton-cdc/baton/internal/task"
 )
 
@@ -21,6 +22,7 @@ const (
 type inspector struct {
 	sink.Inspection
 	copyScope
+	checker        *check.Checker
 	conn           *pg.Conn
 	role, database string // quoted
 	createsSchemas bool
@@ -30,6 +32,7 @@ type inspector struct {
 // Inspect implements sink.Store.
 func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (sink.Inspection, error) {
 	in := inspector{copyScope: copyScope{job: id.Job, tables: tables}}
+	in.checker = s.checker(id, &in.Findings)
 	err := s.server.Do(ctx, id.Session(), "preflight", func(conn *pg.Conn) (err error) {
 		if in.conn = conn; conn.Version < oldestVersion {
 			in.Findings.Problemf("upgrade it to PostgreSQL 14 or later", "the sink runs PostgreSQL %d", conn.Version/10000)
@@ -42,7 +45,7 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 			return err
 		}
 		// A table that another's column has as its type must exist under its own name from the start.
-		stages, rowTypes := in.createsSchemas && in.hasTables(), map[change.Name]bool{}
+		stages, rowTypes := in.createsSchemas && len(in.owners.Tables(id.Job)) > 0, map[change.Name]bool{}
 		for _, need := range distinctNeeds(tables) {
 			rowTypes[need.Name] = true
 		}
@@ -50,9 +53,11 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 		for i := 0; i < len(targets) && err == nil; i++ {
 			t := targets[i]
 			done := in.Findings.About(t.source.Name)
-			in.Whole, in.Held = append(in.Whole, t.constrained()), append(in.Held, in.holds(t))
+			name := t.source.Name
+			standing := in.checker.Standing(t.source, check.Found{Name: name.String(), Exists: t.isTable(), Owners: in.owners[name]})
+			in.Whole, in.Held = append(in.Whole, t.constrained()), append(in.Held, standing == check.Held)
 			in.Staged = append(in.Staged, stages && t.OID == 0 && !rowTypes[t.source.Name])
-			err = in.checkTable(ctx, t)
+			err = in.checkTable(ctx, t, standing)
 			done()
 		}
 		return err
@@ -114,39 +119,25 @@ func (in *inspector) checkServer(ctx context.Context) (err error) {
 	return err
 }
 
-func (in *inspector) hasTables() bool {
-	for _, o := range in.owners {
-		if o.Job == in.job {
-			return true
-		}
-	}
-	return false
-}
-
-func (in *inspector) holds(t *target) bool {
-	return t.isTable() && in.owners[t.source.Name].Job == in.job
-}
-
-func (in *inspector) checkTable(ctx context.Context, t *target) error {
-	name := t.source.Name
-	owner, owned := in.owners[name]
-	if owned && owner.Job != in.job {
-		owner.refuse(&in.Findings)
+func (in *inspector) checkTable(ctx context.Context, t *target, standing check.Standing) error {
+	if standing == check.Refused {
 		return nil
 	}
+	name := t.source.Name
+	made := in.owners[name].Made()
 	if !t.SchemaExists || !t.UsesSchema || t.OID == 0 && !t.CreatesInSchema {
 		in.needsSchema(name.Schema, t.SchemaExists)
 	}
-	if err := t.checkGenerated(ctx, in.conn, t.OID != 0 && !owner.MadeByBaton, &in.Findings); err != nil {
+	if err := t.checkGenerated(ctx, in.conn, t.OID != 0 && !made, &in.Findings); err != nil {
 		return err
 	}
 	if err := in.checkNeeds(ctx, t); err != nil || t.OID == 0 {
 		in.checkCreatable(t.source)
 		return err
 	}
-	if in.holds(t) {
+	if standing == check.Held {
 		in.needsNewSchema("for a shadow table")
-		if owner.MadeByBaton {
+		if made {
 			in.checkCreatable(t.source)
 		} else {
 			checkNames(t.source, &in.Findings)
@@ -160,12 +151,14 @@ func (in *inspector) checkTable(ctx context.Context, t *target) error {
 	}
 	checkNames(t.source, &in.Findings)
 	t.check(in.conn, in.replica, &in.Findings)
-	t.checkKey(&in.Findings)
+	if !made { // the job that shares it builds the key after its copy
+		t.checkKey(&in.Findings)
+	}
 	if err := in.checkSequences(ctx, t); err != nil {
 		return err
 	}
 	if t.Writes && !t.HidesRows && t.UsesSchema && t.bound != nil && len(t.Foreign) == 0 {
-		return t.checkEmpty(ctx, in.conn, &in.Findings)
+		return t.checkEmpty(ctx, in.conn, in.checker)
 	}
 	return nil
 }
@@ -183,14 +176,11 @@ func (in *inspector) checkSequences(ctx context.Context, t *target) error {
 	return err
 }
 
-func (t *target) checkEmpty(ctx context.Context, conn *pg.Conn, findings *fault.Findings) error {
-	found, err := conn.PgConn().ExecParams(ctx, "SELECT FROM "+t.only()+" LIMIT 1", nil, nil, nil, nil).Close()
-	if found.RowsAffected() > 0 {
-		findings.Problemf("use another sink, or add the table to the job's `exclude`; or, if those rows can go, empty it with TRUNCATE",
-			"sink table %s is not empty: it already holds rows that this job did not write", t.source.Name).
-			Among("these sink tables are not empty: they already hold rows that this job did not write", t.source.Name.String())
-	}
-	return err
+func (t *target) checkEmpty(ctx context.Context, conn *pg.Conn, checker *check.Checker) error {
+	return checker.Empty(t.source, t.described(), func(scope change.Scope) (bool, error) {
+		found, err := conn.PgConn().ExecParams(ctx, "SELECT FROM "+t.only()+scope.Where(pg.Literal)+" LIMIT 1", nil, nil, nil, nil).Close()
+		return found.RowsAffected() > 0, err
+	})
 }
 
 func (in *inspector) checkCreatable(table *change.Table) {

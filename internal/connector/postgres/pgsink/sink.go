@@ -15,13 +15,13 @@ import (
 
 // Sink implements sink.Store.
 type Sink struct {
-	jobName string
-	server  pg.Server
+	spec   *job.Spec
+	server pg.Server
 }
 
 // New returns the job's sink without connecting to it.
 func New(spec *job.Spec) *Sink {
-	return &Sink{jobName: spec.Name, server: pg.Server{Side: "sink", URL: spec.To}}
+	return &Sink{spec: spec, server: pg.Server{Side: "sink", URL: spec.To}}
 }
 
 // Needs implements sink.Store.

@@ -1,7 +1,6 @@
 package pgsink
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"hash/crc32"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
-	"github.com/baton-cdc/baton/internal/fault"
 )
 
 const shadowPrefix = pg.LedgerSchema + "_"
@@ -39,7 +37,7 @@ func (w *writer) Discard(ctx context.Context, shadow change.Name) error {
 
 func (w *writer) discard(ctx context.Context, shadow change.Name) error {
 	return w.exec(ctx, "DROP TABLE IF EXISTS "+pg.Qualified(shadow),
-		"DELETE FROM _baton.tables WHERE schema_name = "+pg.Literal(shadow.Schema)+" AND table_name = "+pg.Literal(shadow.Name),
+		disown(w.id.Job, shadow),
 		"DO "+pg.Literal("BEGIN DROP SCHEMA IF EXISTS "+pg.Ident(shadow.Schema)+"; EXCEPTION WHEN dependent_objects_still_exist THEN END"))
 }
 
@@ -81,9 +79,8 @@ func (w *writer) swap(ctx context.Context, shadow change.Name, before *change.Ta
 		return err
 	}
 	err = w.yielding(ctx, after.Name, func() error {
-		var findings fault.Findings
-		if err := w.own(ctx, to, &findings); err != nil || findings.Err() != nil {
-			return cmp.Or(err, findings.Err())
+		if err := w.takeOver(ctx, to); err != nil {
+			return err
 		}
 		if replaces {
 			err = w.replace(ctx, from, to, before)

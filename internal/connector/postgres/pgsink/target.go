@@ -11,6 +11,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/sink/check"
 )
 
 // target is a source table together with the sink's table of the same name.
@@ -151,34 +152,37 @@ func (t *target) bind(findings *fault.Findings) {
 			"the sink has no table %s, but a view, foreign table or other object of that name", name)
 		return
 	}
+	described := t.described()
+	described.Match(t.source, findings)
 	t.bound, t.written, t.replaces = make([]*pg.Column, len(t.source.Columns)), nil, t.constrained()
-	for at := range t.columns {
-		column := &t.columns[at]
-		if i := t.source.ColumnIndex(column.Name); i >= 0 {
-			t.bound[i] = column
-		} else if column.NotNull && !column.HasDefault && column.Identity == "" {
-			t.reportRequired(column, findings)
-		}
-	}
 	for i, from := range t.source.Columns {
-		switch to := t.bound[i]; {
-		case to == nil:
-			t.reportMissing(from, findings)
-		case !holds(to, t.source.Engine, from):
-			t.reportType(from, to, findings)
-		case to.Generated != "":
-			if !from.Absent && from.Native.Generated == "" {
-				t.reportGenerated(to, findings)
-			}
-		case from.Absent && isShadow(name): // the table that it will refill computes it
-		case from.Absent:
-			findings.Problemf("define it in the sink as a generated column", "column %s of %s is generated at the source, and the log does not carry its values", from.Name, name)
-		default:
+		at := described.Index(from.Name)
+		if at < 0 {
+			continue
+		}
+		to := &t.columns[at]
+		if t.bound[i] = to; to.Generated == "" && !from.Absent {
 			t.written = append(t.written, i)
 			t.replaces = t.replaces || to.Identity == "a" && !slices.Contains(t.source.Key, i)
 		}
 	}
 	t.replaces = t.replaces || len(t.updated()) == 0
+}
+
+func (t *target) described() *check.Table {
+	described := &check.Table{
+		Name:  t.source.Name.String(),
+		Holds: func(from change.Column, to int) bool { return holds(&t.columns[to], t.source.Engine, from) },
+		// The table that a shadow will refill computes such a column.
+		Skips: func(from change.Column, to int) bool { return from.Absent && to >= 0 && isShadow(t.source.Name) },
+		Fix:   t.fix,
+	}
+	for _, c := range t.columns {
+		described.Columns = append(described.Columns, check.Column{
+			Name: c.Name, Type: c.Type, Generated: c.Generated != "", Required: c.NotNull && !c.HasDefault && c.Identity == "",
+		})
+	}
+	return described
 }
 
 // updated lists the columns that an update sets.

@@ -46,7 +46,7 @@ func (w *writer) Use(ctx context.Context, tables []change.Table) (err error) {
 	reasons := map[int]string{}
 	for i, t := range w.targets {
 		t.check(w.conn, w.replica, &findings)
-		if t.bound != nil && !owners[t.source.Name].MadeByBaton { // Baton builds its own keys after the copy
+		if t.bound != nil && !owners[t.source.Name].Made() { // Baton builds its own keys after the copy
 			t.checkKey(&findings)
 		}
 		if reason := t.outdated(); reason != "" {
