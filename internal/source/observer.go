@@ -36,6 +36,7 @@ type Observer interface {
 	Reader
 	// Head is Log.Head, for a job whose checkpoint is like the given one.
 	Head(ctx context.Context, id task.ID, like offsets.Position) (offsets.Position, error)
-	// Pending reports whether the log holds a change to the tables between the job's checkpoint and a head.
+	// Pending reports whether the log holds a change to the tables between the job's checkpoint and a head
+	// that the checkpoint does not cover.
 	Pending(ctx context.Context, id task.ID, job uuid.UUID, tables []change.Table, checkpoint, head offsets.Position) (bool, error)
 }

@@ -106,6 +106,9 @@ func observerSeesRowsAndPendingWork(j *testJob) {
 	pending := func() bool {
 		head, err := j.source.Head(j.Context(), j.id, j.checkpoint.Position)
 		j.must(err)
+		if j.checkpoint.Position.Covers(head) {
+			return false
+		}
 		found, err := j.source.Pending(j.Context(), j.id, j.id.Job, j.tables, j.checkpoint.Position, head)
 		j.must(err)
 		return found
