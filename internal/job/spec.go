@@ -17,6 +17,7 @@ const (
 	Initial  Mode = "initial"  // copy, then stream
 	Snapshot Mode = "snapshot" // copy only
 	Latest   Mode = "latest"   // stream only
+	Existing Mode = "existing" // repair the rows that the sink has, then stream
 )
 
 // SchemaScope says how much of the source's schema the sink gets.

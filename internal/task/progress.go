@@ -120,6 +120,8 @@ type TableNote struct {
 type Resync struct {
 	// Serial grows with each request. The sink's ledger has the highest that was taken up.
 	Serial uint64
-	// Table is zero for the whole job, which then also starts from a new position.
+	// Table is zero for the whole job, which then also starts from a new position unless it is to be repaired.
 	Table change.Name
+	// Repair asks for the rows that differ to be written in place, instead of a new copy.
+	Repair bool `json:",omitempty"`
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
-	"github.com/baton-cdc/baton/reader/pipeline"
+	"github.com/baton-cdc/baton/reader/plan"
 )
 
 // stillness is how long a checkpoint rests before the log is asked whether anything lies beyond it.
@@ -40,7 +40,7 @@ func sinkLedger(inSink ledger.Reader, id task.ID, tables []change.Name) Ledger {
 		for owner, entry := range streams {
 			standing = Standing{Job: owner, Checkpoint: entry.Position}
 			if err == nil {
-				standing.Copying, err = pipeline.Copying(entry)
+				standing.Copying, err = plan.Unfinished(entry)
 			}
 		}
 		return standing, err

@@ -21,7 +21,7 @@ const (
 // applier writes what the queue holds whenever the sink is free, so that a quiet stream has low
 // latency and a backlog has large batches.
 type applier struct {
-	*leg
+	*session
 	queue      *queue
 	largest    int // the cost of the largest batch that the folders have had
 	twin       twin
@@ -31,14 +31,14 @@ type applier struct {
 	waiting    []*request
 }
 
-// apply returns nil or *source.Reshaped when the leg is asked to end. The sink's transaction may
+// apply returns nil or *source.Reshaped when the session is asked to end. The sink's transaction may
 // then hold part of a source transaction.
-func (l *leg) apply(ctx context.Context, changes *queue) error {
-	a := applier{leg: l, queue: changes, lastCommit: time.Now()}
+func (s *session) apply(ctx context.Context, changes *queue) error {
+	a := applier{session: s, queue: changes, lastCommit: time.Now()}
 	defer a.twin.close()
-	if l.measuresLag() {
-		l.measureLagBy(changes)
-		defer l.measureLagBy(nil)
+	if s.measuresLag {
+		s.measureLagBy(changes)
+		defer s.measureLagBy(nil)
 	}
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
@@ -48,20 +48,20 @@ func (l *leg) apply(ctx context.Context, changes *queue) error {
 		select {
 		case <-started:
 			started = nil
-			l.begin()
+			s.begin()
 		case <-changes.ready:
 		case <-timer.C:
 		case <-rested:
-		case r := <-l.requests:
+		case r := <-s.requests:
 			a.waiting = append(a.waiting, r)
-		case end := <-l.endings:
+		case end := <-s.endings:
 			if end.drain && changes.holdsCommit() {
 				if err := a.writeBatch(ctx); err != nil {
 					return err
 				}
 			}
 			if end.drain || end.err != nil {
-				l.doubtRenamedChildren(end.err)
+				s.doubtRenamedChildren(end.err)
 				return end.err
 			}
 			workDone = true
@@ -80,10 +80,10 @@ func (l *leg) apply(ctx context.Context, changes *queue) error {
 }
 
 // begin notes that the source has found the position.
-func (l *leg) begin() {
-	l.watchdog.inSetup.Store(false)
-	l.report(func(progress *task.Progress) {
-		if len(l.state.Live.Members) > 0 || l.state.Run == nil {
+func (s *session) begin() {
+	s.watchdog.inSetup.Store(false)
+	s.report(func(progress *task.Progress) {
+		if s.streaming {
 			progress.Phase = task.Streaming
 		}
 	})
@@ -122,7 +122,7 @@ func (a *applier) writeBatch(ctx context.Context) error {
 	changes, middle, next := a.queue.take()
 	a.largest = max(a.largest, changes.Cost())
 	if a.overlaps(ctx, changes, middle) {
-		return a.settleUnless(a.writeHalves(ctx, changes, middle, next))
+		return a.noteDurable(a.writeHalves(ctx, changes, middle, next))
 	}
 	if changes.Len() > 0 {
 		a.open = true
@@ -141,17 +141,17 @@ func (a *applier) writeBatch(ctx context.Context) error {
 	a.lastCommit = time.Now()
 	if !a.open && a.checkpoint.Position.Covers(next.Position) && bytes.Equal(next.SourceState, a.checkpoint.SourceState) {
 		a.report(func(progress *task.Progress) { progress.Advanced = true })
-		a.queue.settled()
+		a.queue.durable()
 		return nil
 	}
 	a.open = false
-	return a.settleUnless(a.commit(ctx, a.writer, next))
+	return a.noteDurable(a.commit(ctx, a.writer, next))
 }
 
-// settleUnless passes on the result of a commit. A batch that has failed still counts towards the lag.
-func (a *applier) settleUnless(err error) error {
+// noteDurable passes on the result of a commit. A batch that has failed still counts towards the lag.
+func (a *applier) noteDurable(err error) error {
 	if err == nil {
-		a.queue.settled()
+		a.queue.durable()
 	}
 	return err
 }

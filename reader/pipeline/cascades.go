@@ -53,7 +53,7 @@ type part struct {
 }
 
 func (s *settler) part(wanted func(*settledTable) bool) (p part) {
-	for i, t := range s.split.Tables {
+	for i, t := range s.split.Written() {
 		if wanted(&s.Tables[i]) {
 			p.tables, p.sources, p.states = append(p.tables, t), append(p.sources, t.Source), append(p.states, &s.Tables[i])
 		}

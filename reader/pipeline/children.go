@@ -62,7 +62,7 @@ func (a *applier) repairChildren(ctx context.Context, position offsets.Position)
 	if a.queue.holdsCommit() && began.Before(a.children.restUntil) {
 		return false, nil
 	}
-	change.Spread(a.lane.sources(), effects)
+	change.Spread(a.set.Sources(), effects)
 	for i, effect := range effects {
 		if effect.None() {
 			continue
@@ -70,7 +70,7 @@ func (a *applier) repairChildren(ctx context.Context, position offsets.Position)
 		r := childRepairer{repairer: (&settler{Pipeline: a.Pipeline, writer: a.writer}).repairer(nil, a.tables, i), position: position}
 		err := r.repair(ctx, effect)
 		if errors.Is(err, source.ErrChanged) {
-			return false, doubtGroup(a.lane.sources(), i)
+			return false, doubtGroup(a.set.Sources(), i)
 		}
 		if err != nil {
 			return false, err

@@ -2,166 +2,146 @@ package pipeline
 
 import (
 	"context"
-	"errors"
-	"slices"
+	"fmt"
+	"time"
 
-	"github.com/baton-cdc/baton/internal/sink"
-	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/guard"
 	"github.com/baton-cdc/baton/internal/task"
-	"github.com/baton-cdc/baton/internal/transform"
-	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/reader/plan"
 )
 
-// advanceRun takes the copy run's next step.
-func (s *stream) advanceRun(ctx context.Context) error {
-	run := s.state.Run
-	if len(run.Members) == 0 || run.Stage == swapping {
-		return s.finishRun(ctx)
-	}
-	s.enter("")
-	if err := s.alongside(ctx, run.Position.Position, s.conduct); err != nil || len(run.Members) == 0 {
-		return err
-	}
-	return s.catchUp(ctx)
+// stageSteps is what the job's status says while the tasks of a stage run.
+var stageSteps = map[plan.Stage]string{
+	plan.Keying:     "building keys",
+	plan.Repairing:  "repairing the rows that differ from the source",
+	plan.Replaying:  "replaying the log over the copied tables",
+	plan.Indexing:   "building indexes",
+	plan.CatchingUp: "replaying the log over the copied tables",
 }
 
-// conduct takes the run through all that other tasks can do for it, and returns when it is the
-// stream's turn. That is one leg, because the next would have to read again all the log that the
-// source keeps for the run.
-func (s *stream) conduct(ctx context.Context, l *leg) (err error) {
-	for run, chased := s.state.Run, false; err == nil && len(run.Members) > 0; {
-		switch {
-		case run.Chasing:
-			chased, err = true, l.awaitChase(ctx)
-		case run.Stage != replaying && run.Stage != levelling:
-			chased, err = false, s.runTasks(ctx, l)
-		case l == nil:
-			return nil
-		default:
-			if err = l.planReplay(ctx, !chased); err == nil && !run.Chasing {
-				return l.passRun(ctx)
+// directRun takes the run through all that other tasks can do for it, while the live tables stream.
+// That is one session, because the next would have to read again all the log that the source keeps for the run.
+func (s *stream) directRun(ctx context.Context, command plan.Background) error {
+	s.enter("")
+	if s.planner.Log != plan.LogFollowed {
+		return s.runTasks(ctx, command.(plan.RunTasks).Stage, directly)
+	}
+	return s.newSession(s.planner.Beside(command)).run(ctx, func(ctx context.Context, live *session) error {
+		for {
+			if err := s.executeBeside(ctx, live, command); err != nil {
+				return err
+			}
+			var goesOn bool
+			err := live.between(ctx, func(context.Context) error {
+				command, goesOn = s.planner.Next().(plan.Background)
+				return nil
+			})
+			if err != nil || !goesOn {
+				return err
 			}
 		}
-	}
-	return err
+	})
 }
 
-// runTasks has the tasks of the run's stage done, as far as the ledger does not show them done, and
-// then moves on to the next stage.
-func (s *stream) runTasks(ctx context.Context, l *leg) error {
-	run := s.state.Run
-	var order task.CopyOrder
-	var mapped uint64
-	err := l.between(ctx, func(ctx context.Context) (err error) {
-		order, mapped, err = s.surveySplits(ctx)
-		return err
-	})
-	if err != nil || len(run.Members) == 0 {
-		return err
-	}
-	if len(order.Pending) > 0 {
-		s.describe(map[stage]string{keying: "building keys", settling: "settling what changed between splits", indexing: "building indexes"}[run.Stage])
-		return s.runSplits(ctx, l, order)
-	}
-	if run.Stage == copying {
-		if err := s.runSplits(ctx, l, order); err != nil { // for its totals
+func (s *stream) executeBeside(ctx context.Context, live *session, command plan.Background) error {
+	switch command := command.(type) {
+	case plan.RunTasks:
+		return s.runTasks(ctx, command.Stage, live.between)
+	case plan.AwaitCatchUp:
+		return s.awaitCatchUp(ctx, live, command.Stage)
+	case plan.FindEnd:
+		return s.findEnd(ctx, live)
+	case plan.Overtake:
+		reached, err := live.reach(ctx)
+		if err != nil {
 			return err
 		}
+		return s.decide(ctx, live.between, func(context.Context) error { return s.planner.Overtaken(reached) })
+	default:
+		return fmt.Errorf("the stream cannot carry out %T", command)
 	}
-	s.describe("")
-	return l.between(ctx, func(ctx context.Context) error {
-		s.mapped += mapped
-		return s.endStage(ctx, order)
+}
+
+// turn runs a function on the goroutine that owns the writer and the planner, as session.between does.
+type turn func(context.Context, func(context.Context) error) error
+
+// directly is the turn of a stream that has no session.
+func directly(ctx context.Context, do func(context.Context) error) error { return do(ctx) }
+
+// decide lets the planner take a result, and stores the outcome before any other commit can.
+func (s *stream) decide(ctx context.Context, inTurn turn, report func(context.Context) error) error {
+	return inTurn(ctx, func(ctx context.Context) error {
+		if err := report(ctx); err != nil {
+			return err
+		}
+		return s.flush(ctx)
 	})
 }
 
-func (s *stream) runSplits(ctx context.Context, l *leg, order task.CopyOrder) error {
-	if l == nil || !l.reads {
-		s.watchdog.excused.Store(true) // the tasks have timeouts of their own
-		defer s.watchdog.excused.Store(false)
-	}
-	return s.host.RunSplits(ctx, order)
-}
-
-// endStage stores the stage that follows one whose tasks are done.
-func (s *stream) endStage(ctx context.Context, done task.CopyOrder) error {
-	switch run := s.state.Run; run.Stage {
-	case copying:
-		run.Copied = done.Tables
-		return s.build(ctx, keying)
-	case keying:
-		if slices.ContainsFunc(run.Members, func(m member) bool { return m.Group != 0 }) {
-			return s.beginSettling(ctx)
+// runTasks has the tasks of the run's stage done, as far as the ledger does not show them done.
+func (s *stream) runTasks(ctx context.Context, stage plan.Stage, inTurn turn) error {
+	var order *task.CopyOrder
+	var idle bool
+	err := s.decide(ctx, inTurn, func(ctx context.Context) error {
+		entries, err := s.writer.Splits(ctx)
+		if err != nil {
+			return err
 		}
-		run.Stage = replaying
-	case settling:
-		run.Stage = replaying
-	default:
-		run.Stage = levelling
+		idle = !s.planner.Streams()
+		order, err = s.planner.TasksRead(entries)
+		return err
+	})
+	if err != nil || order == nil {
+		return err
 	}
-	return s.storeSplits(ctx, nil)
+	s.describe(stageSteps[stage])
+	defer s.describe("")
+	s.watchdog.excused.Store(idle) // the tasks have timeouts of their own
+	defer s.watchdog.excused.Store(false)
+	return s.host.RunSplits(ctx, *order)
 }
 
-// build stores a stage whose work is one task, so that the live tables can stream meanwhile.
-func (s *stream) build(ctx context.Context, next stage) error {
-	run := s.state.Run
-	run.Stage = next
-	return s.storeSplits(ctx, []splitState{{Stage: next, Path: []string{s.runName(), string(next)}, Tables: run.written()}})
+// awaitCatchUp follows the task's checkpoint while it runs, and lets the source drop the log before that.
+func (s *stream) awaitCatchUp(ctx context.Context, live *session, stage plan.Stage) error {
+	group, ctx := guard.WithContext(ctx)
+	completed := make(chan struct{})
+	group.Go(func() error {
+		defer close(completed)
+		return s.runTasks(ctx, stage, live.between)
+	})
+	group.Go(func() error {
+		for {
+			select {
+			case <-completed:
+				return nil
+			case <-time.After(catchUpInterval):
+			}
+			if err := live.between(ctx, func(ctx context.Context) error { return s.followCatchUp(ctx, live) }); err != nil {
+				return err
+			}
+		}
+	})
+	return group.Wait()
 }
 
-// surveySplits reads from the ledger what is left to do, and takes over the results of what is done.
-func (s *stream) surveySplits(ctx context.Context) (order task.CopyOrder, mapped uint64, err error) {
+func (s *stream) followCatchUp(ctx context.Context, live *session) error {
 	entries, err := s.writer.Splits(ctx)
 	if err != nil {
-		return order, 0, err
+		return err
 	}
-	run := s.state.Run
-	splits := make([]splitState, len(entries))
-	for i, entry := range entries {
-		if splits[i], err = decodeState[splitState](entry.State); err != nil {
-			return order, 0, err
-		}
-		for n, t := range splits[i].Tables {
-			if splits[i].Obsolete || splits[i].Settling != nil && splits[i].Settling.Tables[n].Outcome == outdated {
-				s.state.sendAway(t.Source.Name, source.ErrChanged.Error(), false)
-			}
-		}
+	keep, err := s.planner.CatchUpMoved(entries)
+	if err != nil {
+		return err
 	}
-	members, progress := run.byName(), newTotals(run.Copied)
-	for i, split := range splits {
-		if !slices.ContainsFunc(split.Tables, func(t transform.Table) bool { return members[t.Source.Name] != nil }) {
-			continue
-		}
-		if !split.Done {
-			progress.order.Pending = append(progress.order.Pending, task.SplitRef{Unit: entries[i].Unit, Path: split.Path})
-		}
-		if split.Stage == copying {
-			progress.add(&split)
-		}
-		mapped += split.Mapped
-		for n, t := range split.Tables {
-			switch m := members[t.Source.Name]; {
-			case m == nil, !split.Done:
-			case split.MissingIndexes != nil:
-				m.MissingIndexes = split.MissingIndexes[n]
-			case split.Settling != nil:
-				m.Boundary = split.Settling.Tables[n].Boundary
-			case split.Exact && m.Boundary != nil && s.logless():
-				if m.Boundary, err = s.ends.Source.(source.Dating).Earliest(m.Boundary, split.Boundary); err != nil {
-					return order, 0, err
-				}
-			case split.Exact:
-				m.Boundary = split.Boundary
-			}
-		}
+	if err := s.flush(ctx); err != nil {
+		return err
 	}
-	return progress.order, mapped, nil
+	live.log.Keep(keep)
+	return nil
 }
 
-// planReplay fixes the end of the copy in the log. If it may, it leaves a long replay to a chase.
-func (l *leg) planReplay(ctx context.Context, mayChase bool) error {
-	run := l.state.Run
-	head, err := l.log.Head(ctx)
+func (s *stream) findEnd(ctx context.Context, live *session) error {
+	end, err := live.log.Head(ctx)
 	if err != nil {
 		return err
 	}
@@ -169,100 +149,27 @@ func (l *leg) planReplay(ctx context.Context, mayChase bool) error {
 	if err != nil {
 		return err
 	}
-	return l.between(ctx, func(ctx context.Context) error {
-		if run.ReplayUntil.Position == nil {
-			run.ReplayUntil.Position = head
-		}
-		if mayChase && l.reads && !offsets.Near(run.Position.Position, head, uint64(little)) {
-			return l.beginChase(ctx)
-		}
+	return s.decide(ctx, live.between, func(context.Context) error {
+		s.planner.EndFound(end, uint64(little))
 		return nil
 	})
 }
 
-// passRun returns when the live tables are past the end of the copy, and past the run's tables.
-func (l *leg) passRun(ctx context.Context) error {
-	if !l.reads {
-		return nil
-	}
-	run := l.state.Run
-	end, err := l.reach(ctx)
-	if err != nil || end.Covers(run.Position.Position) && end.Covers(run.ReplayUntil.Position) {
-		return err
-	}
-	return l.between(ctx, func(ctx context.Context) error { return l.abandon(ctx, source.ErrForked) })
-}
-
 // catchUp has the run's tables follow the log to where the live ones are, which wait meanwhile.
-func (s *stream) catchUp(ctx context.Context) error {
-	run := s.state.Run
-	if run.Position.Position != nil {
-		until := s.position
-		if len(s.state.Live.Members) == 0 && run.Stage == replaying {
-			until = run.ReplayUntil.Position
-		}
-		if err := s.followRun(ctx, until); err != nil {
-			return s.abandon(ctx, err)
-		}
-		if run.checkpoint().Replaying() {
-			return nil
-		}
-	}
-	if run.awaitsIndexes(s.ends.Sink.Needs()) {
-		return s.build(ctx, indexing)
-	}
-	run.Stage = swapping
-	return s.save(ctx)
-}
-
-// awaitsIndexes reports whether the run's tables are exact, and have indexes that are yet to be built.
-func (r *copyRun) awaitsIndexes(needs sink.Needs) bool {
-	return r.Stage == replaying && !r.checkpoint().Replaying() &&
-		slices.ContainsFunc(r.Members, func(m member) bool { return len(m.Source.Indexes) > 0 || m.shadowed() && needs.FinishesShadows })
-}
-
-func (r *copyRun) checkpoint() offsets.Checkpoint {
-	return offsets.Checkpoint{Position: r.Position.Position, ReplayUntil: r.ReplayUntil.Position, SourceState: r.SourceState}
-}
-
-// abandon leaves to the next run the tables whose copy, as err says, cannot be finished. It returns any other error.
-func (s *stream) abandon(ctx context.Context, err error) error {
-	tables := s.state.Run.sources()
-	switch reshaped, ok := errors.AsType[*source.Reshaped](err); {
-	case ok:
-		for _, revision := range reshaped.Revisions {
-			if name := tables[revision.Table].Name; revision.Gone != "" {
-				s.state.sendAway(name, revision.Gone, true)
-			} else {
-				s.state.sendAway(name, source.ErrChanged.Error(), false)
-			}
-		}
-	case errors.Is(err, source.ErrForked):
-		for _, table := range tables {
-			s.state.sendAway(table.Name, "the source failed over during its copy, which may hold changes that were lost", false)
-		}
+func (s *stream) catchUp(ctx context.Context, command plan.CatchUp) error {
+	var work sessionWork
+	switch {
+	case !command.Reads:
+		// The log is opened all the same. It may be that of another server, which lacks what the copy has read.
+		work = func(context.Context, *session) error { return nil }
+	case s.planner.Streams():
+		s.enter("letting the copied tables catch up with the others, which wait meanwhile")
 	default:
-		return err
+		s.enter("")
 	}
-	return s.save(ctx)
-}
-
-// finishRun swaps the run's shadows in, and makes its tables live.
-func (s *stream) finishRun(ctx context.Context) (err error) {
-	run := s.state.Run
-	if err := s.swapRun(ctx); err != nil {
-		return err
+	if err := s.newSession(command.Reading).run(ctx, work); err != nil {
+		return s.planner.Abandon(err)
 	}
-	if live := &s.state.Live; len(live.Members) == 0 {
-		s.position, live.SourceState = run.Position.Position, run.SourceState
-	} else if len(run.Members) > 0 {
-		if live.SourceState, err = s.ends.Source.Join(live.SourceState, run.SourceState); err != nil {
-			return err
-		}
-	}
-	for _, m := range run.Members {
-		s.state.Live.Members = append(s.state.Live.Members, member{Table: m.Table, MissingIndexes: m.MissingIndexes})
-	}
-	s.state.Run = nil
-	return s.storeSplits(ctx, nil)
+	s.planner.CaughtUp()
+	return nil
 }

@@ -20,24 +20,24 @@ const (
 )
 
 // followCounters keeps the sink ready to be promoted. It returns only an error.
-func (l *leg) followCounters(ctx context.Context) error {
+func (s *session) followCounters(ctx context.Context) error {
 	// The first look is early, since a table that was just swapped in has new sequences.
 	for wait := auditInterval; ; {
 		if err := sleep(ctx, wait); err != nil {
 			return err
 		}
 		wait = counterInterval
-		counters, err := l.log.Counters(ctx)
+		counters, err := s.log.Counters(ctx)
 		if err != nil {
 			// Whatever keeps the job from going on, the audit meets too.
 			if ctx.Err() == nil {
-				slog.WarnContext(ctx, "cannot read the source's sequences or counters", "job", l.task.Spec.Name, "cause", err)
+				slog.WarnContext(ctx, "cannot read the source's sequences or counters", "job", s.task.Spec.Name, "cause", err)
 			}
 			continue
 		}
-		err = l.between(ctx, func(ctx context.Context) error {
+		err = s.between(ctx, func(ctx context.Context) error {
 			began := time.Now()
-			_, err := l.advanceCounters(ctx, l.tables, counters)
+			_, err := s.advanceCounters(ctx, counters)
 			wait = max(wait, counterShare*time.Since(began))
 			return err
 		})
@@ -47,18 +47,18 @@ func (l *leg) followCounters(ctx context.Context) error {
 	}
 }
 
-// levelCounters reports whether the sink's counters are now past the source's.
-func (l *leg) levelCounters(ctx context.Context) (bool, error) {
-	if l.writer.store == nil {
+// syncCounters reports whether the sink's counters are now past the source's.
+func (s *session) syncCounters(ctx context.Context) (bool, error) {
+	if s.writer.store == nil {
 		return true, nil
 	}
-	counters, err := l.log.Counters(ctx)
+	counters, err := s.log.Counters(ctx)
 	if err != nil {
 		return false, err
 	}
 	detail := new(string)
-	err = l.between(ctx, func(ctx context.Context) error {
-		blocked, err := l.advanceCounters(ctx, l.tables, counters)
+	err = s.between(ctx, func(ctx context.Context) error {
+		blocked, err := s.advanceCounters(ctx, counters)
 		if blocked != nil {
 			*detail = waiting(advancing, blocked)
 		}
@@ -67,15 +67,15 @@ func (l *leg) levelCounters(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	l.describe(*detail)
+	s.describe(*detail)
 	return *detail == "", nil
 }
 
 const advancing = "advancing sequences or counters"
 
 // advanceCounters does not count it as an error that it has been blocked.
-func (s *stream) advanceCounters(ctx context.Context, tables []transform.Table, counters []change.Counter) (*sink.Blocked, error) {
-	err := s.writer.store.AdvanceCounters(ctx, inSink(tables, counters))
+func (s *session) advanceCounters(ctx context.Context, counters []change.Counter) (*sink.Blocked, error) {
+	err := s.writer.store.AdvanceCounters(ctx, inSink(s.tables, counters))
 	if blocked, ok := errors.AsType[*sink.Blocked](err); ok {
 		return blocked, nil
 	}
@@ -87,11 +87,11 @@ func (s *stream) finishCounters(ctx context.Context) error {
 	if s.writer.store == nil {
 		return nil
 	}
-	tables := s.state.Live.written()
+	tables := s.planner.Live.Written()
 	if err := s.writer.Use(ctx, transform.Sinks(tables)); err != nil {
 		return err
 	}
-	counters, err := s.ends.Source.Counters(ctx, s.task.ID, s.state.Live.sources())
+	counters, err := s.ends.Source.Counters(ctx, s.task.ID, s.planner.Live.Sources())
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/transform"
+	"github.com/baton-cdc/baton/reader/plan"
 )
 
 // settleByDate brings the splits of a job without a log to one snapshot. A row that has been as it is
@@ -27,7 +28,8 @@ func (s *settler) settleByDate(ctx context.Context) error {
 		}
 		return nil
 	})
-	if s.split.Obsolete = errors.Is(err, source.ErrChanged); s.split.Obsolete {
+	if errors.Is(err, source.ErrChanged) {
+		s.split.GiveUpAll()
 		return nil
 	}
 	s.split.Mapped += s.writer.takeMapped()
@@ -69,7 +71,7 @@ func (r *repairer) sendRecent(ctx context.Context, snapshot source.DatedSnapshot
 
 // startOver removes the rows that earlier attempts left of the tables that a split has whole. In a
 // job that only copies, nothing else may ever learn that the source has deleted some of them.
-func (p *Pipeline) startOver(ctx context.Context, writer *output, split *splitState) error {
+func (p *Pipeline) startOver(ctx context.Context, writer *output, split *plan.Task) error {
 	if p.task.Spec.Mode != job.Snapshot || !p.ends.Sink.Needs().AlwaysReplay {
 		return nil
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
+	"github.com/baton-cdc/baton/reader/plan"
 	"github.com/baton-cdc/baton/test/memory"
 )
 
@@ -48,16 +49,16 @@ type testJob struct {
 	kills      map[task.Generation]context.CancelFunc
 	stream     *Pipeline
 	calls      map[string]uint64      // how often each has been made
-	decoded    map[string]streamState // by stored form, because to decode one takes most of a check's time
-	stages     []stage                // of the copies so far, as they were stored
-	chased     bool
+	decoded    map[string]*plan.State // by stored form, because to decode one takes most of a check's time
+	stages     []plan.Stage           // of the copies so far, as they were stored
+	delegated  bool
 	failure    error // what has stopped the job
 }
 
 // joined follows the last stage of a copy in testJob.stages.
-const joined stage = "joined"
+const joined plan.Stage = "joined"
 
-// smallSplits makes a split four rows, and has a chase replay over four transactions if other tables are live.
+// smallSplits makes a split four rows, and has a catch-up task replay over four transactions if other tables are live.
 const smallSplits, largeSplits = "400", "1000000"
 
 // withJob runs a test on a job that has not started, whose source is being written to.
@@ -76,7 +77,7 @@ func shopSpec(t *testing.T) job.Spec {
 func newTestJob(t *testing.T, seed uint64) *testJob {
 	j := &testJob{
 		t: t, seed: seed, spec: shopSpec(t), stop: func() {}, random: rand.New(rand.NewPCG(seed, 0)), writing: true,
-		kills: map[task.Generation]context.CancelFunc{}, calls: map[string]uint64{}, decoded: map[string]streamState{},
+		kills: map[task.Generation]context.CancelFunc{}, calls: map[string]uint64{}, decoded: map[string]*plan.State{},
 	}
 	j.source, j.sink = memory.NewSource(j.hook), memory.NewSink(j.hook)
 	for oid, name := range []string{"accounts", "orders", "events"} {
@@ -216,7 +217,7 @@ func (j *testJob) writesAt(call memory.Call) int {
 	case !j.writing:
 		return 0
 	case call.Method == "Source.Copy":
-		return 3 // so every snapshot has changes on both sides, and enough of them for a chase
+		return 3 // so every snapshot has changes on both sides, and enough of them for a catch-up task
 	case call.After, call.Method == "Writer.Commit", call.Method == "Log.Confirm":
 		return 0 // or each write would lead to another
 	case j.random.IntN(3) == 0:
@@ -307,7 +308,7 @@ func (j *testJob) startStreaming() {
 	j.t.Helper()
 	j.start()
 	j.await("the first copy is over", j.sync)
-	j.locked(func() { j.stages, j.chased = nil, false })
+	j.locked(func() { j.stages, j.delegated = nil, false })
 }
 
 // continueFrom makes the job go on from where another was stopped.
@@ -319,7 +320,7 @@ func (j *testJob) continueFrom(stopped *testJob) {
 func (j *testJob) awaitStreaming(oid int) {
 	j.t.Helper()
 	j.locked(j.write)
-	j.await("a table is level with the source", func() bool {
+	j.await("a table equals the source", func() bool {
 		want := j.source.Tables()[oid]
 		return j.inSink(want.Name).Equal(want)
 	})
@@ -355,7 +356,7 @@ func (j *testJob) wantEqual() {
 	}
 }
 
-func (j *testJob) wantStages(want ...stage) {
+func (j *testJob) wantStages(want ...plan.Stage) {
 	j.t.Helper()
 	j.mu.Lock()
 	defer j.mu.Unlock()

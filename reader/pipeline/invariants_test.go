@@ -1,8 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -10,6 +8,7 @@ import (
 	"github.com/baton-cdc/baton/internal/ledger"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/reader/plan"
 	"github.com/baton-cdc/baton/test/memory"
 )
 
@@ -27,23 +26,18 @@ func (j *testJob) check(call memory.Call) error {
 	}
 }
 
-// stateOf returns the state of the stream or of a chase.
-func (j *testJob) stateOf(entry ledger.Entry) (streamState, error) {
+// stateOf returns the state of the stream, as it was stored.
+func (j *testJob) stateOf(entry ledger.Entry) (*plan.State, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	state, known := j.decoded[string(entry.State)]
-	if known {
-		return state, nil
+	if !known {
+		read, err := plan.Read(entry)
+		if err != nil {
+			return nil, err
+		}
+		state, j.decoded[string(entry.State)] = &read, &read
 	}
-	var stored struct {
-		streamState
-		Chase *streamState `json:"chase"`
-	}
-	if err := json.Unmarshal(entry.State, &stored); err != nil {
-		return state, err
-	}
-	state = *cmp.Or(stored.Chase, &stored.streamState)
-	j.decoded[string(entry.State)] = state
 	return state, nil
 }
 
@@ -54,8 +48,12 @@ func (j *testJob) checkStored(unit task.Unit, told offsets.Position) error {
 	if entry.Position == told {
 		return nil
 	}
-	state, err := j.stateOf(entry)
-	if err != nil || state.Run != nil && state.Run.Position.Position == told {
+	if unit != task.Stream {
+		catchUp, err := plan.OpenTask(entry)
+		if err != nil || catchUp.Position.Position == told {
+			return err
+		}
+	} else if state, err := j.stateOf(entry); err != nil || state.Run != nil && state.Run.Position.Position == told {
 		return err
 	}
 	return fmt.Errorf("the source was told %s, which the sink has not stored", told)
@@ -74,7 +72,7 @@ func (j *testJob) checkLedger() error {
 		return err
 	}
 	seen := map[uint32]bool{}
-	for _, m := range state.members() {
+	for _, m := range state.Tables() {
 		if seen[m.Source.OID] {
 			return fmt.Errorf("the ledger has the source's table %s under two names", m.Source.Name)
 		}
@@ -83,23 +81,28 @@ func (j *testJob) checkLedger() error {
 	run := state.Run
 	j.recordStage(run)
 	needed := entry.Position
-	if run != nil && len(run.Members) > 0 && needed.Covers(run.Position.Position) {
+	if run != nil && len(run.Tables) > 0 && needed.Covers(run.Position.Position) {
 		needed = run.Position.Position
 	}
-	if needed = state.keep(needed); needed != nil && !needed.Covers(j.source.Freed()) {
+	for _, suspended := range state.Suspended {
+		if needed.Covers(suspended.Position.Position) {
+			needed = suspended.Position.Position
+		}
+	}
+	if needed != nil && !needed.Covers(j.source.Freed()) {
 		return fmt.Errorf("the log is needed from %s, but the source has freed it up to %s", needed, j.source.Freed())
 	}
-	if run != nil && !run.Chasing && (run.Stage == indexing || run.Stage == levelling) {
-		if err := j.checkExact(tables, &run.lane, run.Position.Position); err != nil {
+	if run != nil && run.Step != plan.Delegated && (run.Stage == plan.Indexing || run.Stage == plan.CatchingUp) {
+		if err := j.checkExact(tables, &run.Set, run.Position.Position); err != nil {
 			return err
 		}
 	}
 	return j.checkExact(tables, &state.Live, entry.Position)
 }
 
-// checkExact requires a lane's tables to be as the source's were at a position.
-func (j *testJob) checkExact(tables map[change.Name]memory.SinkTable, l *lane, position offsets.Position) error {
-	for _, m := range l.written() {
+// checkExact requires a set's tables to be as the source's were at a position.
+func (j *testJob) checkExact(tables map[change.Name]memory.SinkTable, set *plan.Set, position offsets.Position) error {
+	for _, m := range set.Written() {
 		got, want := tables[m.Into].Table, j.source.TablesAt(position)[m.Source.OID]
 		if m.Source.Name != want.Name || len(m.Source.Columns) != len(want.Columns) {
 			continue // a table is altered just before the position of its DDL
@@ -111,11 +114,11 @@ func (j *testJob) checkExact(tables map[change.Name]memory.SinkTable, l *lane, p
 	return nil
 }
 
-func (j *testJob) recordStage(run *copyRun) {
+func (j *testJob) recordStage(run *plan.Run) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if run != nil {
-		j.stages, j.chased = append(j.stages, run.Stage), j.chased || run.Chasing
+		j.stages, j.delegated = append(j.stages, run.Stage), j.delegated || run.Step == plan.Delegated
 	} else if len(j.stages) > 0 {
 		j.stages = append(j.stages, joined)
 	}

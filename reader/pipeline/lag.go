@@ -88,24 +88,24 @@ func (q *queue) sinkLag() (lag time.Duration, known bool) {
 	return max(undelivered, q.lag()), known
 }
 
-// lagMeter measures a task's lag, across its legs and the time between them.
+// lagMeter measures a task's lag, across its sessions and the time between them.
 type lagMeter struct {
-	changes *queue // of the leg that measures it now, if one does
-	// currentAt is when the sink was last known to lack nothing. It is zero until a leg has found out.
+	changes *queue // of the session that measures it now, if one does
+	// currentAt is when the sink was last known to lack nothing. It is zero until a session has found out.
 	currentAt time.Time
 	// behindSince is since when a table has been left behind by the others, if one has.
 	behindSince time.Time
 }
 
 func (m *lagMeter) read() (lag time.Duration, known bool) {
-	lag, known = m.readLeg()
+	lag, known = m.readSession()
 	if m.behindSince.IsZero() {
 		return lag, known
 	}
 	return max(lag, time.Since(m.behindSince)), true
 }
 
-func (m *lagMeter) readLeg() (lag time.Duration, known bool) {
+func (m *lagMeter) readSession() (lag time.Duration, known bool) {
 	if m.changes != nil {
 		if lag, known = m.changes.sinkLag(); known {
 			m.currentAt = time.Now().Add(-lag)
@@ -126,20 +126,10 @@ func (p *Pipeline) measureLagBy(changes *queue) {
 	p.lag.changes = changes
 }
 
-// currentAt is when the tables that the legs measure last lacked nothing, or now if that is unknown.
+// currentAt is when the tables that the sessions measure last lacked nothing, or now if that is unknown.
 func (p *Pipeline) currentAt() time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	lag, _ := p.lag.readLeg()
+	lag, _ := p.lag.readSession()
 	return time.Now().Add(-lag)
-}
-
-// measuresLag reports whether the leg's tables are the ones that the job's lag is about: the live
-// tables or, while there are none, those of the copy.
-func (l *leg) measuresLag() bool {
-	live := l.lane == &l.state.Live
-	if len(l.state.Live.Members) > 0 {
-		return live
-	}
-	return l.reads && l.split == nil && (!live || !l.state.copying())
 }

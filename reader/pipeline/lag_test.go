@@ -38,7 +38,7 @@ func TestLagIsUnknownUntilTheSourceHasShownIt(t *testing.T) {
 		must(t, q.Change(change.Change{Op: change.Truncate}))
 		must(t, q.Commit(offsets.Checkpoint{Position: farEnd/2 + 1, Time: time.Now().Add(-time.Hour)}))
 		q.take()
-		q.settled()
+		q.durable()
 		wantLag(t, meter, time.Hour) // the queue is empty, but more may follow
 
 		q.expect(logEnd{position: farEnd, at: time.Now()})
@@ -65,7 +65,7 @@ func TestLagGrowsWhileTheSourceDeliversNothing(t *testing.T) {
 	})
 }
 
-func TestLagGrowsBetweenLegs(t *testing.T) {
+func TestLagGrowsBetweenSessions(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, q := new(Pipeline), emptyQueue(t)
 		p.measureLagBy(q)

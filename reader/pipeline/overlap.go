@@ -12,7 +12,7 @@ import (
 	"github.com/baton-cdc/baton/offsets"
 )
 
-// A large batch of nothing but inserts is cut between two source transactions, and two sessions
+// A large batch of nothing but inserts is divided between two source transactions, and two sessions
 // write the halves at once. They commit in the log's order, each with its own checkpoint, so the
 // sink passes only through states that the source had.
 

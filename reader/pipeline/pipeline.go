@@ -50,8 +50,6 @@ type Pipeline struct {
 	watchdog watchdog
 	pacer    pacer
 
-	mapped uint64 // unfit values that were written in another form, but are not yet counted in the ledger
-
 	syncCalls chan syncAnswer
 	ended     chan struct{}
 
@@ -123,7 +121,7 @@ func (p *Pipeline) work(ctx context.Context) error {
 	if p.task.ID.Unit == task.Stream {
 		return p.runStream(ctx, writer, entry)
 	}
-	return p.runSplit(ctx, writer, entry)
+	return p.runTask(ctx, writer, entry)
 }
 
 func outcome(err error) task.Outcome {

@@ -171,8 +171,8 @@ func (q *queue) holdsCommit() bool {
 	return q.checkpoint.Position != nil
 }
 
-// settled notes that all that was taken is durable.
-func (q *queue) settled() {
+// durable notes that all that was taken is durable.
+func (q *queue) durable() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.takenSince = time.Time{}

@@ -68,7 +68,7 @@ func TestLagCountsFromTheSourcesCommitUntilTheSinks(t *testing.T) {
 		if lag := q.lag(); lag != time.Hour {
 			t.Errorf("while the sink works, the lag is %v", lag)
 		}
-		q.settled()
+		q.durable()
 		if lag := q.lag(); lag != 0 {
 			t.Errorf("once it has committed, the lag is %v", lag)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/baton-cdc/baton/internal/guard"
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/reader/plan"
 )
 
 const passageBytes = 256 << 10
@@ -33,14 +34,14 @@ func (p *Pipeline) rawPassage(writer *output, ranges []change.Range) (passage, b
 	return passage{p, from, to, ranges[0], columns}, len(columns) > 0
 }
 
-func (p passage) copy(ctx context.Context, split *splitState) error {
+func (p passage) copy(ctx context.Context, split *plan.Task) error {
 	group, ctx := guard.WithContext(ctx)
 	exit, entrance := io.Pipe()
 	// A failure ends ctx before it breaks the pipe, so the other end's error does not hide it.
 	defer context.AfterFunc(ctx, func() { _ = entrance.CloseWithError(ctx.Err()) })()
 	read := func(emit emitRow) (err error) {
 		p.pacer.rows-- // the trailer will be counted as a row
-		split.Boundary, err = p.from.CopyRaw(ctx, p.task.ID, p.keys, p.columns, split.Exact, func(row []byte) error { return emit(0, row) })
+		split.Tables[0].Boundary, err = p.from.CopyRaw(ctx, p.task.ID, p.keys, p.columns, split.Exact, func(row []byte) error { return emit(0, row) })
 		return err
 	}
 	group.Go(func() error {

@@ -10,10 +10,11 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/reader/plan"
 	"github.com/baton-cdc/baton/test/memory"
 )
 
-var wholeCopy = []stage{copying, keying, replaying, indexing, levelling, swapping, joined}
+var wholeCopy = []plan.Stage{plan.Copying, plan.Keying, plan.Replaying, plan.Indexing, plan.CatchingUp, plan.Swapping, joined}
 
 // scenario is something that happens to a job, after which the sink must come to equal the source.
 type scenario struct {
@@ -21,7 +22,7 @@ type scenario struct {
 	splitBytes string
 	unstarted  bool // otherwise the job is streaming when it is played
 	play       func(*testJob)
-	stages     []stage // through which its copies go if nothing fails
+	stages     []plan.Stage // through which its copies go if nothing fails
 }
 
 var scenarios = []scenario{
@@ -30,7 +31,7 @@ var scenarios = []scenario{
 	{name: "resync in splits", splitBytes: smallSplits, stages: wholeCopy, play: func(j *testJob) { j.resync(public("orders")) }},
 	{name: "resync of the whole job", splitBytes: largeSplits, stages: wholeCopy, play: func(j *testJob) { j.resync(change.Name{}) }},
 	{
-		name: "resync without a key", splitBytes: largeSplits, stages: []stage{copying, keying, replaying, swapping, joined},
+		name: "resync without a key", splitBytes: largeSplits, stages: []plan.Stage{plan.Copying, plan.Keying, plan.Replaying, plan.Swapping, joined},
 		play: func(j *testJob) { j.resync(public("events")) },
 	},
 	{name: "new column", splitBytes: largeSplits, play: func(j *testJob) { j.addColumn(orders) }},
@@ -44,11 +45,11 @@ var scenarios = []scenario{
 		play: func(j *testJob) { j.rename(map[int]string{accounts: "orders", orders: "accounts"}) },
 	},
 	{
-		name: "blocked alteration", splitBytes: largeSplits, stages: []stage{levelling, swapping, joined},
+		name: "blocked alteration", splitBytes: largeSplits, stages: []plan.Stage{plan.CatchingUp, plan.Swapping, joined},
 		play: func(j *testJob) { j.whileOrdersAreLocked(func() { j.addColumn(orders) }) },
 	},
 	{
-		name: "blocked swap", splitBytes: largeSplits, stages: append(slices.Clone(wholeCopy), levelling, swapping, joined),
+		name: "blocked swap", splitBytes: largeSplits, stages: append(slices.Clone(wholeCopy), plan.CatchingUp, plan.Swapping, joined),
 		play: func(j *testJob) { j.whileOrdersAreLocked(func() { j.resync(public("orders")) }) },
 	},
 }
@@ -110,8 +111,8 @@ func TestScenarioGoesThroughItsStagesAndEndsEqual(t *testing.T) {
 					j.wantEqual()
 					j.wantStages(s.stages...)
 					j.stop()
-					if want := s.splitBytes == smallSplits && !s.unstarted; j.chased != want {
-						j.t.Errorf("a chase ran: %t, want %t", j.chased, want)
+					if want := s.splitBytes == smallSplits && !s.unstarted; j.delegated != want {
+						j.t.Errorf("a catch-up task ran: %t, want %t", j.delegated, want)
 					}
 					if freed := j.source.Freed(); freed != j.source.End() {
 						j.t.Errorf("the source keeps its log from %s, though the sink has it up to %s", freed, j.source.End())
@@ -142,7 +143,7 @@ func (j *testJob) hold(method string, cause func()) (release func()) {
 	return func() { close(released) }
 }
 
-// slowSteps has a call from each task of a copy: a split, the keys, the chase and the indexes.
+// slowSteps has a call from each task of a copy: a split, the keys, the catch-up and the indexes.
 var slowSteps = []string{"Source.Copy", "Writer.BuildKeys", "Log.Read", "Writer.BuildIndexes"}
 
 func TestResyncLeavesTheOldRowsWhileOtherTablesStream(t *testing.T) {

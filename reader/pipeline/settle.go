@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 
 	"github.com/baton-cdc/baton/internal/change"
-	"github.com/baton-cdc/baton/internal/ledger"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/reader/plan"
 )
 
 // To settle tables is to make splits that were read at different times into the source's state at
@@ -37,42 +37,51 @@ const (
 	outdated verdict = "outdated" // a definition in its group has changed
 )
 
-// beginSettling stores the stage with its task.
-func (s *stream) beginSettling(ctx context.Context) error {
-	run := s.state.Run
-	run.Stage = settling
-	split := splitState{Stage: settling, Path: []string{s.runName(), string(settling)}, Settling: &settlement{Position: run.Position, SourceState: run.SourceState}}
-	for _, m := range run.Members {
-		if m.Group != 0 {
-			split.Tables = append(split.Tables, m.written())
-			split.Settling.Tables = append(split.Settling.Tables, settledTable{Group: m.Group, Boundary: m.Boundary})
-		}
-	}
-	return s.storeSplits(ctx, []splitState{split})
-}
-
 // settler is the work of the task.
 type settler struct {
 	*Pipeline
 	*settlement
 	writer *output
-	split  *splitState
+	split  *plan.Task
 }
 
-func (p *Pipeline) settleSplits(ctx context.Context, writer *output, split *splitState) error {
-	s := settler{p, split.Settling, writer, split}
+// repairTask is the work of the stage plan.Repairing.
+func (p *Pipeline) repairTask(ctx context.Context, writer *output, t *plan.Task) (err error) {
+	s := settler{p, &settlement{Position: t.Position, SourceState: t.SourceState}, writer, t}
+	for _, table := range t.Tables {
+		s.Tables = append(s.Tables, settledTable{Group: table.Group})
+		if t.Position.Position != nil {
+			s.Tables[len(s.Tables)-1].Boundary = table.Boundary
+		}
+	}
+	if t.Progress != nil {
+		if err := json.Unmarshal(t.Progress, s.settlement); err != nil {
+			return err
+		}
+	}
 	if s.Position.Position == nil {
 		return s.settleByDate(ctx)
 	}
-	return s.settleCascades(ctx)
+	if err := s.settleCascades(ctx); err != nil {
+		return err
+	}
+	var changed []change.Name
+	for i, result := range s.Tables {
+		if t.Tables[i].Boundary = result.Boundary; result.Outcome == outdated {
+			changed = append(changed, t.Tables[i].Name)
+		}
+	}
+	for _, name := range changed {
+		t.GiveUp(plan.Removal{Name: name, Reason: source.ErrChanged.Error(), Fate: plan.Repair})
+	}
+	return nil
 }
 
 // save commits what was written, with the settlement.
-func (s *settler) save(ctx context.Context) error {
+func (s *settler) save(ctx context.Context) (err error) {
 	s.split.Mapped += s.writer.takeMapped()
-	state, err := json.Marshal(s.split)
-	if err != nil {
+	if s.split.Progress, err = json.Marshal(s.settlement); err != nil {
 		return err
 	}
-	return s.writer.Commit(ctx, ledger.Entry{Unit: s.task.ID.Unit, State: state})
+	return s.storeTask(ctx, s.writer, s.split)
 }

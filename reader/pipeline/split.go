@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -13,83 +12,114 @@ import (
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/transform"
+	"github.com/baton-cdc/baton/reader/plan"
 )
 
 // splitBatchBytes is smaller than a stream's budget, because a reader runs several splits at once.
 const splitBatchBytes = 4 << 20
 
-// runSplit does one task of a copy run. It writes a split's rows and marks it done in one sink transaction.
-func (p *Pipeline) runSplit(ctx context.Context, writer *output, entry ledger.Entry) error {
-	split, err := decodeState[splitState](entry.State)
+// runTask does one task of a run. It marks the task done in the sink transaction of its last rows.
+func (p *Pipeline) runTask(ctx context.Context, writer *output, entry ledger.Entry) error {
+	t, err := plan.OpenTask(entry)
 	if err != nil {
 		return err
 	}
-	if !split.Done {
-		if err := p.doSplit(ctx, writer, &split); err != nil {
+	if !t.Done {
+		if err := p.doTask(ctx, writer, t); err != nil {
 			return err
 		}
-		split.Done = true
-		if entry.State, err = json.Marshal(split); err != nil {
-			return err
-		}
-		if err := writer.Commit(ctx, entry); err != nil {
+		t.Done, t.Mapped = true, t.Mapped+writer.takeMapped()
+		if err := p.storeTask(ctx, writer, t); err != nil {
 			return err
 		}
 		if err := p.pacer.wait(ctx, 0); err != nil {
 			return err
 		}
 	}
-	p.report(func(progress *task.Progress) { progress.Rows, progress.Advanced = split.Rows, true })
+	p.report(func(progress *task.Progress) { progress.Rows, progress.Advanced = t.Rows, true })
 	return nil
 }
 
-func (p *Pipeline) doSplit(ctx context.Context, writer *output, split *splitState) error {
-	switch split.Stage {
-	case keying:
-		return p.persist(ctx, "building keys", func() error { return writer.store.BuildKeys(ctx, transform.Sinks(split.Tables)) })
-	case settling:
-		return p.settleSplits(ctx, writer, split)
-	case chasing:
-		return p.chase(ctx, writer, split)
-	case indexing:
-		return p.buildIndexes(ctx, writer, split)
+// storeTask commits the writer's transaction with the task's entry.
+func (p *Pipeline) storeTask(ctx context.Context, writer *output, t *plan.Task) error {
+	entry, err := t.Entry()
+	if err != nil {
+		return err
 	}
-	err := p.copyRows(ctx, writer, split)
+	if err := writer.Commit(ctx, entry); err != nil {
+		return err
+	}
+	t.Stored(entry)
+	p.watchdog.beat()
+	p.report(func(progress *task.Progress) { progress.Advanced = true })
+	return nil
+}
+
+func (p *Pipeline) doTask(ctx context.Context, writer *output, t *plan.Task) error {
+	switch t.Stage {
+	case plan.Keying:
+		return p.persist(ctx, "building keys", func() error { return writer.store.BuildKeys(ctx, transform.Sinks(t.Written())) })
+	case plan.Repairing:
+		return p.repairTask(ctx, writer, t)
+	case plan.Replaying, plan.CatchingUp:
+		return p.catchUpTask(ctx, writer, t)
+	case plan.Indexing:
+		return p.buildIndexes(ctx, writer, t)
+	}
+	err := p.copyRows(ctx, writer, t)
 	// A source finds that out before it gives the first row.
-	if split.Obsolete = errors.Is(err, source.ErrChanged) && split.Rows == 0; split.Obsolete {
-		return nil
+	if errors.Is(err, source.ErrChanged) && t.Rows == 0 {
+		t.GiveUpAll()
+		return writer.Rollback(ctx)
 	}
-	split.Mapped = writer.takeMapped()
 	return err
 }
 
+// truncateEarlierRows tells a sink of events that the rows which follow replace all that it has had.
+func truncateEarlierRows(ctx context.Context, writer *output, split *plan.Task, snapshot *change.Txn) error {
+	truncates := new(change.Buffer)
+	for i, table := range split.Tables {
+		if table.Truncate {
+			truncates.Add(change.Change{Table: i, Op: change.Truncate, Txn: snapshot})
+		}
+	}
+	if truncates.Len() == 0 {
+		return nil
+	}
+	return writer.Write(ctx, sink.Events{Buffer: truncates})
+}
+
 // copyRows reads into one buffer while it writes the other.
-func (p *Pipeline) copyRows(ctx context.Context, writer *output, split *splitState) error {
+func (p *Pipeline) copyRows(ctx context.Context, writer *output, split *plan.Task) error {
+	tables, snapshot := split.Written(), &change.Txn{Time: time.Now()}
 	ranges := make([]change.Range, len(split.Ranges))
 	for i, keys := range split.Ranges {
 		ranges[i] = change.Range{Table: split.Tables[i].Source, Lower: keys.Lower, Upper: keys.Upper, EstimatedRows: keys.EstimatedRows}
 	}
-	if err := writer.Use(ctx, transform.Sinks(split.Tables)); err != nil {
+	if err := writer.Use(ctx, transform.Sinks(tables)); err != nil {
 		return err
 	}
 	if err := p.startOver(ctx, writer, split); err != nil {
 		return err
 	}
+	if err := truncateEarlierRows(ctx, writer, split, snapshot); err != nil {
+		return err
+	}
 	if passage, ok := p.rawPassage(writer, ranges); ok {
 		return passage.copy(ctx, split)
 	}
-	projector := transform.NewProjector(split.Tables)
+	projector := transform.NewProjector(tables)
 	group, ctx := guard.WithContext(ctx)
 	full := make(chan *change.Buffer)
-	read := func(emit emitRow) (err error) {
-		split.Boundary, err = p.ends.Source.Copy(ctx, p.task.ID, ranges, split.Exact, func(part int, row change.Row) error {
+	read := func(emit emitRow) error {
+		boundary, err := p.ends.Source.Copy(ctx, p.task.ID, ranges, split.Exact, func(part int, row change.Row) error {
 			return emit(part, projector.Project(change.Change{Table: part, Op: change.Insert, New: row}).New)
 		})
+		split.SetBoundary(boundary)
 		return err
 	}
 	group.Go(func() error {
 		defer close(full)
-		snapshot := &change.Txn{Time: time.Now()}
 		filling, spare := new(change.Buffer), new(change.Buffer)
 		handOver := func() error {
 			select {

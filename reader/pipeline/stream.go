@@ -2,9 +2,7 @@ package pipeline
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"slices"
+	"fmt"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
@@ -12,50 +10,97 @@ import (
 	"github.com/baton-cdc/baton/internal/ledger"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
-	"github.com/baton-cdc/baton/internal/transform"
-	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/reader/plan"
 )
 
-// stream is the work of a stream task: a loop that takes whatever step the ledger's state calls
-// for. Every step ends in a state from which any later task can go on. One goroutine owns the
-// writer, the state and the position.
+// stream is the work of a stream task: it carries out the planner's commands, and stores its state.
+// One goroutine owns the writer and the planner. Others get at them through session.between.
 type stream struct {
 	*Pipeline
-	writer *output
-	state  streamState
-	// position is the live tables', or the copy run's while there are none. It is nil before the
-	// first copy, and in a job without a log.
-	position offsets.Position
-
-	surveyor surveyor
-	// split is set in a chase, whose entry holds the state.
-	split *splitState
+	writer  *output
+	planner *plan.Planner
+	// calls are the calls of Sync that have been taken and not yet answered.
+	calls []syncAnswer
 }
 
-func (p *Pipeline) runStream(ctx context.Context, writer *output, entry ledger.Entry) (err error) {
-	s := &stream{Pipeline: p, writer: writer, state: streamState{versioned: currentFormat}, position: entry.Position}
-	if entry.State != nil {
-		if s.state, err = decodeState[streamState](entry.State); err != nil {
-			return err
-		}
-	} else if p.task.Known != nil {
+// job describes the task's job to the planner.
+func (p *Pipeline) job() plan.Job {
+	_, dating := p.ends.Source.(source.Dating)
+	return plan.Job{
+		Spec: &p.task.Spec, Needs: p.ends.Sink.Needs(), Resyncs: p.task.Resyncs, RepairsWithoutLog: dating,
+		Shadow: func(run int, table change.Name) change.Name { return p.ends.Store.Shadow(p.task.ID.Job, run, table) },
+	}
+}
+
+func (p *Pipeline) runStream(ctx context.Context, writer *output, entry ledger.Entry) error {
+	if entry.State == nil && p.task.Known != nil {
 		return fault.Stopf(fault.Remedyf("point `to` at the database that the job was writing to, or %s", fault.Resync),
 			"the job had reached %s, but the sink %s has no record of it", p.task.Known, p.task.Spec.To)
 	}
-	if s.state.Logged {
+	planner, err := plan.Open(p.job(), entry)
+	if err != nil {
+		return err
+	}
+	s := &stream{Pipeline: p, writer: writer, planner: planner}
+	s.chooseEnds()
+	s.announce()
+	for {
+		if err := s.flush(ctx); err != nil {
+			return s.explain(err)
+		}
+		command := planner.Next()
+		if _, finished := command.(plan.Finish); finished {
+			return s.finishCounters(ctx)
+		}
+		// A catch-up deals with changes to its own tables, so any that come back here are to live ones.
+		if err := planner.Revised(s.execute(ctx, command)); err != nil {
+			return s.explain(err)
+		}
+	}
+}
+
+// chooseEnds lets a job that only copies read the log, once the planner has decided that it does.
+func (s *stream) chooseEnds() {
+	if s.task.Spec.Mode == job.Snapshot && s.planner.Log != plan.LogUnused {
 		s.ends = s.ends.WithLog()
 	}
-	s.announce()
-	if s.takeOrders() {
-		err = s.save(ctx)
+}
+
+func (s *stream) execute(ctx context.Context, command plan.Command) error {
+	switch command := command.(type) {
+	case plan.Survey:
+		return s.beginRun(ctx, command)
+	case plan.Background:
+		return s.directRun(ctx, command)
+	case plan.CatchUp:
+		return s.catchUp(ctx, command)
+	case plan.Alter, plan.Swap:
+		s.enter(schemaStep(command))
+		_, err := s.changeSchema(ctx, command)
+		return err
+	case plan.Join:
+		return s.planner.Joined(s.ends.Source.Join)
+	case plan.Resume:
+		s.planner.Resumed()
+		return nil
+	default:
+		return fmt.Errorf("the stream cannot carry out %T", command)
 	}
-	for err == nil && !s.finished() {
-		err = s.step(ctx)
+}
+
+// newSession prepares to follow the log with the live tables, or with those of the run.
+func (s *stream) newSession(reading plan.Reading) *session {
+	planner := s.planner
+	session := s.Pipeline.newSession(s.writer, reading, s.store)
+	session.live = reading.Set == &planner.Live
+	session.streaming = planner.Streams() || planner.Run == nil
+	// The job's lag is that of the live tables or, while there are none, that of the run's.
+	if planner.Streams() {
+		session.measuresLag = session.live
+	} else {
+		session.measuresLag = reading.Reads && (!session.live || !planner.Copying())
 	}
-	if err != nil {
-		return s.explain(err)
-	}
-	return s.finishCounters(ctx)
+	return session
 }
 
 // explain spells a remedy's commands while the tables are known: a sink names them as it has them,
@@ -63,134 +108,65 @@ func (p *Pipeline) runStream(ctx context.Context, writer *output, entry ledger.E
 func (s *stream) explain(err error) error {
 	named := s.task.Spec.ForRemedies()
 	named.Sources = map[change.Name]change.Name{}
-	for _, m := range s.state.members() {
-		named.Sources[m.Into] = m.Source.Name
+	for _, t := range s.planner.Tables() {
+		named.Sources[t.Into] = t.Name
 	}
 	return named.Explain(err)
 }
 
-// finished is true only of a job that only copies.
-func (s *stream) finished() bool {
-	return s.task.Spec.Mode == job.Snapshot && !s.state.copying()
+// store is the storeFunc of the stream's sessions.
+func (s *stream) store(ctx context.Context, writer *output, mapped uint64, whole bool) (err error) {
+	entry := ledger.Entry{Unit: task.Stream, Position: s.planner.Position()}
+	if whole {
+		s.planner.Mapped += mapped
+		if entry, err = s.planner.Entry(); err != nil {
+			return err
+		}
+	}
+	if err := writer.Commit(ctx, entry); err != nil {
+		return err
+	}
+	s.stored(entry)
+	return nil
 }
 
-// logless reports whether the job has no log to replay.
-func (s *stream) logless() bool { return s.task.Spec.Mode == job.Snapshot && !s.state.Logged }
-
-func (s *stream) step(ctx context.Context) (err error) {
+// flush stores what the planner has decided since it was last called.
+func (s *stream) flush(ctx context.Context) error {
+	save, err := s.planner.Flush()
 	switch {
-	case len(s.state.Altering) > 0:
-		return s.alter(ctx)
-	case s.state.Run != nil:
-		err = s.advanceRun(ctx)
-	case s.state.resumable():
-		return s.resume(ctx)
+	case err != nil, len(save.Entries) == 0:
+		return err
+	case save.Plan:
+		err = s.writer.Plan(ctx, save.Entries)
 	default:
-		err = s.beginRun(ctx)
+		err = s.writer.Commit(ctx, save.Entries[0])
 	}
-	// A catch-up deals with changes to its own tables, so these are to live ones.
-	if reshaped, ok := errors.AsType[*source.Reshaped](err); ok {
-		return s.revise(ctx, reshaped)
+	if err != nil {
+		return err
 	}
-	return err
+	s.announce()
+	s.stored(save.Entries[0])
+	return nil
 }
 
-// takeOrders acts on new resync requests and on changes to the job file, and reports whether there were any.
-func (s *stream) takeOrders() (changed bool) {
-	recovered := s.state.recoverSwapped()
-	changed = s.dropOverruled() || recovered
-	taken := s.state.Resynced
-	for _, request := range s.task.Resyncs {
-		if request.Serial <= taken {
-			continue
-		}
-		s.state.Resynced, changed = max(s.state.Resynced, request.Serial), true
-		if request.Table == (change.Name{}) {
-			s.state.Run, s.state.Live.SourceState, s.position = nil, nil, nil
-		}
-	}
-	return changed
-}
-
-func (s *stream) dropOverruled() (changed bool) {
-	for _, m := range s.state.members() {
-		if reason, left := s.overruled(&m.Table); reason != "" {
-			s.state.sendAway(m.Source.Name, reason, left)
-			changed = true
-		}
-	}
-	return s.redact() || changed
-}
-
-// overruled says why the job file, or a resync request that has not been taken up, forbids going
-// on with a table. Left means that it is not to be copied again either.
-func (s *stream) overruled(t *transform.Table) (reason string, left bool) {
-	name, now := t.Source.Name, transform.Of(&s.task.Spec, transform.Redact(&s.task.Spec, t.Source))
-	asked := func(r task.Resync) bool {
-		return r.Serial > s.state.Resynced && (r.Table == name || r.Table == change.Name{})
-	}
-	switch selected, _ := s.task.Spec.Select([]change.Name{name}); {
-	case slices.ContainsFunc(s.task.Resyncs, asked):
-		return "a resync was asked for", false
-	case len(selected) == 0:
-		return "the job no longer selects it", true
-	case now.Into != t.Into || !slices.Equal(now.Omit, t.Omit):
-		return "the job's rename or exclude_columns changed", false
-	default:
-		return "", false
-	}
-}
-
-// alwaysReplays reports whether the sink can differ from the source's state at the checkpoint for good.
-func (s *stream) alwaysReplays() bool {
-	return s.task.Spec.Mode == job.Latest || s.ends.Sink.Needs().AlwaysReplay
-}
-
-// entry returns the stream's ledger entry, with its whole state.
-func (s *stream) entry() (entry ledger.Entry, err error) {
-	s.state.Mapped, s.mapped = s.state.Mapped+s.mapped, 0
-	if s.split != nil {
-		entry.Unit = s.task.ID.Unit
-		entry.State, err = json.Marshal(s.split)
-		return entry, err
-	}
-	if run := s.state.Run; run != nil && len(s.state.Live.Members) == 0 {
-		s.position, s.state.Live.SourceState = run.Position.Position, run.SourceState
-	}
-	entry = ledger.Entry{Unit: task.Stream, Position: s.position}
-	entry.State, err = json.Marshal(s.state)
-	return entry, err
-}
-
-// save commits the sink's open transaction, if there is one, with the state and the position.
-func (s *stream) save(ctx context.Context) error {
-	entry, err := s.entry()
-	if err == nil {
-		err = s.writer.Commit(ctx, entry)
-	}
-	if err == nil {
-		s.announce()
-		s.stored()
-	}
-	return err
-}
-
-// stored reports that the position is durable.
-func (s *stream) stored() {
+// stored reports that an entry is durable.
+func (s *stream) stored(entry ledger.Entry) {
+	s.planner.Stored(entry)
 	s.watchdog.beat()
 	s.report(func(progress *task.Progress) {
-		progress.Position, progress.MappedValues, progress.Advanced = s.position, s.state.Mapped, true
+		progress.Position, progress.MappedValues, progress.Advanced = entry.Position, s.planner.Mapped, true
 	})
 }
 
 // announce reports the state.
 func (s *stream) announce() {
-	notes := s.surveyor.notes(&s.state)
+	planner, notes := s.planner, s.planner.Notes()
 	s.report(func(progress *task.Progress) {
-		progress.Position, progress.MappedValues, progress.Tables = s.position, s.state.Mapped, notes
-		s.lag.behindSince = s.state.behindSince()
-		if run := s.state.Run; run != nil && len(s.state.Live.Members) == 0 {
-			if progress.Phase = task.CatchingUp; run.Stage == copying {
+		progress.Position, progress.MappedValues, progress.Tables = planner.Position(), planner.Mapped, notes
+		s.lag.behindSince = planner.BehindSince()
+		if run := planner.Run; run != nil && len(planner.Live.Tables) == 0 {
+			progress.Phase = task.CatchingUp
+			if run.Stage == plan.Copying {
 				progress.Phase = task.Copying
 			}
 		}

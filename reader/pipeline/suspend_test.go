@@ -11,9 +11,11 @@ import (
 	"github.com/baton-cdc/baton/internal/engine"
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/sink/adapter"
+	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/reader/plan"
 	"github.com/baton-cdc/baton/test/memory"
 )
 
@@ -55,23 +57,39 @@ func (w *lockedSink) wantCalls(t *testing.T, want ...string) {
 	w.calls = nil
 }
 
+func postgresTable(name string) change.Table {
+	return change.Table{Name: public(name), Engine: change.Postgres}
+}
+
 // blockedStream has been a minute behind, and has tried to give each table the second of its names.
 func blockedStream(t *testing.T, locked *lockedSink, renames ...[2]string) *stream {
-	session, _, err := locked.Claim(t.Context(), task.ID{Generation: 1})
+	session, entry, err := locked.Claim(t.Context(), task.ID{Generation: 1})
 	must(t, err)
-	s := &stream{Pipeline: New(Task{Spec: shopSpec(t)}, engine.Pair{}, nil), writer: storeOutput(adapter.New(session, new(shopSpec(t)), sink.Needs{})), position: offsets.LSN(1)}
+	p := New(Task{Spec: shopSpec(t)}, engine.Pair{Sink: locked, Source: memory.NewSource(nil)}, nil)
+	planner, err := plan.Open(p.job(), entry)
+	must(t, err)
+	s := &stream{Pipeline: p, writer: storeOutput(adapter.New(session, &p.task.Spec, sink.Needs{})), planner: planner}
 	s.lag.currentAt = time.Now().Add(-time.Minute)
-	for _, names := range renames {
+	planner.Log, planner.Runs, planner.Live.Position.Position = plan.LogFollowed, 1, offsets.LSN(1)
+	reshaped := new(source.Reshaped)
+	for i, names := range renames {
 		before, after := postgresTable(names[0]), postgresTable(names[1])
 		must(t, session.Create(t.Context(), []change.Table{before}))
-		s.state.Live.Members = append(s.state.Live.Members, member{Table: transform.Table{Source: after, Into: after.Name}})
-		s.state.Altering = append(s.state.Altering, alteration{change.Alteration{Before: before, After: after}, after.Name})
+		planner.Live.Tables = append(planner.Live.Tables, plan.Table{Definition: plan.Definition{Name: before.Name, Table: transform.Of(&p.task.Spec, before)}})
+		reshaped.Revisions = append(reshaped.Revisions, source.Revision{Table: i, Altered: &change.Alteration{Before: before, After: after}})
 	}
-	for len(s.state.Altering) > 0 {
-		must(t, s.step(t.Context()))
+	must(t, planner.Revised(reshaped))
+	for len(planner.Live.Alterations) > 0 {
+		step(t, s)
 	}
 	locked.calls = nil
 	return s
+}
+
+func step(t *testing.T, s *stream) {
+	t.Helper()
+	must(t, s.execute(t.Context(), s.planner.Next()))
+	must(t, s.flush(t.Context()))
 }
 
 func TestBlockedTablesTakeTurnsAndAreNoProgress(t *testing.T) {
@@ -94,8 +112,8 @@ func TestSuspendedRenameIsStoredBeforeItsNameIsTaken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		locked := sinkWithLocks("t")
 		s := blockedStream(t, locked, [2]string{"t", "old"}, [2]string{"next", "t"})
-		if len(s.state.Suspended) != 1 {
-			t.Fatalf("want both tables in one suspension, got %d suspensions", len(s.state.Suspended))
+		if len(s.planner.Suspended) != 1 {
+			t.Fatalf("want both tables in one suspension, got %d suspensions", len(s.planner.Suspended))
 		}
 		locked.unlock("t")
 		must(t, s.retrySuspended(t.Context()))
@@ -113,10 +131,11 @@ func TestLagIsASuspendedTablesUntilItHasCaughtUp(t *testing.T) {
 
 		locked.unlock("a")
 		must(t, s.retrySuspended(t.Context()))
-		must(t, s.resume(t.Context()))
+		step(t, s)
 		wantLag(t, &s.lag, time.Since(currentAt))
 
-		must(t, s.finishRun(t.Context()))
+		must(t, s.execute(t.Context(), plan.Join{}))
+		must(t, s.flush(t.Context()))
 		wantLag(t, &s.lag, 0)
 	})
 }

@@ -3,10 +3,8 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
-	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/engine"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
@@ -34,88 +32,83 @@ func (p *Pipeline) Sync(ctx context.Context) (offsets.Position, error) {
 	}
 }
 
-// watch runs beside the live tables while nothing is being copied. It answers calls of Sync, and
-// returns when something has to be copied, an away table is not coming back, or a suspended one can go on.
-func (l *leg) watch(ctx context.Context) (engine.Preflight, error) {
+// watch runs beside the live tables while there is no run. It answers calls of Sync, and returns when
+// something has to be copied, a detached table is not coming back, or a suspended one can go on.
+func (s *stream) watch(ctx context.Context, live *session) (none engine.Preflight, _ error) {
 	ticker := time.NewTicker(auditInterval)
 	defer ticker.Stop()
 	var retried time.Time
-	for v := &l.surveyor; ; {
-		if len(l.state.Suspended) > 0 && time.Since(retried) >= auditInterval/2 {
-			if err := l.between(ctx, l.retrySuspended); err != nil || l.state.resumable() {
-				return engine.Preflight{}, err
+	for {
+		if len(s.planner.Suspended) > 0 && time.Since(retried) >= auditInterval/2 {
+			if err := live.between(ctx, s.retrySuspended); err != nil || s.planner.Resumable() {
+				return none, err
 			}
 			retried = time.Now()
 		}
-		missing, err := l.missing(ctx)
+		due, err := s.surveyDue(ctx, live)
 		if err != nil {
-			return engine.Preflight{}, err
+			return none, err
 		}
-		awaited := slices.ContainsFunc(l.state.Away, func(a away) bool { return !a.Left })
-		answerable := len(v.calls) > 0 && len(l.state.Suspended) == 0
-		if answerable || awaited || v.due(missing) {
-			found, err := l.lookLevel(ctx, awaited)
-			if err != nil || awaited || len(found.Tables) > 0 {
+		if due || s.answerable() {
+			found, err := s.surveyAtEnd(ctx, live)
+			if err != nil || s.planner.Awaits() || len(found.Tables) > 0 {
 				return found, err
 			}
 		}
 		select {
-		case call := <-l.syncCalls:
-			v.calls = append(v.calls, call)
+		case call := <-s.syncCalls:
+			s.calls = append(s.calls, call)
 		case <-ticker.C:
 		case <-ctx.Done():
-			return engine.Preflight{}, ctx.Err()
+			return none, ctx.Err()
 		}
 	}
 }
 
-// lookLevel waits until the live tables are level with the source, because before that a table that
+func (s *stream) surveyDue(ctx context.Context, live *session) (bool, error) {
+	selected, err := live.log.Tables(ctx)
+	return s.planner.SurveyDue(selected, len(s.calls) > 0, time.Now()), err
+}
+
+func (s *stream) answerable() bool { return len(s.calls) > 0 && len(s.planner.Suspended) == 0 }
+
+// surveyAtEnd waits until the live tables are at the end of the log, because before that a table that
 // looks new may be one of them renamed. If it then finds nothing to copy, it answers the calls of Sync.
-func (l *leg) lookLevel(ctx context.Context, awaited bool) (found engine.Preflight, err error) {
-	v := &l.surveyor
+func (s *stream) surveyAtEnd(ctx context.Context, live *session) (found engine.Preflight, err error) {
 	for more := true; more; {
 		select {
-		case call := <-l.syncCalls:
-			v.calls = append(v.calls, call)
+		case call := <-s.syncCalls:
+			s.calls = append(s.calls, call)
 		default:
 			more = false
 		}
 	}
-	reached, err := l.reach(ctx)
+	reached, err := live.reach(ctx)
 	if err != nil {
 		return found, err
 	}
-	missing, err := l.missing(ctx)
+	due, err := s.surveyDue(ctx, live)
+	if err == nil && due {
+		found, err = s.survey(ctx)
+	}
 	if err != nil {
 		return found, err
-	}
-	if awaited || v.due(missing) {
-		if found, err = l.survey(ctx); err != nil {
-			return found, err
-		}
 	}
 	// After the survey, so that whatever it saw has been seen here too.
-	if err := l.settle(ctx); err != nil || awaited || len(found.Tables) > 0 {
+	if err := live.awaitSchemaChanges(ctx); err != nil || s.planner.Awaits() || len(found.Tables) > 0 {
 		return found, err
 	}
-	notes := v.notes(&l.state)
-	l.report(func(progress *task.Progress) { progress.Tables = notes })
-	if len(v.calls) == 0 || len(l.state.Suspended) > 0 {
+	notes := s.planner.Notes()
+	s.report(func(progress *task.Progress) { progress.Tables = notes })
+	if !s.answerable() {
 		return found, nil
 	}
-	if level, err := l.levelCounters(ctx); err != nil || !level {
+	if advanced, err := live.syncCounters(ctx); err != nil || !advanced {
 		return found, err
 	}
-	for _, call := range v.calls {
+	for _, call := range s.calls {
 		call <- reached
 	}
-	v.calls = nil
+	s.calls = nil
 	return found, nil
-}
-
-// missing lists the tables that the job selects and that are neither live nor suspended.
-func (l *leg) missing(ctx context.Context) ([]change.Name, error) {
-	names, err := l.log.Tables(ctx)
-	live := l.state.followed()
-	return slices.DeleteFunc(names, func(name change.Name) bool { return live[name] != nil }), err
 }

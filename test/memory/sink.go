@@ -156,5 +156,10 @@ func (s *Sink) store(entry ledger.Entry) {
 	if entry.State == nil {
 		entry.State = s.ledger[entry.Unit].State
 	}
+	definitions := map[ledger.Version][]byte{}
+	maps.Copy(definitions, s.ledger[entry.Unit].Definitions)
+	maps.Copy(definitions, entry.Definitions)
+	maps.DeleteFunc(definitions, func(_ ledger.Version, content []byte) bool { return content == nil })
+	entry.Definitions = definitions
 	s.ledger[entry.Unit] = entry
 }

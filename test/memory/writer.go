@@ -60,7 +60,9 @@ func (w *writer) Splits(ctx context.Context) (entries []ledger.Entry, err error)
 	err = w.call(ctx, "Writer.Splits", func() error {
 		for _, unit := range slices.Sorted(maps.Keys(w.sink.ledger)) {
 			if unit != task.Stream {
-				entries = append(entries, w.sink.ledger[unit])
+				entry := w.sink.ledger[unit]
+				entry.Definitions = nil
+				entries = append(entries, entry)
 			}
 		}
 		return nil

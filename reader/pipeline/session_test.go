@@ -21,14 +21,14 @@ func (l *undoneLog) Audit(context.Context) (source.Backlog, error) {
 	return source.Backlog{Reshaping: l.audits == 1}, nil
 }
 
-func TestSettleOutlastsAChangeThatIsUndone(t *testing.T) {
+func TestWaitForSchemaChangesOutlastsOneThatIsUndone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		log := new(undoneLog)
-		l := &leg{stream: &stream{Pipeline: new(Pipeline)}, log: log}
-		if err := l.settle(ctx); err != nil || log.audits != 2 {
-			t.Fatalf("settle returned %v after %d audits", err, log.audits)
+		l := &session{Pipeline: new(Pipeline), log: log}
+		if err := l.awaitSchemaChanges(ctx); err != nil || log.audits != 2 {
+			t.Fatalf("it returned %v after %d audits", err, log.audits)
 		}
 	})
 }
@@ -44,7 +44,7 @@ func TestAuditThatIsNeverAnsweredEndsTheTask(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, fail := context.WithCancelCause(t.Context())
 		defer fail(nil)
-		l := &leg{stream: &stream{Pipeline: new(Pipeline)}, log: deadLog{}}
+		l := &session{Pipeline: new(Pipeline), log: deadLog{}}
 		if err := l.auditRegularly(ctx, emptyQueue(t), fail); err == nil || !errors.Is(context.Cause(ctx), errTaskTimeout) {
 			t.Fatalf("got %v, caused by %v", err, context.Cause(ctx))
 		}

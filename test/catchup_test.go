@@ -9,8 +9,8 @@ import (
 	"github.com/baton-cdc/baton/test/servers"
 )
 
-// chasedTables suits both engines. Bag has no key, so a change that is lost or repeated stays visible.
-const chasedTables = `
+// replayedTables suits both engines. Bag has no key, so a change that is lost or repeated stays visible.
+const replayedTables = `
 	CREATE TABLE t(id int PRIMARY KEY, v int, pad text); CREATE INDEX by_v ON t(v);
 	INSERT INTO t WITH RECURSIVE s(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < 600) SELECT n, 0, repeat('p', 200) FROM s;
 	CREATE TABLE bag(n int); CREATE TABLE altered(id int PRIMARY KEY); CREATE TABLE again(id int PRIMARY KEY); CREATE TABLE live(id int PRIMARY KEY)`
@@ -28,7 +28,7 @@ func gateShadows(t *testing.T, sink rig.Database, lock string) {
 		ALTER EVENT TRIGGER add_gate ENABLE ALWAYS`, lock))
 }
 
-// heldReplay is a job that is copying all of chasedTables again but live, and is held up in the replay over t.
+// heldReplay is a job that is copying all of replayedTables again but live, and is held up in the replay over t.
 type heldReplay struct {
 	*rig.Job
 	cluster *rig.Cluster
@@ -41,7 +41,7 @@ func holdReplay(t *testing.T, source rig.Database, options rig.Options) *heldRep
 	t.Helper()
 	options.SplitBytes = 64 << 10
 	h := &heldReplay{Job: rig.NewJob(t, source, rig.Sink(t, "postgresql")), cluster: rig.NewCluster(t, options)}
-	source.Exec(t, chasedTables)
+	source.Exec(t, replayedTables)
 	if h.schema = source.Tables(t)[0].Schema; h.schema == "public" {
 		source.Exec(t, "ALTER TABLE bag REPLICA IDENTITY FULL; ANALYZE")
 	}
@@ -72,26 +72,26 @@ func (h *heldReplay) requireStreaming(t *testing.T) {
 	rig.Expect(t, h.Sink, "SELECT count(*), sum(v) FROM "+h.schema+".t", "600 | 0")
 }
 
-// awaitChase returns the task that replays the log, once it is later than a generation and is held up.
-func (h *heldReplay) awaitChase(t *testing.T, after uint64) (chase rig.Task) {
+// awaitCatchUp returns the task that replays the log, once it is later than a generation and is held up.
+func (h *heldReplay) awaitCatchUp(t *testing.T, after uint64) (catchUp rig.Task) {
 	t.Helper()
 	rig.Eventually(t, func() error {
 		tasks := h.Tasks()
-		at := slices.IndexFunc(tasks, func(task rig.Task) bool { return isChase(task) && task.Outcome == "running" && task.Generation > after })
+		at := slices.IndexFunc(tasks, func(task rig.Task) bool { return isCatchUp(task) && task.Outcome == "running" && task.Generation > after })
 		if at < 0 {
-			return fmt.Errorf("no chase after generation %d is running: %+v", after, tasks)
+			return fmt.Errorf("no catch-up task after generation %d is running: %+v", after, tasks)
 		}
-		chase = tasks[at]
-		if len(h.Sink.Exec(t, fmt.Sprintf("SELECT pid %s AND application_name ~ '_%d$'", blockedSessions, chase.Generation))) == 0 {
-			return fmt.Errorf("%+v is not held up", chase)
+		catchUp = tasks[at]
+		if len(h.Sink.Exec(t, fmt.Sprintf("SELECT pid %s AND application_name ~ '_%d$'", blockedSessions, catchUp.Generation))) == 0 {
+			return fmt.Errorf("%+v is not held up", catchUp)
 		}
 		return nil
 	})
-	return chase
+	return catchUp
 }
 
-func isChase(task rig.Task) bool {
-	return len(task.Path) == 3 && (task.Path[2] == "replaying" || task.Path[2] == "levelling")
+func isCatchUp(task rig.Task) bool {
+	return len(task.Path) == 3 && (task.Path[2] == "replaying" || task.Path[2] == "catching-up")
 }
 
 func (h *heldReplay) finish() {
@@ -110,22 +110,22 @@ func TestOtherTablesStreamWhileTheLogIsReplayedOverACopy(t *testing.T) {
 			t.Parallel()
 			h := holdReplay(t, rig.Source(t, engine), rig.Options{Readers: 2})
 			h.requireStreaming(t)
-			chase := h.awaitChase(t, 0)
+			catchUp := h.awaitCatchUp(t, 0)
 
 			h.Do("reschedule")
 			h.requireStreaming(t)
 			h.Source.Exec(t, "ALTER TABLE live ADD note int")
 			h.requireStreaming(t)
 
-			h.cluster.Reader(chase.Reader).Restart()
-			chase = h.awaitChase(t, chase.Generation)
+			h.cluster.Reader(catchUp.Reader).Restart()
+			catchUp = h.awaitCatchUp(t, catchUp.Generation)
 			h.requireStreaming(t)
 
 			h.Do("pause")
 			h.AwaitNoSessions()
 			h.Do("resync", "again")
 			h.Do("resume")
-			h.awaitChase(t, chase.Generation)
+			h.awaitCatchUp(t, catchUp.Generation)
 			h.Source.Exec(t, "ALTER TABLE altered ADD note int DEFAULT 5")
 			h.requireStreaming(t)
 
@@ -134,7 +134,7 @@ func TestOtherTablesStreamWhileTheLogIsReplayedOverACopy(t *testing.T) {
 				t.Errorf("%d copies, want the first, the resync, and one for the two tables that left it: %+v", runs, h.Tasks())
 			}
 			for _, task := range h.Tasks() {
-				if len(task.Path) > 2 && (task.Path[1] == "copy-1" && isChase(task) || task.Path[1] == "copy-3" && task.Path[2] == h.schema+".t") {
+				if len(task.Path) > 2 && (task.Path[1] == "copy-1" && isCatchUp(task) || task.Path[1] == "copy-3" && task.Path[2] == h.schema+".t") {
 					t.Errorf("a needless task: %+v", task)
 				}
 			}
@@ -145,14 +145,14 @@ func TestOtherTablesStreamWhileTheLogIsReplayedOverACopy(t *testing.T) {
 
 const temporarySlots = "SELECT count(*) FROM pg_replication_slots WHERE temporary AND database = current_database()"
 
-func TestFrozenChaseLosesItsSlotAndWritesNothing(t *testing.T) {
+func TestFrozenCatchUpLosesItsSlotAndWritesNothing(t *testing.T) {
 	onlyInFullRun(t)
 	t.Parallel()
 	h := holdReplay(t, rig.Source(t, "postgresql"), rig.Options{Readers: 2, Lease: shortLease})
-	chase := h.awaitChase(t, 0)
-	frozen := h.cluster.Reader(chase.Reader)
+	catchUp := h.awaitCatchUp(t, 0)
+	frozen := h.cluster.Reader(catchUp.Reader)
 	frozen.Freeze()
-	h.awaitChase(t, chase.Generation)
+	h.awaitCatchUp(t, catchUp.Generation)
 	rig.Await(t, h.Source, temporarySlots, "1")
 	h.requireStreaming(t)
 	frozen.Thaw()
@@ -160,14 +160,14 @@ func TestFrozenChaseLosesItsSlotAndWritesNothing(t *testing.T) {
 	rig.Await(t, h.Source, temporarySlots, "0")
 }
 
-func TestDropInMidChase(t *testing.T) {
+func TestDropInMidCatchUp(t *testing.T) {
 	t.Parallel()
 	h := holdReplay(t, rig.Source(t, "postgresql"), rig.Options{})
 	rig.Expect(t, h.Source, temporarySlots, "1")
 	h.Drop()
 }
 
-func TestStreamReplaysIfTheSourceHasNoRoomForAChase(t *testing.T) {
+func TestStreamReplaysIfTheSourceHasNoRoomForACatchUp(t *testing.T) {
 	t.Parallel()
 	limits := []string{"max_replication_slots"}
 	if *full {
@@ -183,7 +183,7 @@ func TestStreamReplaysIfTheSourceHasNoRoomForAChase(t *testing.T) {
 	}
 }
 
-// The stream waits for the standby, but neither a split nor a chase does.
+// The stream waits for the standby, but neither a split nor a catch-up task does.
 func TestFailoverInMidCopyCopiesThatTableAgain(t *testing.T) {
 	onlyInFullRun(t)
 	t.Parallel()
@@ -200,8 +200,8 @@ func TestFailoverInMidCopyCopiesThatTableAgain(t *testing.T) {
 	f.primary.Exec(t, "INSERT INTO t SELECT g, g FROM generate_series(10, 2000) g")
 	keeper.Exec("COMMIT")
 	rig.Eventually(t, func() error {
-		if tasks := f.Tasks(); !slices.ContainsFunc(tasks, func(task rig.Task) bool { return isChase(task) && task.Outcome == "completed" }) {
-			return fmt.Errorf("no chase has completed: %+v", tasks)
+		if tasks := f.Tasks(); !slices.ContainsFunc(tasks, func(task rig.Task) bool { return isCatchUp(task) && task.Outcome == "completed" }) {
+			return fmt.Errorf("no catch-up task has completed: %+v", tasks)
 		}
 		return nil
 	})
@@ -232,7 +232,7 @@ func failOverInMidCopy(t *testing.T, afterPromotion string) {
 	old := rig.NewMySQL(t, primary)
 	promoted := rig.MySQL{Database: &servers.Database{Server: replica, Name: old.Name}}
 	job := rig.NewJob(t, old, rig.Sink(t, "postgresql"))
-	old.Exec(t, chasedTables+"; CREATE TABLE z(id int PRIMARY KEY)")
+	old.Exec(t, replayedTables+"; CREATE TABLE z(id int PRIMARY KEY)")
 	job.Grant()
 	open := closeGateIn(t, job.Sink, old.Name, "id = 1")
 	job.Options = oneSplitAtATime

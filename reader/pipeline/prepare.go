@@ -1,0 +1,177 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/engine"
+	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/guard"
+	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/offsets"
+	"github.com/baton-cdc/baton/reader/plan"
+)
+
+const (
+	defaultSplitBytes = 32 << 20
+
+	pinStep = "fixing the copy's start position, which waits for transactions that are open at the source"
+	// awaitedInterval is how often a source that keeps a copy waiting is asked what for.
+	awaitedInterval = time.Second
+)
+
+// beginRun streams the live tables until others need a copy or a repair, and then prepares that.
+func (s *stream) beginRun(ctx context.Context, survey plan.Survey) (err error) {
+	if err := s.discard(ctx, survey.Discard); err != nil {
+		return err
+	}
+	var found engine.Preflight
+	if s.planner.Log == plan.LogFollowed {
+		s.describe("")
+		err = s.newSession(s.planner.Beside(survey)).run(ctx, func(ctx context.Context, live *session) (err error) {
+			found, err = s.watch(ctx, live)
+			return err
+		})
+	} else {
+		s.describe("running preflight")
+		found, err = s.survey(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	prepare, needed := s.planner.Surveyed(found)
+	if !needed {
+		return nil
+	}
+	s.chooseEnds()
+	return s.prepare(ctx, prepare)
+}
+
+// discard removes the shadows of runs that will not finish.
+func (s *stream) discard(ctx context.Context, shadows []change.Name) error {
+	if len(shadows) == 0 {
+		return nil
+	}
+	s.enter("removing unfinished copies from the sink")
+	if err := s.host.RunSplits(ctx, task.CopyOrder{}); err != nil {
+		return err
+	}
+	var kept []change.Name
+	for _, shadow := range shadows {
+		// One that somebody is reading, as a backup does, can go before the next copy.
+		if err := s.writer.store.Discard(ctx, shadow); errors.As(err, new(*sink.Blocked)) {
+			kept = append(kept, shadow)
+		} else if err != nil {
+			return err
+		}
+	}
+	s.planner.Discarded(kept)
+	return s.flush(ctx)
+}
+
+func (s *stream) survey(ctx context.Context) (engine.Preflight, error) {
+	found := s.ends.Inspect(ctx, s.task.ID, s.planner.Missing())
+	return s.planner.Judge(found, time.Now())
+}
+
+func (s *stream) prepare(ctx context.Context, prepare plan.Prepare) (err error) {
+	var division plan.Division
+	if s.planner.Log == plan.LogFollowed {
+		err = s.newSession(s.planner.Beside(prepare)).run(ctx, func(ctx context.Context, _ *session) (err error) {
+			division, err = s.divide(ctx, prepare)
+			return err
+		})
+	} else {
+		division, err = s.divide(ctx, prepare)
+	}
+	if errors.Is(err, source.ErrChanged) {
+		return nil // the next survey describes the table anew
+	}
+	if err != nil {
+		return err
+	}
+	s.enter("creating tables in the sink")
+	create := s.planner.Prepared(prepare, division)
+	for _, shadow := range create.Discard {
+		if err := s.writer.store.Discard(ctx, shadow); err != nil {
+			return err
+		}
+	}
+	return s.writer.Create(ctx, create.Tables)
+}
+
+func (s *stream) divide(ctx context.Context, prepare plan.Prepare) (division plan.Division, err error) {
+	if prepare.Pin {
+		if division.Start, err = s.pin(ctx, prepare.Sources()); err != nil {
+			return division, err
+		}
+	}
+	if !prepare.Divide {
+		return division, nil
+	}
+	s.describe("planning the copy")
+	if division.SplitBytes, err = splitBytes(pacedSplitBytes(s.task.Spec.CopyRowsPerSecond)); err != nil {
+		return division, err
+	}
+	division.Ranges, err = s.ends.Source.Divide(ctx, s.task.ID, prepare.Sources(), prepare.Whole, division.SplitBytes)
+	return division, err
+}
+
+// pin fixes a copy's start position. While that takes long, the job's status names what it waits for.
+func (s *stream) pin(ctx context.Context, tables []change.Table) (offsets.Checkpoint, error) {
+	s.describe(pinStep)
+	asking, stop := context.WithCancel(ctx)
+	asker := guard.NewGroup()
+	defer func() {
+		stop()
+		_ = asker.Wait() // the copy can do without the names
+	}()
+	asker.Go(func() error { return s.nameAwaited(asking) })
+	return s.ends.Source.Pin(ctx, s.task.ID, tables, s.host.AwaitLease)
+}
+
+// nameAwaited does not use describe, because news of a wait is no progress.
+func (s *stream) nameAwaited(ctx context.Context) error {
+	for {
+		if err := sleep(ctx, awaitedInterval); err != nil {
+			return err
+		}
+		if err := s.host.AwaitLease(ctx); err != nil {
+			return err
+		}
+		awaited, err := s.ends.Source.Awaited(ctx, s.task.ID)
+		if err != nil {
+			continue
+		}
+		detail := pinStep
+		if awaited != "" {
+			detail += ", such as " + awaited
+		}
+		s.report(func(progress *task.Progress) { progress.Detail = detail })
+	}
+}
+
+// pacedSplitBytes makes a split about ten seconds' worth of a copy rate, since each is read at full speed.
+func pacedSplitBytes(rowsPerSecond int) int {
+	const seconds, least = 10, 1 << 20
+	if rowsPerSecond == 0 {
+		return defaultSplitBytes
+	}
+	return min(max(rowsPerSecond*seconds*plan.TypicalRowBytes, least), defaultSplitBytes)
+}
+
+func splitBytes(unlessSet int) (int64, error) {
+	text := cmp.Or(os.Getenv("BATON_SPLIT_BYTES"), strconv.Itoa(unlessSet))
+	size, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || size < 1 {
+		return 0, fault.Stopf("set it to a number of bytes, or unset it", "BATON_SPLIT_BYTES on the reader is %q", text)
+	}
+	return size, nil
+}

@@ -1,0 +1,108 @@
+package plan
+
+import (
+	"encoding/json"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/ledger"
+	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
+)
+
+// Task is the ledger entry of a task of a run. The task records its results in it:
+//
+//   - Copying: Rows and, if it is Exact, each table's Boundary.
+//   - Repairing: each table's Boundary, if the job follows the log.
+//   - Indexing: each table's MissingIndexes.
+//   - Replaying and CatchingUp: the checkpoint.
+//
+// In any stage it may give up tables.
+type Task struct {
+	Format int       `json:"format"`
+	Unit   task.Unit `json:"-"`
+	Path   []string  `json:"path"`
+	Stage  Stage     `json:"stage"`
+	Set
+	// Ranges has the keys to copy, for each of the tables.
+	Ranges []Range `json:"ranges,omitempty"`
+	// Exact asks a copy for a snapshot boundary, because changes cannot be applied twice to its tables.
+	Exact bool `json:"exact,omitempty"`
+	// Resynced is the stream's, and tells a catch-up task which requests are new.
+	Resynced uint64 `json:"resynced,omitempty"`
+
+	Done    bool      `json:"done,omitempty"`
+	Rows    uint64    `json:"rows,omitempty"`
+	Mapped  uint64    `json:"mapped,omitempty"`
+	GivenUp []Removal `json:"given_up,omitempty"`
+	// Progress is the task's own, for its successors. The planner does not read it.
+	Progress json.RawMessage `json:"progress,omitempty"`
+
+	versions versions
+}
+
+// Range is a change.Range without its table.
+type Range struct {
+	Lower         change.Row `json:"lower,omitempty"`
+	Upper         change.Row `json:"upper,omitempty"`
+	EstimatedRows uint64     `json:"estimated_rows"`
+}
+
+// OpenTask takes over the entry that a task has claimed.
+func OpenTask(entry ledger.Entry) (*Task, error) {
+	t, err := readTask(entry)
+	if err != nil {
+		return nil, err
+	}
+	return &t, t.versions.load(entry, t.definitions)
+}
+
+// Entry returns the task's ledger entry.
+func (t *Task) Entry() (entry ledger.Entry, err error) {
+	entry.Unit, t.Format = t.Unit, format
+	if entry.Definitions, err = t.versions.changes(t.definitions); err != nil {
+		return entry, err
+	}
+	entry.State, err = json.Marshal(t)
+	return entry, err
+}
+
+// Stored reports that an entry of the task is durable.
+func (t *Task) Stored(entry ledger.Entry) { t.versions.stored(entry) }
+
+// SetBoundary records the snapshot from which all of the task's tables have their rows.
+func (t *Task) SetBoundary(boundary source.Boundary) {
+	for i := range t.Tables {
+		t.Tables[i].Boundary = boundary
+	}
+}
+
+// GiveUp leaves a table, and the rest of its group, to the next run. It removes them from Tables.
+func (t *Task) GiveUp(removal Removal) {
+	if len(t.remove(removal.Name)) > 0 {
+		t.GivenUp = append(t.GivenUp, removal)
+	}
+}
+
+// GiveUpAll is for a task that cannot work, because the definition of one of its tables has changed.
+func (t *Task) GiveUpAll() {
+	for len(t.Tables) > 0 {
+		t.GiveUp(Removal{t.Tables[0].Name, source.ErrChanged.Error(), Repair})
+	}
+}
+
+// Abandon gives up the tables that cannot go on after an error from the log. It returns any other error.
+func (t *Task) Abandon(cause error) error {
+	removals, err := t.lost(cause)
+	for _, removal := range removals {
+		t.GiveUp(removal)
+	}
+	return err
+}
+
+// TakeOrders gives up the tables that the job file or a new resync request forbids going on with.
+func (t *Task) TakeOrders(j Job) {
+	for _, removal := range j.overrule(t.Tables, t.Resynced, func(table *Table) bool { return table.InPlace }) {
+		t.GiveUp(removal)
+	}
+	j.redact(&t.Set)
+}
