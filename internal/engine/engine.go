@@ -11,6 +11,7 @@ import (
 	"github.com/baton-cdc/baton/internal/connector"
 	"github.com/baton-cdc/baton/internal/guard"
 	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/schema"
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
@@ -23,12 +24,14 @@ type Pair struct {
 	Sink  sink.Sink
 	Feed  sink.Feed
 	Store sink.Store
-	spec  *job.Spec
+	// Schema is nil for a sink that only gets tables and their columns.
+	Schema schema.Carrier
+	spec   *job.Spec
 }
 
 // Open returns the ends of a job without connecting to them. The journal may be nil for a caller that claims nothing.
 func Open(spec *job.Spec, journal task.Journal) Pair {
-	pair := Pair{spec: spec}
+	pair := Pair{spec: spec, Schema: connector.SchemaOf(spec)}
 	if to := connector.For(spec.To); to.Feed != nil {
 		pair.Feed = to.Feed(spec, journal)
 		pair.Sink = pair.Feed
