@@ -46,8 +46,9 @@ type Follower interface {
 	// after the call, and a job that only copies ends with one.
 	Follow(ctx context.Context, stream Stream) (Outcome, error)
 	// Release runs before the sink's Alter or Swap, and removes whatever of the Follower's making
-	// would stand in their way. Follow puts it back.
-	Release(ctx context.Context, before, after transform.Table) error
+	// would stand in their way. Follow puts it back. The alteration is in the sink's names, and for a
+	// swap it is change.ByName.
+	Release(ctx context.Context, alteration change.Alteration, swap bool) error
 	// Relax runs when the sink has refused rows with a fault.Stop. If something of the Follower's making
 	// was the cause, such as a check that the source has dropped since, it mends that and reports true,
 	// and the rows are written again.
@@ -66,6 +67,9 @@ type Stream struct {
 	// calls it between reading the source's catalog and adding a constraint, which rows that are still in
 	// the log need not meet.
 	CaughtUp func(ctx context.Context) error
+	// Hold runs work while the stream waits between two transactions, for a change that the sink cannot
+	// make beside writes. The stream calls Use again afterwards.
+	Hold func(ctx context.Context, work func() error) error
 }
 
 // Outcome is the result of Follow.
