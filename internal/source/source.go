@@ -101,9 +101,9 @@ type Log interface {
 	Audit(ctx context.Context) (Backlog, error)
 	// End returns where the log ended at the last Audit. Unlike Head, it writes nothing to the source.
 	End() offsets.Position
-	// Unsettled lists, by index, the tables that the last Audit found changed at a moment which the sink
+	// RecentlyAltered lists, by index, the tables that the last Audit found changed at a moment which the sink
 	// has yet to pass. Until then the log may hold rows of theirs that broke a constraint while it was lifted.
-	Unsettled() []int
+	RecentlyAltered() []int
 	// Tables lists the tables that the job selects now.
 	Tables(ctx context.Context) ([]change.Name, error)
 	// Counters reads the sequences or auto-increment counters that the role may see.

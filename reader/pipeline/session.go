@@ -163,7 +163,7 @@ func (s *session) explainRefusal(ctx context.Context, refusal error) error {
 	if errors.As(err, new(*source.Reshaped)) {
 		return err
 	}
-	altered := s.log.Unsettled()
+	altered := s.log.RecentlyAltered()
 	if err != nil || len(altered) == 0 {
 		return refusal
 	}

@@ -172,7 +172,7 @@ func (l *log) End() offsets.Position {
 	return l.audited
 }
 
-func (*log) Unsettled() []int { return nil }
+func (*log) RecentlyAltered() []int { return nil }
 
 func (l *log) Tables(ctx context.Context) (names []change.Name, err error) {
 	err = l.call(ctx, "Log.Tables", func() {

@@ -283,5 +283,5 @@ func (l *session) Close() {
 	l.control <- nil
 }
 
-// Unsettled implements source.Log. The log holds each statement that alters a table, so no state goes unseen.
-func (*session) Unsettled() []int { return nil }
+// RecentlyAltered implements source.Log. The log holds each statement that alters a table, so no state goes unseen.
+func (*session) RecentlyAltered() []int { return nil }

@@ -126,21 +126,21 @@ func (l *log) judgeAll(ctx context.Context, now *catalog) (urgent []*drift, err 
 
 // mark finds a position by which all that an audit has newly found had happened.
 func (l *log) mark(ctx context.Context) error {
-	var unsettled []int
+	var altered []int
 	for table, shape := range l.shapes {
-		if shape.Unsettled && l.settling[table] == 0 {
-			unsettled = append(unsettled, table)
+		if shape.RecentlyAltered && l.alteredBy[table] == 0 {
+			altered = append(altered, table)
 		}
 	}
-	if !l.unmarked && len(unsettled) == 0 {
+	if !l.unmarked && len(altered) == 0 {
 		return nil
 	}
 	end, err := markEnd(ctx, l.conn)
 	if err != nil {
 		return err
 	}
-	for _, table := range unsettled {
-		l.settling[table] = end
+	for _, table := range altered {
+		l.alteredBy[table] = end
 	}
 	if l.unmarked {
 		l.due.Store(uint64(end))
@@ -149,12 +149,12 @@ func (l *log) mark(ctx context.Context) error {
 	return nil
 }
 
-// Unsettled implements source.Log. It takes the lock.
-func (l *log) Unsettled() (tables []int) {
+// RecentlyAltered implements source.Log. It takes the lock.
+func (l *log) RecentlyAltered() (tables []int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i, shape := range l.shapes {
-		if shape.Unsettled || l.drifts[i] != nil || l.checking(i) {
+		if shape.RecentlyAltered || l.drifts[i] != nil || l.checking(i) {
 			tables = append(tables, i)
 		}
 	}
@@ -170,17 +170,17 @@ func (l *log) checking(table int) bool {
 	return false
 }
 
-// settle takes note of the tables whose changes the sink has passed.
-func (l *log) settle() {
-	settled := false
-	for table, at := range l.settling {
+// notePassed takes note of the tables whose changes the sink has passed.
+func (l *log) notePassed() {
+	passed := false
+	for table, at := range l.alteredBy {
 		if uint64(at) <= l.confirmed.Load() {
-			l.shapes[table].Unsettled, l.shapes[table].Rekeyed = false, false
-			delete(l.settling, table)
-			settled = true
+			l.shapes[table].RecentlyAltered, l.shapes[table].Rekeyed = false, false
+			delete(l.alteredBy, table)
+			passed = true
 		}
 	}
-	if settled {
+	if passed {
 		l.remember()
 	}
 }

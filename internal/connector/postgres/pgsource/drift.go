@@ -130,10 +130,10 @@ func (l *log) accept(c *comparison, table int) {
 		}
 		next.Leaves[leaf.OID] = shape
 	}
-	next.Unsettled, next.Rekeyed = before.Unsettled, before.Rekeyed || next.KeyID != before.KeyID
+	next.RecentlyAltered, next.Rekeyed = before.RecentlyAltered, before.Rekeyed || next.KeyID != before.KeyID
 	if !next.sameVersion(before) {
-		next.Unsettled = true
-		delete(l.settling, table)
+		next.RecentlyAltered = true
+		delete(l.alteredBy, table)
 	}
 	*before = next
 

@@ -40,8 +40,8 @@ type log struct {
 	checks     map[uint32]*contentCheck // by leaf
 	// unmarked means that due has yet to be moved past the newest of those.
 	unmarked bool
-	// settling has, for each unsettled table, a position by which its changes had happened.
-	settling map[int]offsets.LSN
+	// alteredBy has, for each recently altered table, a position by which its changes had happened.
+	alteredBy map[int]offsets.LSN
 	// audited is the snapshot of the last audit, or nil if another is needed in any case.
 	audited      *snapshot
 	rechecked    *snapshot // when what preflight found was last checked again
@@ -55,7 +55,7 @@ func (s *Source) Follow(ctx context.Context, id task.ID, tables []change.Table, 
 	l := &log{
 		Source: s, id: id, tables: tables,
 		relations: make([]*relation, len(tables)), labels: make([]map[int16]*enumLabels, len(tables)), oidColumns: make([][]int, len(tables)),
-		drifts: map[int]*drift{}, checks: map[uint32]*contentCheck{}, settling: map[int]offsets.LSN{},
+		drifts: map[int]*drift{}, checks: map[uint32]*contentCheck{}, alteredBy: map[int]offsets.LSN{},
 	}
 	l.start, _ = from.Position.(offsets.LSN)
 	stored, err := decodeShape(from.SourceState)
@@ -162,7 +162,7 @@ func (l *log) Audit(ctx context.Context) (backlog source.Backlog, err error) {
 		if err != nil {
 			return err
 		}
-		l.settle()
+		l.notePassed()
 		if l.audited == nil || !l.audited.equal(now) {
 			if err := l.audit(ctx); err != nil {
 				return err

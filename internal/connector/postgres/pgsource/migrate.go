@@ -8,7 +8,7 @@ func (t *tableShape) migrate(now *tableShape, r *relation) {
 	if t.Version != "" {
 		return
 	}
-	// It has no version that the catalog could have, so the table counts as unsettled at first.
+	// It has no version that the catalog could have, so the table counts as recently altered at first.
 	t.Version, t.Exceptions, t.KeyID = "unknown", now.Exceptions, now.KeyID
 	for i, column := range t.Columns {
 		extra := r.extras[column.Number]

@@ -18,7 +18,7 @@ import (
 //   - Each row in the log has the stored columns, key and enum labels (layout.go, labels.go).
 //
 // A constraint that was lifted for a time needs no proof. If a row broke it, the sink refuses that row
-// while the table is still unsettled, which has it copied again too.
+// while the table still counts as recently altered, which has it copied again too.
 
 // comparison is a table's stored description and fingerprint beside the catalog.
 type comparison struct {

@@ -41,9 +41,9 @@ type tableShape struct {
 	// Types holds the facts about each type that the table uses.
 	Types map[uint32][]string `json:"types,omitempty"`
 
-	// Unsettled is set from when an audit finds a change until the sink has passed that moment. The
+	// RecentlyAltered is set from when an audit finds a change until the sink has passed that moment. The
 	// log may meanwhile hold rows from states of the table that no audit has seen.
-	Unsettled bool `json:"unsettled,omitempty"`
+	RecentlyAltered bool `json:"unsettled,omitempty"` // its name in stored states
 	// Rekeyed means that the table may have had no key in one of those states.
 	Rekeyed bool `json:"rekeyed,omitempty"`
 }
