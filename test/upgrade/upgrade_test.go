@@ -3,10 +3,12 @@ package upgrade
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/baton-cdc/baton/test/rig"
@@ -20,8 +22,9 @@ func TestMain(m *testing.M) { os.Exit(servers.Main(m)) }
 // upgraded is a job with one data folder for both releases.
 type upgraded struct {
 	*rig.Job
-	t   *testing.T
-	run []string
+	t             *testing.T
+	dataDir, addr string
+	env           []string
 }
 
 func newJob(t *testing.T, source, sink, setup string) upgraded {
@@ -31,11 +34,27 @@ func newJob(t *testing.T, source, sink, setup string) upgraded {
 	}
 	job := rig.NewJob(t, rig.Source(t, source), rig.Sink(t, sink))
 	job.Source.Exec(t, setup)
-	return upgraded{Job: job, t: t, run: []string{"run", "--data-dir", filepath.Join(servers.TempDir(t), "data"), "--listen", servers.FreeAddr(t)}}
+	return upgraded{Job: job, t: t, dataDir: filepath.Join(servers.TempDir(t), "data"), addr: servers.FreeAddr(t)}
+}
+
+func (j upgraded) runArgs(flags ...string) []string {
+	return append([]string{"run", j.File(), "--data-dir", j.dataDir, "--listen", j.addr}, flags...)
+}
+
+func (j upgraded) releasedCommand(args ...string) *exec.Cmd {
+	command := exec.Command(*released, args...)
+	command.Env = slices.Concat(os.Environ(), j.env, []string{"BATON_ADDR=" + j.addr})
+	return command
+}
+
+// releasedTasks returns what `baton tasks` prints, which may be an error.
+func (j upgraded) releasedTasks() string {
+	output, _ := j.releasedCommand("tasks", j.Name).CombinedOutput()
+	return string(output)
 }
 
 func (j upgraded) startReleased(flags ...string) *servers.Process {
-	process := servers.Spawn(j.t, exec.Command(*released, append(append(j.run, j.File()), flags...)...))
+	process := servers.Spawn(j.t, j.releasedCommand(j.runArgs(flags...)...))
 	j.t.Cleanup(process.Kill)
 	return process
 }
@@ -49,7 +68,7 @@ func (j upgraded) catchUpWithReleased() {
 
 func (j upgraded) catchUp() {
 	j.t.Helper()
-	if result := rig.Baton(j.t, nil, append(j.run, j.File(), "--until-caught-up")...); result.Code != 0 {
+	if result := rig.Baton(j.t, j.env, j.runArgs("--until-caught-up")...); result.Code != 0 {
 		j.t.Fatal(result)
 	}
 	rig.Must(j.t, rig.Compare(j.t, j.Source, j.Sink))
@@ -94,16 +113,39 @@ func TestStreamingJobGoesOnWithoutACopy(t *testing.T) {
 			t.Parallel()
 			workload := workloads[pair[0]]
 			job := newJob(t, pair[0], pair[1], workload.setup)
-			for _, catchUp := range []func(){job.catchUpWithReleased, job.catchUpWithReleased, job.catchUp, job.catchUp} {
+			for i, catchUp := range []func(){job.catchUpWithReleased, job.catchUpWithReleased, job.catchUp, job.catchUp} {
 				job.Source.Exec(t, workload.writes)
-				catchUp()
+				if catchUp(); i == 1 {
+					job.recordLedger()
+				}
 			}
 			job.Source.Exec(t, workload.later)
 			job.catchUp()
-			if runs := regexp.MustCompile(`"runs":\d+`).FindString(job.ledger()); runs != `"runs":1` {
-				t.Errorf("the ledger has %s, want only the first copy", runs)
-			}
+			job.requireRuns(1)
 		})
+	}
+}
+
+func TestStreamingDorisJobGoesOnWithoutACopy(t *testing.T) {
+	t.Run("streaming-to-doris", func(t *testing.T) {
+		job := newJob(t, "postgresql", "doris", "CREATE TABLE t(id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'copied')")
+		job.catchUpWithReleased()
+		job.recordJournal()
+		// A new copy would bring this row back.
+		job.Sink.Exec(t, "DELETE FROM t WHERE id = 1")
+		job.Source.Exec(t, "INSERT INTO t VALUES (2, 'streamed')")
+		if result := rig.Baton(t, nil, job.runArgs("--until-caught-up")...); result.Code != 0 {
+			t.Fatal(result)
+		}
+		rig.Expect(t, job.Sink, "SELECT id, v FROM t", "2 | streamed")
+	})
+}
+
+// requireRuns checks how many copies the job has begun.
+func (j upgraded) requireRuns(want int) {
+	j.t.Helper()
+	if runs := regexp.MustCompile(`"runs":\d+`).FindString(j.ledger()); runs != fmt.Sprint(`"runs":`, want) {
+		j.t.Errorf("the ledger has %s, want %d", runs, want)
 	}
 }
 
