@@ -18,13 +18,24 @@ type Change struct {
 	Table int // index into the job's tables
 	Op    Op
 	// Old is the row before an Update or Delete. Only its key columns count, unless the table has
-	// no key or the sink needs events. An Update that keeps its key may leave it nil.
+	// no key or the sink needs events. An Update that keeps its key may leave it nil. For a sink that needs
+	// events it has all that the log has, and is Unchanged where the log lacks a value.
 	Old Row
 	// New is the row after an Insert or Update. In an Update of a table with a key, columns outside
 	// the key may be Unchanged.
 	New Row
 	// Txn is the transaction that made the change.
 	Txn *Txn
+	// Place is set only for a sink that needs events.
+	Place Place
+}
+
+// Place is where the log has a change.
+type Place struct {
+	// Offset is the change's LSN, or the offset of its event in the file of Txn.At.
+	Offset uint64
+	// Row counts the rows of one event, from zero.
+	Row uint32
 }
 
 // Batch is the net effect of a run of changes. Its rows are valid until the call that received it returns.

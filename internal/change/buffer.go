@@ -1,9 +1,6 @@
 package change
 
-import (
-	"encoding/binary"
-	"iter"
-)
+import "iter"
 
 // Buffer holds changes in order, packed into one slice that it reuses.
 type Buffer struct {
@@ -20,7 +17,6 @@ func Lend(c Change) *Buffer { return &Buffer{count: 1, lent: &c} }
 type Mark struct{ bytes, count int }
 
 const (
-	headerBytes = 13 // table, op, and the lengths of both rows
 	// bookkeepingBytes is about what folding and applying spend on a change besides its values.
 	bookkeepingBytes = 160
 	// keptBytes is the most memory that a reset buffer holds on to after an outsized row.
@@ -32,11 +28,7 @@ func (b *Buffer) Add(c Change) {
 	if len(b.starts) == 0 || b.starts[len(b.starts)-1].txn != c.Txn {
 		b.starts = append(b.starts, txnStart{first: b.count, txn: c.Txn})
 	}
-	b.data = binary.LittleEndian.AppendUint32(b.data, uint32(c.Table))
-	b.data = append(b.data, byte(c.Op))
-	b.data = binary.LittleEndian.AppendUint32(b.data, uint32(len(c.Old)))
-	b.data = binary.LittleEndian.AppendUint32(b.data, uint32(len(c.New)))
-	b.data = append(append(b.data, c.Old...), c.New...)
+	b.data = c.Pack(b.data)
 	b.count++
 }
 
@@ -103,16 +95,9 @@ func (b *Buffer) All() iter.Seq[Change] {
 			if len(starts) > 1 && starts[1].first == n {
 				starts = starts[1:]
 			}
-			c := Change{Table: int(binary.LittleEndian.Uint32(rest)), Op: Op(rest[4]), Txn: starts[0].txn}
-			oldEnd := headerBytes + int(binary.LittleEndian.Uint32(rest[5:]))
-			newEnd := oldEnd + int(binary.LittleEndian.Uint32(rest[9:]))
-			if oldEnd > headerBytes {
-				c.Old = rest[headerBytes:oldEnd:oldEnd]
-			}
-			if newEnd > oldEnd {
-				c.New = rest[oldEnd:newEnd:newEnd]
-			}
-			if rest = rest[newEnd:]; !yield(c) {
+			c, size := Unpack(rest)
+			c.Txn, rest = starts[0].txn, rest[size:]
+			if !yield(c) {
 				return
 			}
 		}

@@ -48,6 +48,9 @@ type Column struct {
 	Name    string `json:"name"`
 	Type    Type   `json:"type"`
 	NotNull bool   `json:"not_null,omitempty"`
+	// HasDefault tells a PostgreSQL column with a default, such as a serial one, from an identity column.
+	// It is set only for a sink that needs events.
+	HasDefault bool `json:"has_default,omitempty"`
 	// Absent marks a computed column whose values the log does not carry. Rows hold NULL for it.
 	Absent bool   `json:"absent,omitempty"`
 	Native Native `json:"native"`

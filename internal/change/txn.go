@@ -15,6 +15,8 @@ type Txn struct {
 	Time time.Time
 	// At is where the log has it: the LSN of its commit, or the file position of its start. It is nil for a copy.
 	At offsets.Position
+	// Server is the server_id of the MySQL server that first logged it.
+	Server uint32
 }
 
 // txnStart is the point of a Buffer from which its changes belong to a transaction.

@@ -20,7 +20,7 @@ func init() {
 			Engine: change.Postgres, Title: "PostgreSQL", Schemes: []string{"postgres", "postgresql"},
 			SourceKeys: []string{"publication"}, LocalSocket: true,
 		},
-		Source:     func(spec *job.Spec, _ sink.Needs) source.Source { return pgsource.New(spec) },
+		Source:     func(spec *job.Spec, needs sink.Needs) source.Source { return pgsource.New(spec, needs) },
 		NativeType: nativeType,
 		Store:      func(spec *job.Spec, _ task.Journal) sink.Store { return pgsink.New(spec) },
 		ReadSink:   func(spec *job.Spec, tables []change.Name) source.Reader { return pgsource.ReadSink(spec.To, tables) },

@@ -218,17 +218,24 @@ func (s *stream) rows(event binlog.Event) error {
 			"a session logged only part of a row of %s, at %s", w.name, s.txn.start)
 	}
 	defer s.release()
-	for images := rows.Images; len(images) > 0; {
+	for number, images := uint32(0), rows.Images; len(images) > 0; number++ {
 		c := change.Change{Table: w.index, Op: rows.Op}
+		if s.events {
+			c.Place = change.Place{Offset: s.at.Offset - uint64(event.EventSize), Row: number}
+		}
 		if c.Op != change.Insert {
-			s.before, images, err = s.image(w, s.before, images, true)
+			s.before, images, err = s.image(w, s.before, images, !s.events)
 			c.Old = s.before
 		}
 		if c.Op != change.Delete && err == nil {
 			s.after, images, err = s.image(w, s.after, images, false)
 			c.New = s.after
 		}
-		if err == nil && w.table != nil {
+		switch {
+		case err != nil || w.table == nil:
+		case s.events:
+			err = s.add(c)
+		default:
 			err = s.add(w.trimmed(c))
 		}
 		if err == nil && rows.ForeignKeyChecks && c.Op != change.Insert {
@@ -256,7 +263,8 @@ func (w *watched) ignoresOld(column int) bool {
 }
 
 // image decodes one row image into row. Excluded values are NULL, as are those outside the job that are not needed.
-func (d *decoder) image(w *watched, row change.Row, data []byte, old bool) (_ change.Row, rest []byte, err error) {
+// An image that only has to identify a row has NULL for large values too.
+func (d *decoder) image(w *watched, row change.Row, data []byte, identifies bool) (_ change.Row, rest []byte, err error) {
 	var bad unreadable
 	row, rest = row[:0], data[(len(w.fields)+7)/8:]
 	for i := range w.fields {
@@ -268,7 +276,7 @@ func (d *decoder) image(w *watched, row change.Row, data []byte, old bool) (_ ch
 			}
 		}
 		switch {
-		case old && len(value) >= change.LargeBytes && f.codec != nil && w.ignoresOld(i):
+		case identifies && len(value) >= change.LargeBytes && f.codec != nil && w.ignoresOld(i):
 			row = row.AppendNull()
 		case f.codec != nil && !null && !f.codec.column.Excluded():
 			value, err = f.codec.fromLog(&f.Cell, f.labels, value, &d.scratch)

@@ -25,40 +25,17 @@ type spool struct {
 	savepoint int64
 }
 
-// A record is a table, an Op, the lengths of two rows, and the rows. That of a savepoint has no Op.
-const recordHeader = 13
-
-func (s *spool) add(c change.Change) {
-	s.tail = append(binary.LittleEndian.AppendUint32(s.tail, uint32(c.Table)), byte(c.Op))
-	s.tail = binary.LittleEndian.AppendUint32(s.tail, uint32(len(c.Old)))
-	s.tail = binary.LittleEndian.AppendUint32(s.tail, uint32(len(c.New)))
-	s.tail = append(append(s.tail, c.Old...), c.New...)
-}
-
-func recordSize(header []byte) int {
-	return recordHeader + int(binary.LittleEndian.Uint32(header[5:])) + int(binary.LittleEndian.Uint32(header[9:]))
-}
-
-func decodeRecord(record []byte) change.Change {
-	c := change.Change{Table: int(binary.LittleEndian.Uint32(record)), Op: change.Op(record[4])}
-	oldEnd := recordHeader + int(binary.LittleEndian.Uint32(record[5:]))
-	if oldEnd > recordHeader {
-		c.Old = record[recordHeader:oldEnd]
-	}
-	if len(record) > oldEnd {
-		c.New = record[oldEnd:]
-	}
-	return c
-}
+// add appends a record, which is a packed change. That of a savepoint has no Op.
+func (s *spool) add(c change.Change) { s.tail = c.Pack(s.tail) }
 
 func readRecord(from io.Reader, buffer []byte) ([]byte, error) {
-	record := slices.Grow(buffer[:0], recordHeader)[:recordHeader]
+	record := slices.Grow(buffer[:0], change.HeaderBytes)[:change.HeaderBytes]
 	if _, err := io.ReadFull(from, record); err != nil {
 		return nil, err
 	}
-	size := recordSize(record)
-	record = slices.Grow(record, size-recordHeader)[:size]
-	_, err := io.ReadFull(from, record[recordHeader:])
+	size := change.PackedSize(record)
+	record = slices.Grow(record, size-change.HeaderBytes)[:size]
+	_, err := io.ReadFull(from, record[change.HeaderBytes:])
 	return record, err
 }
 
@@ -99,7 +76,7 @@ func (s *spool) rollBackTo(name string) error {
 		if err != nil {
 			return err
 		}
-		savepoint := decodeRecord(record)
+		savepoint, _ := change.Unpack(record)
 		if strings.EqualFold(string(savepoint.Old), name) {
 			end := start + int64(len(record))
 			s.spilled, s.tail = min(s.spilled, end), s.tail[:max(0, end-s.spilled)]
@@ -114,7 +91,7 @@ func (s *spool) rollBackTo(name string) error {
 func (s *spool) drain(to func(change.Change) error) (err error) {
 	defer s.discard()
 	pass := func(record []byte) error {
-		if c := decodeRecord(record); c.Op != 0 {
+		if c, _ := change.Unpack(record); c.Op != 0 {
 			return to(c)
 		}
 		return nil
@@ -128,8 +105,8 @@ func (s *spool) drain(to func(change.Change) error) (err error) {
 			}
 		}
 	}
-	for rest := s.tail; len(rest) > 0 && err == nil; rest = rest[recordSize(rest):] {
-		err = pass(rest[:recordSize(rest)])
+	for rest := s.tail; len(rest) > 0 && err == nil; rest = rest[change.PackedSize(rest):] {
+		err = pass(rest[:change.PackedSize(rest)])
 	}
 	return err
 }

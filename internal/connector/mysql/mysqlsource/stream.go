@@ -21,6 +21,7 @@ type stream struct {
 	session *session
 	dump    *dump
 	mariaDB bool
+	events  bool // as in sink.Needs
 	decoder
 	to         source.Receiver
 	boundaries map[int]offsets.Position
@@ -41,7 +42,7 @@ type stream struct {
 }
 
 func newStream(ctx context.Context, l *session, conn *mysqlconn.Conn, from offsets.Checkpoint, notes sourceState) (*stream, error) {
-	s := &stream{session: l, mariaDB: conn.Version().MariaDB, checkpoint: from, notes: notes}
+	s := &stream{session: l, mariaDB: conn.Version().MariaDB, events: l.source.needs.Events, checkpoint: from, notes: notes}
 	s.reread = s.start()
 	return s, s.watch(ctx, conn, l.tables, l.settings)
 }

@@ -32,6 +32,7 @@ type transaction struct {
 	mariaDB offsets.MariaDBGTID // Sequence is 0 without one
 
 	committed time.Time
+	server    uint32
 	described *change.Txn // nil until a change is delivered
 
 	old      bool // the checkpoint covers it, or it is left for a later stream
@@ -53,7 +54,7 @@ func (t *transaction) skipsRows() bool { return t.old && !t.xa }
 
 func (t *transaction) describe() *change.Txn {
 	if t.described == nil {
-		t.described = &change.Txn{Time: t.committed, At: t.start}
+		t.described = &change.Txn{Time: t.committed, At: t.start, Server: t.server}
 		if t.gtid.Number != 0 || t.mariaDB.Sequence != 0 {
 			t.described.ID = t.alone().String()
 		}
@@ -108,7 +109,7 @@ func (s *stream) begin(event binlog.Event) (err error) {
 		return fmt.Errorf("%w: it is of another kind of server", binlog.ErrMalformed)
 	}
 	s.dump.patient = false
-	s.txn = transaction{open: true, committed: event.CommitTime(), start: offsets.FilePosition{File: s.at.File, Offset: s.at.Offset - uint64(event.EventSize)}}
+	s.txn = transaction{open: true, committed: event.CommitTime(), server: event.ServerID, start: offsets.FilePosition{File: s.at.File, Offset: s.at.Offset - uint64(event.EventSize)}}
 	clear(s.mapped)
 	switch event.EventType {
 	case replication.MARIADB_GTID_EVENT:

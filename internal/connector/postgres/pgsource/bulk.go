@@ -2,6 +2,7 @@ package pgsource
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"time"
 
@@ -109,7 +110,7 @@ func (l *log) peek(ctx context.Context, conn *pg.Conn, d *decoder) (moved bool, 
 	defer abandon()
 	impatience := time.AfterFunc(min(bulkPatience, l.spec.TaskTimeout/4), abandon)
 	result := conn.PgConn().ExecParams(call,
-		`SELECT data FROM pg_logical_slot_peek_binary_changes($1, $2, NULL, 'proto_version', '1', 'publication_names', $3)`,
+		`SELECT data, lsn FROM pg_logical_slot_peek_binary_changes($1, $2, NULL, 'proto_version', '1', 'publication_names', $3)`,
 		[][]byte{[]byte(l.slot()), []byte((from + offsets.LSN(min(d.backlog(), mostBulk))).String()), []byte(pg.Ident(l.publication(l.id.Job)))},
 		nil, nil, []int16{pgtype.BinaryFormatCode})
 	more := result.NextRow()
@@ -119,7 +120,7 @@ func (l *log) peek(ctx context.Context, conn *pg.Conn, d *decoder) (moved bool, 
 		err = l.use("checking the slot", func() error { return checkSlot(ctx, l.conn, l.slot(), from) })
 	}
 	for more = begun && err == nil; more; more = err == nil && result.NextRow() {
-		err = d.decode(ctx, result.Values()[0])
+		err = d.decode(ctx, offsets.LSN(binary.BigEndian.Uint64(result.Values()[1])), result.Values()[0])
 	}
 	if err != nil {
 		abandon()

@@ -25,6 +25,7 @@ type decoder struct {
 	log          *log
 	to           source.Receiver
 	completeRows bool
+	events       bool               // as in sink.Needs
 	layouts      map[uint32]*layout // by relation; nil for one outside the job
 	boundaries   map[int]snapshot
 	replayUntil  offsets.LSN
@@ -39,7 +40,8 @@ type decoder struct {
 	txn       *change.Txn
 	xid       uint32
 	commitLSN offsets.LSN
-	readAhead bool // it was completed with values from a later time
+	place     change.Place // of the message, if the sink needs events
+	readAhead bool         // it was completed with values from a later time
 
 	oids map[uint32]place // numbers in its rows that may be those of large objects
 
@@ -49,6 +51,7 @@ type decoder struct {
 
 func newDecoder(l *log, options source.ReadOptions, to source.Receiver) (*decoder, error) {
 	d := &decoder{log: l, to: to, completeRows: options.CompleteRows, layouts: map[uint32]*layout{}, boundaries: map[int]snapshot{}, position: l.start}
+	d.events = l.needs.Events
 	d.types, d.oids = pgtype.NewMap(), map[uint32]place{}
 	d.replayUntil, _ = options.ReplayUntil.(offsets.LSN)
 	d.until, _ = options.Until.(offsets.LSN)
@@ -91,8 +94,11 @@ func (d *decoder) advance(to offsets.LSN, committed time.Time) error {
 	return d.log.driftsDue(to)
 }
 
-func (d *decoder) decode(ctx context.Context, message []byte) error {
+func (d *decoder) decode(ctx context.Context, at offsets.LSN, message []byte) error {
 	const beginBytes, commitBytes, rowBytes = 21, 26, 6
+	if d.events {
+		d.place.Offset = uint64(at)
+	}
 	switch kind := pglogrepl.MessageType(message[0]); {
 	case kind == pglogrepl.MessageTypeBegin && len(message) >= beginBytes:
 		d.open, d.commitLSN, d.xid = true, offsets.LSN(binary.BigEndian.Uint64(message[1:])), binary.BigEndian.Uint32(message[17:])
@@ -163,10 +169,10 @@ func (d *decoder) row(ctx context.Context, kind pglogrepl.MessageType, relation 
 		d.to.Heard(false)
 		return nil
 	}
-	c := change.Change{Table: layout.table, Op: change.Insert, Txn: d.txn}
+	c := change.Change{Table: layout.table, Op: change.Insert, Txn: d.txn, Place: d.place}
 	fullOld := tuples[0] == 'O'
 	if fullOld || tuples[0] == 'K' {
-		if tuples, err = d.old.read(tuples, layout, len(layout.key) > 0); err != nil {
+		if tuples, err = d.old.read(tuples, layout, d.oldColumns(layout, fullOld)); err != nil {
 			return err
 		}
 		c.Old = d.old.row
@@ -176,7 +182,7 @@ func (d *decoder) row(ctx context.Context, kind pglogrepl.MessageType, relation 
 		layout.check.note(d.xid, c.Op, nil)
 		return d.to.Change(c)
 	}
-	if _, err = d.new.read(tuples, layout, false); err != nil {
+	if _, err = d.new.read(tuples, layout, allColumns); err != nil {
 		return err
 	}
 	if d.new.forbiddenNull >= 0 {
@@ -197,10 +203,22 @@ func (d *decoder) row(ctx context.Context, kind pglogrepl.MessageType, relation 
 			return err
 		}
 	}
-	if d.new.partial {
+	if d.new.partial && !d.events {
 		return d.partialUpdate(ctx, c)
 	}
 	return d.to.Change(c)
+}
+
+// oldColumns says how much of an old tuple the sink is given.
+func (d *decoder) oldColumns(layout *layout, full bool) extent {
+	switch {
+	case len(layout.key) == 0, d.events && full:
+		return allColumns
+	case d.events:
+		return keyAndUnchanged
+	default:
+		return keyAndNulls
+	}
 }
 
 // partialUpdate delivers an update that lacks unchanged values, and reads them from the table if
@@ -250,7 +268,7 @@ func (d *decoder) truncate(relations []uint32) error {
 		if !d.log.emptiedBy(table, relations) {
 			return d.log.revise(doubt(table, "some of its partitions were truncated, and others were not"))
 		}
-		if err := d.to.Change(change.Change{Table: table, Op: change.Truncate, Txn: d.txn}); err != nil {
+		if err := d.to.Change(change.Change{Table: table, Op: change.Truncate, Txn: d.txn, Place: d.place}); err != nil {
 			return err
 		}
 	}

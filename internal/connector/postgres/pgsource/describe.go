@@ -83,7 +83,8 @@ func (s *Source) describe(ctx context.Context, conn *pg.Conn, now *catalog, oids
 		for _, column := range r.columns {
 			table.Columns = append(table.Columns, change.Column{
 				Name: column.Name, Number: column.Number, Type: column.Logical(), NotNull: column.NotNull, Native: change.Native{Type: column.Type},
-				Absent: s.streams() && (column.Generated == "v" || column.Generated == "s" && !carriesStored),
+				HasDefault: s.needs.Events && column.HasDefault && column.Generated == "",
+				Absent:     s.streams() && (column.Generated == "v" || column.Generated == "s" && !carriesStored),
 			})
 			now.addNeeds(table, column.TypeOID)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
@@ -19,7 +20,7 @@ var _ source.Observer = (*Source)(nil)
 
 // ReadSink returns a reader of some tables of a job's sink, which may be shadows.
 func ReadSink(url job.URL, tables []change.Name) source.Reader {
-	s := New(&job.Spec{From: url, Mode: job.Snapshot})
+	s := New(&job.Spec{From: url, Mode: job.Snapshot}, sink.Needs{})
 	s.server.Side, s.sinkTables = "sink", tables
 	return s
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
@@ -28,18 +29,19 @@ const (
 // Source implements source.Source.
 type Source struct {
 	spec   *job.Spec
+	needs  sink.Needs
 	server pg.Server
 	// sinkTables is set if the database is a sink. They take the place of the job's patterns.
 	sinkTables []change.Name
 }
 
 // New returns the job's source without connecting to it.
-func New(spec *job.Spec) *Source {
+func New(spec *job.Spec, needs sink.Needs) *Source {
 	settings := map[string]string{
 		"synchronous_commit":              "local", // Baton's own few commits must not wait for a standby
 		"max_parallel_workers_per_gather": "0",     // splits are the parallelism that the job asked for
 	}
-	return &Source{spec: spec, server: pg.Server{Side: "source", URL: spec.From, Settings: settings}}
+	return &Source{spec: spec, needs: needs, server: pg.Server{Side: "source", URL: spec.From, Settings: settings}}
 }
 
 func (s *Source) streams() bool { return s.spec.Mode != job.Snapshot }

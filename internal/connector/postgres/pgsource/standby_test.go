@@ -7,6 +7,7 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/test/rig"
 	"github.com/baton-cdc/baton/test/servers"
@@ -28,7 +29,7 @@ func TestExactCopyOnAStandbyKnowsWhatIsOpen(t *testing.T) {
 		Name:    change.Name{Schema: "public", Name: "bag"},
 		Columns: []change.Column{{Name: "n", Native: change.Native{Type: "integer"}}},
 	}
-	boundary, err := New(&job.Spec{From: url, Mode: job.Initial}).Copy(context.Background(), task.ID{}, []change.Range{{Table: table}}, true, func(int, change.Row) error { return nil })
+	boundary, err := New(&job.Spec{From: url, Mode: job.Initial}, sink.Needs{}).Copy(context.Background(), task.ID{}, []change.Range{{Table: table}}, true, func(int, change.Row) error { return nil })
 	rig.Must(t, err)
 	copied, err := parseSnapshot(boundary)
 	rig.Must(t, err)

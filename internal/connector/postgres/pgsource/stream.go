@@ -171,7 +171,7 @@ func receive(ctx context.Context, frontend *pgproto3.Frontend, memory *reclaimer
 func (d *decoder) copyData(ctx context.Context, data []byte, urgent chan<- struct{}) error {
 	switch {
 	case len(data) > xLogDataHeader && data[0] == pglogrepl.XLogDataByteID:
-		err := d.decode(ctx, data[xLogDataHeader:])
+		err := d.decode(ctx, offsets.LSN(binary.BigEndian.Uint64(data[1:])), data[xLogDataHeader:])
 		if err == nil && !d.open && d.probe.favorsBulk(d.backlog()) {
 			return errFasterInBulk
 		}

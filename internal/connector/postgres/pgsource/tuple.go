@@ -22,9 +22,17 @@ type tuple struct {
 	filled        rowBuilder
 }
 
-// read takes one tagged tuple from the front of data, and returns what follows it. With keyOnly, the
-// row has NULL outside the key.
-func (t *tuple) read(data []byte, layout *layout, keyOnly bool) ([]byte, error) {
+// extent says what a row has outside its key.
+type extent int
+
+const (
+	allColumns extent = iota
+	keyAndNulls
+	keyAndUnchanged
+)
+
+// read takes one tagged tuple from the front of data, and returns what follows it.
+func (t *tuple) read(data []byte, layout *layout, wanted extent) ([]byte, error) {
 	if len(data) < 3 || int(binary.BigEndian.Uint16(data[1:])) != layout.fields {
 		return nil, errShortTuple
 	}
@@ -49,8 +57,10 @@ func (t *tuple) read(data []byte, layout *layout, keyOnly bool) ([]byte, error) 
 	t.partial, t.forbiddenNull = false, -1
 	for i, column := range layout.columns {
 		switch {
-		case column.field < 0, keyOnly && !slices.Contains(layout.key, i):
+		case column.field < 0, wanted == keyAndNulls && !slices.Contains(layout.key, i):
 			t.row = t.row.AppendNull()
+		case wanted == keyAndUnchanged && !slices.Contains(layout.key, i):
+			t.row = t.row.AppendValue(change.Value{State: change.Unchanged})
 		case t.fields[column.field].State == change.Unchanged:
 			t.row, t.partial = t.row.AppendValue(t.fields[column.field]), true
 		case t.fields[column.field].State == change.Null && column.notNull:
