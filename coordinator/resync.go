@@ -24,9 +24,19 @@ func (a *operatorAPI) Resync(ctx context.Context, request *batonv1.ResyncRequest
 	if err != nil {
 		return nil, apiError(err)
 	}
+	var repaired []change.Name
+	if request.GetRepair() {
+		if repaired, err = a.findRepairable(ctx, name, table, request.GetRepairTables()); err != nil {
+			return nil, apiError(err)
+		}
+	}
 	var serial task.Generation
 	if err := a.step(func(s *scheduler.Scheduler) (err error) {
-		serial, err = s.Resync(name, table)
+		if request.GetRepair() {
+			serial, err = s.Repair(name, repaired)
+		} else {
+			serial, err = s.Resync(name, table)
+		}
 		return err
 	}); err != nil {
 		return nil, apiError(err)
@@ -39,6 +49,37 @@ func (a *operatorAPI) Resync(ctx context.Context, request *batonv1.ResyncRequest
 		return nil, apiError(err)
 	}
 	return &batonv1.ResyncResponse{Table: wire.TableName(table), Job: describeJob(after)}, nil
+}
+
+// findRepairable returns the table that a pattern has found, if any, and those of the job's that have these names.
+func (a *operatorAPI) findRepairable(ctx context.Context, name string, found change.Name, names []string) (tables []change.Name, err error) {
+	current, err := a.status(name)
+	if err != nil {
+		return nil, err
+	}
+	if current.Spec.KeepsEvents() {
+		return nil, status.Errorf(codes.FailedPrecondition,
+			"the sink of job %q keeps every change, so it cannot be repaired in place. To fix: send the rows again with `baton resync %[1]s`", name)
+	}
+	if len(names) == 0 && found == (change.Name{}) {
+		return nil, nil
+	}
+	tables, err = a.listTables(ctx, &current.Spec)
+	tables = slices.DeleteFunc(tables, func(table change.Name) bool { return table != found && !slices.Contains(names, table.String()) })
+	if err == nil && len(tables) == 0 {
+		err = status.Errorf(codes.NotFound, "job %q replicates none of the tables to repair: check that the job file is the one that was applied", name)
+	}
+	return tables, err
+}
+
+func (a *operatorAPI) listTables(ctx context.Context, spec *job.Spec) ([]change.Name, error) {
+	ctx, cancel := context.WithTimeout(ctx, listTablesTimeout)
+	defer cancel()
+	tables, err := a.databases(spec, nil).Tables(ctx)
+	if err != nil {
+		return nil, status.Errorf(codes.FailedPrecondition, "nothing was resynced, since the source's tables could not be listed: %s", wire.Text(err.Error()))
+	}
+	return slices.Clone(tables), nil
 }
 
 // findTable asks the source for the one table of the job that a pattern selects. No pattern gives the zero name.
@@ -54,13 +95,11 @@ func (a *operatorAPI) findTable(ctx context.Context, name, text string) (none ch
 	if err != nil {
 		return none, invalid(err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, listTablesTimeout)
-	defer cancel()
-	tables, err := a.databases(&current.Spec, nil).Tables(ctx)
+	tables, err := a.listTables(ctx, &current.Spec)
 	if err != nil {
-		return none, status.Errorf(codes.FailedPrecondition, "nothing was resynced, since the source's tables could not be listed: %s", wire.Text(err.Error()))
+		return none, err
 	}
-	tables = slices.DeleteFunc(slices.Clone(tables), func(table change.Name) bool { return !pattern.Matches(table) })
+	tables = slices.DeleteFunc(tables, func(table change.Name) bool { return !pattern.Matches(table) })
 	switch len(tables) {
 	case 1:
 		return tables[0], nil

@@ -33,12 +33,13 @@ func (a *operatorAPI) Wait(ctx context.Context, request *batonv1.WaitRequest) (*
 		if current.Standing == scheduler.Completed {
 			return &batonv1.WaitResponse{Position: wire.Position(current.Position.Position)}, nil
 		}
-		if reached, tables, err := a.sync(ctx, current); err == nil {
+		if reached, answer, err := a.sync(ctx, current); err == nil {
+			tables := answer.GetTables()
 			notes := scheduler.TableNotes{Notes: wire.ParseNotes(tables), Omitted: int(tables.GetOmitted())}
 			a.tell(func(s *scheduler.Scheduler) {
 				s.Synced(task.ID{Job: current.ID, Generation: current.Owner.Generation}, reached, notes)
 			})
-			return &batonv1.WaitResponse{Position: wire.Position(reached), Tables: tables}, nil
+			return &batonv1.WaitResponse{Position: wire.Position(reached), Tables: tables, Repairs: answer.GetRepairs()}, nil
 		}
 		select {
 		case <-time.After(syncRetryDelay):
@@ -49,7 +50,7 @@ func (a *operatorAPI) Wait(ctx context.Context, request *batonv1.WaitRequest) (*
 }
 
 // sync gives up when the owner is replaced or the job halts, since a frozen reader would never answer.
-func (a *operatorAPI) sync(ctx context.Context, asked scheduler.Status) (offsets.Position, *batonv1.TableNotes, error) {
+func (a *operatorAPI) sync(ctx context.Context, asked scheduler.Status) (offsets.Position, *batonv1.SyncResponse, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
@@ -66,5 +67,5 @@ func (a *operatorAPI) sync(ctx context.Context, asked scheduler.Status) (offsets
 		return nil, nil, err
 	}
 	reached, err := offsets.Decode(response.GetPosition())
-	return reached, response.GetTables(), err
+	return reached, response, err
 }

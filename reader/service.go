@@ -88,5 +88,6 @@ func (s *service) Sync(ctx context.Context, request *batonv1.SyncRequest) (*bato
 	if err != nil {
 		return nil, status.Error(codes.Unavailable, wire.Text(err.Error()))
 	}
-	return &batonv1.SyncResponse{Position: offsets.Encode(position), Tables: wire.Notes(claimed.Work.Progress().Tables, 0)}, nil
+	progress := claimed.Work.Progress()
+	return &batonv1.SyncResponse{Position: offsets.Encode(position), Tables: wire.Notes(progress.Tables, 0), Repairs: wire.Repairs(progress.Repairs)}, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,7 +15,7 @@ import (
 
 const snapshotInTurn = oneSplitAtATime + "mode: snapshot\n"
 
-const datedTables = `
+const changingTables = `
 	CREATE TABLE t(id int PRIMARY KEY, v int, email text UNIQUE, pad text);
 	INSERT INTO t SELECT g, 0, 'e' || g, repeat('p', 200) FROM generate_series(1, 1000) g;
 	CREATE TABLE keyless AS SELECT 1 AS n;
@@ -33,8 +32,8 @@ const datedTables = `
 		END LOOP;
 	END $$`
 
-// Most of these leave no row with a new xmin, or the count as it was.
-const changesBetweenDatedSplits = `
+// Most of these write no row, or leave the count as it was.
+const changesBetweenSplits = `
 	UPDATE t SET v = 1 WHERE id = 1; DELETE FROM t WHERE id = 2; UPDATE t SET id = 0 WHERE id = 999; UPDATE t SET id = 2000 WHERE id = 3;
 	UPDATE t SET email = 'freed' WHERE id = 5; UPDATE t SET email = 'e5' WHERE id = 1000;
 	INSERT INTO keyless VALUES (1);
@@ -48,13 +47,13 @@ const changesBetweenDatedSplits = `
 
 func TestSnapshotOfChangingTablesIsOneInstant(t *testing.T) {
 	t.Parallel()
-	// Any other open transaction on the server would make more rows count as recent.
+	// The test holds a transaction open, which other tests' slots would wait for.
 	source := privatePostgres(t, nil).Server
 	cluster := rig.NewCluster(t, rig.Options{SplitBytes: 64 << 10})
 	for _, killed := range []bool{false, true} {
 		t.Run(fmt.Sprint("killed=", killed), func(t *testing.T) {
 			job := rig.NewJob(t, rig.NewPostgres(t, source), rig.Sink(t, "postgresql"))
-			job.Source.Exec(t, datedTables)
+			job.Source.Exec(t, changingTables)
 			job.Options = snapshotInTurn + "tables: [public.*]"
 			job.Grant()
 			job.Source.Exec(t, "ALTER ROLE "+job.Source.Role()+" NOREPLICATION")
@@ -67,7 +66,7 @@ func TestSnapshotOfChangingTablesIsOneInstant(t *testing.T) {
 			const untouched = "SELECT xmin FROM t WHERE id = 4"
 			copied := rig.Format(job.Sink.Exec(t, untouched))
 			early.Exec("COMMIT")
-			job.Source.Exec(t, changesBetweenDatedSplits)
+			job.Source.Exec(t, changesBetweenSplits)
 			job.Source.Exec(t, "VACUUM FREEZE frozen")
 			interruptBlocked(t, job.Sink)
 			open()
@@ -95,7 +94,7 @@ func TestSnapshotOfChangingTablesIsOneInstant(t *testing.T) {
 	}
 	t.Run("quiet", func(t *testing.T) {
 		job := rig.NewJob(t, rig.NewPostgres(t, source), rig.Sink(t, "postgresql"))
-		job.Source.Exec(t, datedTables)
+		job.Source.Exec(t, changingTables)
 		job.Options = "mode: snapshot"
 		job.Submit(cluster)
 		job.RequireEqual()
@@ -128,9 +127,6 @@ func TestSnapshotFindsDeletedKeysInOtherEngines(t *testing.T) {
 				t.Errorf("baton verify: %v", result)
 			}
 			requireSplits(t, job, "public", "t")
-			if output := cluster.Readers[0].Output(); strings.Contains(output, "reading a table again") {
-				t.Errorf("the keys were not enough:\n%s", output)
-			}
 		})
 	}
 }
@@ -157,7 +153,7 @@ func TestSnapshotStartsOverInDoris(t *testing.T) {
 	job.RequireEqual()
 }
 
-func TestSnapshotOfMySQLReplaysItsLog(t *testing.T) {
+func TestSnapshotOfMySQLIsOneInstant(t *testing.T) {
 	t.Parallel()
 	job, schema := cascadingJob(t, "mysql", "mode: snapshot", "id = 500", rig.Sink(t, "postgresql"), rig.NewCluster(t, rig.Options{SplitBytes: 35_000}))
 	requireEqualButOutside(t, job, schema)
@@ -169,36 +165,25 @@ func TestSnapshotOfMySQLReplaysItsLog(t *testing.T) {
 func TestSnapshotThatStopsIsNotToldToResync(t *testing.T) {
 	t.Parallel()
 	job := rig.NewJob(t, rig.Source(t, "mysql"), rig.Sink(t, "postgresql"))
-	job.Source.Exec(t, "CREATE TABLE t(id int PRIMARY KEY, v int); INSERT INTO t VALUES (500, 0)")
+	job.Source.Exec(t, "CREATE TABLE t(id int PRIMARY KEY, v varchar(9) CHARSET cp1250); SET sql_mode = ''; INSERT INTO t VALUES (1, _cp1250 x'81')")
 	job.Options = "mode: snapshot"
-	open := closeGateIn(t, job.Sink, rig.Format(job.Source.Exec(t, "SELECT DATABASE()")), "id = 500")
 	job.Submit(rig.NewCluster(t, rig.Options{}))
-	awaitBlocked(t, job.Sink)
-	rig.Connect(t, job.Source).Exec("SET SESSION binlog_row_image = MINIMAL; UPDATE t SET v = 1")
-	open()
-	job.RequireStop("binlog_row_image", "baton drop")
+	job.RequireStop("cannot be carried", "baton drop")
 	if message := job.Status().Error; strings.Contains(message, "resync") {
 		t.Errorf("a snapshot takes no resync, but its error is: %s", message)
 	}
 }
 
-func TestSnapshotOfMySQLWithoutItsLogIsOneTransaction(t *testing.T) {
+func TestSnapshotOfMySQLNeedsNoLog(t *testing.T) {
 	t.Parallel()
 	job := rig.NewJob(t, rig.Source(t, "mariadb"), rig.Sink(t, "postgresql"))
 	job.Source.Exec(t, cascadingTables)
 	job.Grant()
 	job.Source.Exec(t, "REVOKE REPLICATION SLAVE, REPLICATION CLIENT ON *.* FROM "+job.Source.Role())
 	job.Options = "mode: snapshot"
-	check := job.Try("check", job.File())
-	if err := rig.Mentions(check.String(), "one transaction", "GRANT REPLICATION SLAVE"); err != nil || check.Code != 0 {
-		t.Errorf("baton check: %v: %v", err, check)
-	}
 	job.Submit(rig.NewCluster(t, rig.Options{SplitBytes: 35_000}))
 	job.RequireEqual()
-	const splitPath = 4 // job, copy run, table, split
-	if splits := slices.DeleteFunc(job.Tasks(), func(task rig.Task) bool { return len(task.Path) != splitPath }); len(splits) != 1 {
-		t.Errorf("want one split, got %+v", splits)
-	}
+	requireSplits(t, job, rig.Format(job.Source.Exec(t, "SELECT DATABASE()")), "t", "early")
 }
 
 // Each transaction moves a row to a new key, swaps two unique values and counts itself in a table without a key.

@@ -44,7 +44,7 @@ func (s *Scheduler) update(j *jobState, spec job.Spec) error {
 		return refusef("job %q is being dropped: run `baton drop %s` to finish that, then apply again", spec.Name, spec.Name)
 	case len(fixed) > 0:
 		return refusef("job %q exists, and its %s cannot change: apply this under another name, "+
-			"or run `baton drop %s`, empty its tables in the sink and apply again", spec.Name, strings.Join(fixed, " and "), spec.Name)
+			"or run `baton drop %s`, empty its tables in the sink or keep their rows with `mode: existing`, and apply again", spec.Name, strings.Join(fixed, " and "), spec.Name)
 	case j.Standing == CutOver:
 		return s.updateAfterCutover(j, spec)
 	case !j.Cutover.Over() && slices.ContainsFunc(changed, func(key string) bool { return key != "from" && key != "to" }):
@@ -134,14 +134,15 @@ func (j *Job) CanResync() error {
 	case !j.Cutover.Over():
 		return j.duringCutover()
 	case j.Spec.Mode == job.Snapshot:
-		return refusef("job %q is a snapshot, which cannot be resynced: run `baton drop %[1]s`, empty its tables in the sink and apply it again", j.Spec.Name)
+		return refusef("job %q is a snapshot, which cannot be resynced or repaired: run `baton drop %[1]s`, "+
+			"empty its tables in the sink or keep their rows with `mode: existing`, and apply it again", j.Spec.Name)
 	}
 	return j.needsAdoption()
 }
 
 // restartedAt is the serial of the last resync of the whole job. Positions from before it are void.
 func (j *Job) restartedAt() task.Generation {
-	if len(j.Resyncs) > 0 && j.Resyncs[0].Table == (change.Name{}) {
+	if len(j.Resyncs) > 0 && j.Resyncs[0].Table == (change.Name{}) && !j.Resyncs[0].Repair {
 		return task.Generation(j.Resyncs[0].Serial)
 	}
 	return 0

@@ -115,7 +115,7 @@ func TestResyncOfATable(t *testing.T) {
 	s.resync(orders)
 	s.finish(1, task.Failed)
 	s.expect("release 1", "start 4 on a") // the split goes on
-	s.expectResyncs(4, "[{3 public.orders}]")
+	s.expectResyncs(4, "[{3 public.orders false}]")
 
 	s.finish(2, task.Completed)
 	s.finish(4, task.Failed)
@@ -129,7 +129,28 @@ func TestResyncOfATable(t *testing.T) {
 	s.expect("release 6")
 	s.ok(s.Resume("shop"))
 	s.expect("start 8 on a")
-	s.expectResyncs(8, "[{5 public.users} {7 public.orders}]")
+	s.expectResyncs(8, "[{5 public.users false} {7 public.orders false}]")
+}
+
+func TestRepairKeepsThePositionAndEarlierResyncs(t *testing.T) {
+	s := newScript(t, "a")
+	s.expect("start 1 on a")
+	s.progress(1, task.Progress{Position: offsets.LSN(90), Advanced: true})
+	s.ok(s.Pause("shop"))
+	s.finish(1, task.Released)
+	for _, tables := range [][]change.Name{{orders, users}, nil, {orders}} {
+		_, err := s.Repair("shop", tables)
+		s.ok(err)
+	}
+	s.resync(users)
+	_, err := s.Repair("shop", []change.Name{users})
+	s.ok(err)
+	s.ok(s.Resume("shop"))
+	s.expect("release 1", "start 7 on a")
+	s.expectResyncs(7, "[{3 . true} {4 public.orders true} {5 public.users false} {6 public.users true}]")
+	if known := s.starts[7].Known; known != offsets.LSN(90) {
+		t.Errorf("the new task was told %v", known)
+	}
 }
 
 func TestResyncOfTheJobVoidsItsPosition(t *testing.T) {
@@ -142,7 +163,7 @@ func TestResyncOfTheJobVoidsItsPosition(t *testing.T) {
 	s.finish(2, task.Released)
 	s.Synced(s.id(2), offsets.LSN(92), TableNotes{})
 	s.expect("release 2", "start 4 on a")
-	s.expectResyncs(4, "[{3 .}]")
+	s.expectResyncs(4, "[{3 . false}]")
 	s.progress(4, task.Progress{Position: offsets.LSN(91)}) // from the ledger
 	s.progress(4, task.Progress{Position: offsets.LSN(5), Advanced: true})
 	if known, now := s.starts[4].Known, s.expectJob(Active, "").Position.Position; known != nil || now != offsets.LSN(5) {

@@ -37,6 +37,7 @@ type verification struct {
 	*app
 	options verify.Options
 	asJSON  bool
+	repair  bool
 }
 
 func (a *app) verifyCommand() *cobra.Command {
@@ -44,10 +45,11 @@ func (a *app) verifyCommand() *cobra.Command {
 	cmd := a.withSpec(&cobra.Command{
 		Short: "Compare the sink with the source; exit 0 if equal, 1 if different, 2 if it could not tell",
 	}, func(ctx context.Context, spec *job.Spec) error {
-		return v.present(ctx, func() (*verify.Report, error) { return v.compareHere(ctx, spec) })
+		return v.present(ctx, spec.Name, func() (*verify.Report, error) { return v.compareHere(ctx, spec) })
 	})
 	cmd.Use = verifyName + " (JOB | JOB.yaml | --from URL --to URL)"
 	cmd.Flags().BoolVar(&v.asJSON, "json", false, "print the report as JSON")
+	cmd.Flags().BoolVar(&v.repair, "repair", false, "have the job repair the tables that differ, in place, and then verify again")
 	cmd.Flags().IntVar(&v.options.Listed, "list", 20, "list at most `N` differences for each table")
 	cmd.Flags().DurationVar(&v.options.Patience, "patience", 20*time.Second, "how long to wait for a job that does not move, or to watch rows that keep changing")
 	withFile := cmd.RunE
@@ -58,7 +60,7 @@ func (a *app) verifyCommand() *cobra.Command {
 		if len(args) == 0 || cmd.Flags().Changed("from") || cmd.Flags().Changed("to") || !namesJob(args[0]) {
 			return withFile(cmd, args)
 		}
-		return v.present(cmd.Context(), func() (*verify.Report, error) { return v.compareByName(cmd.Context(), args[0]) })
+		return v.present(cmd.Context(), args[0], func() (*verify.Report, error) { return v.compareByName(cmd.Context(), args[0]) })
 	}
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		names, _ := a.complete(jobNames)(cmd, args, typed)
@@ -77,10 +79,15 @@ func namesJob(argument string) bool {
 }
 
 // present shows a comparison's progress, and then its report.
-func (v *verification) present(ctx context.Context, compare func() (*verify.Report, error)) error {
+func (v *verification) present(ctx context.Context, name string, compare func() (*verify.Report, error)) (err error) {
 	screen := newScreen(v.process.Stderr)
 	v.options.Progress = showVerifying(screen)
-	report, err := compare()
+	var report *verify.Report
+	if v.repair {
+		report, err = v.compareAndRepair(ctx, name, compare)
+	} else {
+		report, err = compare()
+	}
 	screen.close()
 	switch {
 	case ctx.Err() != nil:
@@ -199,6 +206,9 @@ func printTable(out printer, t *verify.Table) {
 		totals = []string{string(t.Result)}
 	}
 	line("%s: %s (%s at the source)", t.Name, strings.Join(totals, ", "), count(t.SourceRows, "row"))
+	if t.Repair != nil {
+		line("  %s", describeRepair(t.Repair))
+	}
 	for _, column := range t.MissingColumns {
 		line("  the sink has no column %s", column)
 	}

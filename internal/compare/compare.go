@@ -60,7 +60,7 @@ func (c *Comparison) Pair(ctx context.Context, mapped []transform.Table, which C
 	c.SinkInstance = to.Instance
 	tables := make([]*Table, len(mapped))
 	for i := range mapped {
-		tables[i] = pair(&mapped[i], to.Tables, c.Spec.To.Engine(), change.Scope{}, which)
+		tables[i] = pair(&mapped[i], to.Tables, c.Spec.To.Engine(), change.Scope{Source: c.Spec.SourceID, Undeleted: c.Spec.Write == job.KeepDeleted}, which)
 	}
 	return tables, nil
 }

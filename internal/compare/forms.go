@@ -61,17 +61,19 @@ func sourceFormFor(from, to *change.Column, toEngine change.Engine) form {
 		return setForm
 	case kind == change.Text && pads(to) && !pads(from):
 		return unpaddedForm
-	case kind == to.Type.Kind, to.Type.Kind == change.Text:
+	case to.Type.Kind == change.Text:
 		return nil
 	case kind == change.Bool:
 		return func(dst, value []byte) []byte {
-			if string(value) == "0" {
+			if string(value) == "0" || string(value) == "f" {
 				return append(dst, 'f')
 			}
 			return append(dst, 't')
 		}
 	case to.Type.Kind == change.Bool:
 		return boolForm
+	case kind == to.Type.Kind:
+		return nil
 	case kind == change.Instant:
 		return func(dst, value []byte) []byte { return append(append(dst, value...), "+00"...) }
 	case to.Type.Kind == change.Instant:

@@ -2,6 +2,7 @@ package compare
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/tally"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/transform"
 )
 
@@ -23,48 +25,82 @@ type Repair struct {
 	// Apply adds a batch to the sink's open transaction, with the tables in the order in which they
 	// were given. They must hold nothing uncommitted, since they are read in other sessions.
 	Apply func(context.Context, *change.Batch) error
-	// Exact asks for the snapshot's boundary.
-	Exact bool
+	// Exact asks for the snapshot's boundary. If the source is too busy to tell that of all tables at once,
+	// each of Groups gets a snapshot of its own. It has the same number for tables that must share one.
+	Exact  bool
+	Groups []int
 	// Columns is Written, or Keys to do nothing but delete.
 	Columns Columns
 	// SkipMissing leaves out the rows that the sink lacks.
 	SkipMissing bool
 }
 
-// Outcome counts the rows that a repair wrote to a table.
-type Outcome struct {
-	Updated, Inserted, Deleted uint64
+// Result is what a repair did to a table.
+type Result struct {
+	Written  task.Repair
+	Boundary source.Boundary
 }
 
-// Repair makes the sink's tables equal to one snapshot of the source, and writes only the rows that
-// differ. The caller commits. If it returns source.ErrChanged, nothing was written.
-func (c *Comparison) Repair(ctx context.Context, mapped []transform.Table, how Repair) ([]Outcome, source.Boundary, error) {
+// Repair makes the sink's tables equal to a snapshot of the source, and writes only the rows that
+// differ. The caller commits. It returns source.ErrChanged if a table is no longer as described.
+func (c *Comparison) Repair(ctx context.Context, mapped []transform.Table, how Repair) ([]Result, error) {
 	tables, err := c.Pair(ctx, mapped, how.Columns)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	for _, t := range tables {
 		if t.MissingTable || len(t.MissingColumns) > 0 {
-			return nil, nil, fault.Stopf(fault.ResyncTable(fault.Source, t.Name), "sink table %s cannot be repaired, because Baton cannot read all of its columns", t.Compared.Name)
+			return nil, fault.Stopf(fault.ResyncTable(fault.Source, t.Name), "sink table %s cannot be repaired, because Baton cannot read all of its columns", t.Compared.Name)
 		}
 	}
 	// This comes first because its sessions could wait for DDL that waits for the snapshot.
 	if err := c.Prepare(ctx, tables); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	outcomes := make([]Outcome, len(tables))
-	boundary, err := c.Ends.Source.Snapshot(ctx, c.ID, described(Source, tables), how.Exact, func(held []source.TableSnapshot) error {
-		for i, t := range tables {
-			t.views[Source].snapshot = held[i]
-			r := repairer{Comparison: c, how: how, table: t, replay: c.Ends.Sink.Needs().AlwaysReplay, pending: change.Delta{Table: i}}
+	results := make([]Result, len(tables))
+	all, groups := make([]int, len(tables)), map[int][]int{}
+	for i := range all {
+		all[i] = i
+	}
+	for i, group := range how.Groups {
+		groups[group] = append(groups[group], i)
+	}
+	err = c.repairTogether(ctx, tables, all, how, results)
+	if errors.Is(err, source.ErrBusy) && len(groups) > 1 {
+		for _, group := range groups {
+			if err = c.repairTogether(ctx, tables, group, how, results); err != nil {
+				break
+			}
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return results, nil
+}
+
+// repairTogether repairs the chosen tables from one snapshot, and fills in their results.
+func (c *Comparison) repairTogether(ctx context.Context, tables []*Table, chosen []int, how Repair, results []Result) error {
+	sources := make([]change.Table, len(chosen))
+	for n, i := range chosen {
+		sources[n] = tables[i].views[Source].table
+	}
+	c.Progress(tables[chosen[0]], 0, 0)
+	boundary, err := c.Ends.Source.Snapshot(ctx, c.ID, sources, how.Exact, func(held []source.TableSnapshot) error {
+		for n, i := range chosen {
+			tables[i].views[Source].snapshot = held[n]
+			r := repairer{Comparison: c, how: how, table: tables[i], replay: c.Ends.Sink.Needs().AlwaysReplay, pending: change.Delta{Table: i}}
 			if err := r.run(ctx); err != nil {
 				return err
 			}
-			outcomes[i] = r.outcome
+			results[i].Written = r.outcome
 		}
 		return nil
 	})
-	return outcomes, boundary, err
+	for _, i := range chosen {
+		results[i].Boundary = boundary
+	}
+	return err
 }
 
 // repairer repairs one table. It deletes before it writes, since a row that is to go may hold the key of
@@ -75,7 +111,7 @@ type repairer struct {
 	table  *Table
 	replay bool // the sink takes only deletes and upserts
 
-	outcome Outcome
+	outcome task.Repair
 	pending change.Delta
 	bytes   int
 }

@@ -26,7 +26,9 @@ type Pair struct {
 	Store sink.Store
 	// Schema is nil for a sink that only gets tables and their columns.
 	Schema schema.Carrier
-	spec   *job.Spec
+	// ReadSink returns a reader of the sink, whose Inspect describes at least the named tables that exist.
+	ReadSink func(tables []change.Name) source.Reader
+	spec     *job.Spec
 }
 
 // Open returns the ends of a job without connecting to them. The journal may be nil for a caller that claims nothing.
@@ -39,21 +41,9 @@ func Open(spec *job.Spec, journal task.Journal) Pair {
 		pair.Store = to.Store(spec, journal)
 		pair.Sink = pair.Store
 	}
+	pair.ReadSink = func(tables []change.Name) source.Reader { return connector.For(spec.To).ReadSink(spec, tables) }
 	pair.Source = connector.For(spec.From).Source(spec, pair.Sink.Needs())
 	return pair
-}
-
-// ReadSink returns a reader of the job's sink, whose Inspect describes at least the named tables that exist.
-func (p Pair) ReadSink(tables []change.Name) source.Reader {
-	return connector.For(p.spec.To).ReadSink(p.spec, tables)
-}
-
-// WithLog returns the ends of a job that only copies, with a source that reads its log as for a job that streams.
-func (p Pair) WithLog() Pair {
-	spec := *p.spec
-	spec.Mode = job.Initial
-	p.Source, p.spec = Open(&spec, nil).Source, &spec
-	return p
 }
 
 // Evict ends the sessions of id's unit, up to and including its generation, at both ends. An end

@@ -9,8 +9,7 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
-	"github.com/baton-cdc/baton/internal/job"
-	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/transform"
 )
@@ -22,8 +21,6 @@ type Preflight struct {
 	Findings fault.Findings
 	// Errors are those that kept an end from being inspected.
 	Errors []error
-	// Logged means that the job only copies, and that all this is about the ends of WithLog.
-	Logged bool
 }
 
 // Candidate is a table to copy.
@@ -34,38 +31,7 @@ type Candidate struct {
 
 // Inspect runs preflight for copying the wanted tables, and those that cascades tie to them. It
 // inspects the sink even if the source cannot be reached.
-func (p Pair) Inspect(ctx context.Context, id task.ID, wanted func(change.Name) bool) Preflight {
-	result := p.inspect(ctx, id, wanted)
-	if _, dating := p.Source.(source.Dating); dating || p.spec.Mode != job.Snapshot || len(result.Errors) > 0 || result.Findings.Err() != nil {
-		return result
-	}
-	// Only the log can bring such a source's splits to one instant, and to read it leaves nothing behind.
-	logged := p.WithLog().inspect(ctx, id, wanted)
-	obstacle := errors.Join(append(logged.Errors, logged.Findings.Err(), p.checkOneInstant(logged.Tables))...)
-	if logged.Logged = obstacle == nil; logged.Logged {
-		return logged
-	}
-	fix := fault.Remedyf("let the user read the binary log")
-	if stop, ok := errors.AsType[*fault.Stop](obstacle); ok {
-		obstacle, fix = stop.Cause, stop.Remedy
-	}
-	result.Findings.Advise(fix, "all tables will be read in one transaction, which a crash repeats, because the log cannot be replayed over splits: %v", obstacle)
-	return result
-}
-
-// checkOneInstant refuses to replay cascades into a sink that has them repaired from the source. A
-// repair is ahead of the log, so a job that only copies would not end at one instant.
-func (p Pair) checkOneInstant(tables []Candidate) error {
-	for _, t := range tables {
-		if references := t.Source.References; len(references) > 0 && !p.Sink.Needs().Cascades {
-			return fault.Stopf("exclude the table, or use mode `initial`",
-				"the foreign key %s changes rows of %s without logging them, and this kind of sink cannot do the same", references[0].Name, t.Source.Name)
-		}
-	}
-	return nil
-}
-
-func (p Pair) inspect(ctx context.Context, id task.ID, wanted func(change.Name) bool) (result Preflight) {
+func (p Pair) Inspect(ctx context.Context, id task.ID, wanted func(change.Name) bool) (result Preflight) {
 	from, err := p.Source.Inspect(ctx, id)
 	all := make([]transform.Table, len(from.Tables))
 	for i, table := range from.Tables {
@@ -82,10 +48,13 @@ func (p Pair) inspect(ctx context.Context, id task.ID, wanted func(change.Name) 
 	if err != nil {
 		result.Errors = append(result.Errors, err)
 	}
-	sources := map[change.Name]change.Name{}
+	sources, takenOver := map[change.Name]change.Name{}, map[change.Name]bool{}
+	for _, finding := range to.Findings {
+		takenOver[finding.Table] = takenOver[finding.Table] || finding.Cause == sink.RowsTakenOver
+	}
 	for i, t := range chosen {
 		sources[t.Into] = t.Source.Name
-		result.Tables = append(result.Tables, Candidate{Table: t, Whole: marked(to.Whole, i), Held: marked(to.Held, i), Staged: marked(to.Staged, i)})
+		result.Tables = append(result.Tables, Candidate{Table: t, Whole: marked(to.Whole, i), Held: marked(to.Held, i) || takenOver[t.Into], Staged: marked(to.Staged, i)})
 	}
 	if from.Instance != "" && from.Instance == to.Instance {
 		// What the sink found is then only about the source's own tables.

@@ -25,6 +25,9 @@ func ResyncTable(end End, table change.Name) Remedy {
 	return Remedyf("%s", command{verb: resync, end: end, table: table})
 }
 
+// Repair is the remedy for rows that something else has changed in the sink. Its argument is Resync, or a ResyncTable.
+func Repair(otherwise Remedy) Remedy { return Remedyf("%s%s", command{verb: repair}, otherwise) }
+
 // Exclude is the remedy of leaving a source table out of the job.
 func Exclude(table change.Name) Remedy {
 	entry := Pattern(table)
@@ -81,6 +84,7 @@ const (
 	resync verb = iota
 	resume
 	drop
+	repair
 )
 
 type command struct {
@@ -99,8 +103,12 @@ func (c command) String() string {
 	switch {
 	case c.verb == resume:
 		return fmt.Sprintf("run `baton resume %s`", job)
+	case c.verb == repair && c.job.Snapshot:
+		return ""
+	case c.verb == repair:
+		return fmt.Sprintf("put its rows right with `baton verify %s --repair`, or ", job)
 	case c.verb == drop || c.job.Snapshot:
-		return fmt.Sprintf("drop the job with `baton drop %s`, drop or empty its tables in the sink, and start it again", job)
+		return fmt.Sprintf("drop the job with `baton drop %s`, drop or empty its tables in the sink or keep their rows with `mode: existing`, and start it again", job)
 	case table == change.Name{}:
 		return fmt.Sprintf("copy the tables again with `baton resync %s`", job)
 	default:

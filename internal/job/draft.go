@@ -93,7 +93,7 @@ func (d *draft) set(key, text string) error {
 func parseMode(text string) (batonv1.Mode, error) {
 	number := Mode(strings.ToLower(text)).number()
 	if number == batonv1.Mode_MODE_UNSPECIFIED {
-		return number, fmt.Errorf("unknown mode %s: %s", quote(text), suggest(text, []string{string(Initial), string(Snapshot), string(Latest)}))
+		return number, fmt.Errorf("unknown mode %s: %s", quote(text), suggest(text, []string{string(Initial), string(Snapshot), string(Latest), string(Existing)}))
 	}
 	return number, nil
 }

@@ -10,6 +10,7 @@ import (
 
 var modes = map[batonv1.Mode]Mode{
 	batonv1.Mode_MODE_INITIAL: Initial, batonv1.Mode_MODE_SNAPSHOT: Snapshot, batonv1.Mode_MODE_LATEST: Latest,
+	batonv1.Mode_MODE_EXISTING: Existing,
 }
 
 func (m Mode) number() batonv1.Mode {

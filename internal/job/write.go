@@ -29,6 +29,9 @@ func (s *Spec) Reshapes() bool {
 	return s.Write == KeepDeleted || s.Write == History || s.SourceID != ""
 }
 
+// KeepsEvents reports whether the sink gets every change, and so has no rows that could be repaired.
+func (s *Spec) KeepsEvents() bool { return s.Write == History || !s.To.syntax().HoldsTables }
+
 func (s *Spec) readWrite(problems *Problems, wire *batonv1.JobSpec) {
 	var err error
 	s.Write, err = parseChoice(wire.GetWrite(), Mirror, KeepDeleted, History)
@@ -46,6 +49,9 @@ func (s *Spec) readWrite(problems *Problems, wire *batonv1.JobSpec) {
 	}
 	if s.To.parsed == nil {
 		return
+	}
+	if wire.GetMode() == batonv1.Mode_MODE_EXISTING && !s.To.syntax().HoldsTables {
+		problems.note("mode", fmt.Errorf("%s has no tables that could hold the rows already: use mode initial or latest", s.To.syntax().Title))
 	}
 	if s.Write != Mirror && !s.To.syntax().HoldsTables {
 		problems.note("write", fmt.Errorf("%s gets every change as an event anyway: remove this key", s.To.syntax().Title))

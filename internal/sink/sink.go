@@ -58,7 +58,7 @@ type Needs struct {
 	// OneSchema is for a sink that puts all tables in one database, whatever their schemas.
 	OneSchema bool
 	// Cascades is for a sink that carries out a batch's Cascades. Any other has the child tables
-	// repaired from the source, so its Scan must also give keys and foreign keys of every kind.
+	// repaired from the source, which is ahead of the log, so it must also need AlwaysReplay.
 	Cascades bool
 	// MarksDeleted is for a Store that can keep deleted rows. It takes Delta.MarkDeletedAt and, even with
 	// AlwaysReplay, Updates that leave all but the key and Baton's own columns Unchanged.
@@ -85,6 +85,9 @@ type Inspection struct {
 	// through a shadow, so that no query sees a part of one.
 	Staged []bool
 }
+
+// RowsTakenOver is the Cause of the advice on a table whose rows a job in mode existing repairs. Such a table counts as Held.
+const RowsTakenOver = "these sink tables hold rows: those that differ from the source's will be overwritten, and those that the source lacks deleted"
 
 // ErrNeedsCopy is returned by Alter if the sink refuses a change in place, for whatever reason.
 var ErrNeedsCopy = errors.New("the sink cannot make the change in place")

@@ -34,11 +34,6 @@ type TableWriter interface {
 	// Apply adds a batch to the open transaction, beginning one if need be. Until BuildKeys has run,
 	// a table's deltas hold only Truncate and Inserts.
 	Apply(ctx context.Context, batch *change.Batch) error
-	// Count and Scan read a table in use, with all that was applied to it. Scan gives some columns of
-	// each row, none of the kinds Float, Bits or JSON, in a form that Apply takes. A value need not
-	// have the bytes that it was written with. Rows are valid until emit returns.
-	Count(ctx context.Context, table int) (uint64, error)
-	Scan(ctx context.Context, table int, columns []int, emit func(change.Row) error) error
 	// Extras declares the optional parts that the writer has.
 	Extras() Extras
 }

@@ -53,6 +53,9 @@ type Progress struct {
 	Tables []TableNote
 	// TablesOmitted counts the notes that did not fit in the report to the coordinator.
 	TablesOmitted int
+	// Repairs has what the last repair wrote to each table that has not been copied since. It is replaced
+	// whole, and is sent only in answer to a Sync.
+	Repairs map[change.Name]Repair
 	// MappedValues is a stream task's count, from the ledger, of all unfit values that its job has mapped.
 	MappedValues uint64
 }

@@ -51,6 +51,17 @@ type Table struct {
 
 	// Differences holds the first that were found.
 	Differences []Difference `json:"differences"`
+	// Repair is set if the job was asked to repair the table before this comparison.
+	Repair *Repair `json:"repair,omitempty"`
+}
+
+// Repair is what a job wrote to a table.
+type Repair struct {
+	Updated  uint64 `json:"updated"`
+	Inserted uint64 `json:"inserted"`
+	Deleted  uint64 `json:"deleted"`
+	// Copied means that it copied the table again instead.
+	Copied bool `json:"copied"`
 }
 
 // Kind is how a row differs.

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -108,7 +109,7 @@ func (s *SentNotes) remember(reports []*batonv1.TaskReport) {
 // Resyncs encodes requests to copy again.
 func Resyncs(resyncs []task.Resync) (encoded []*batonv1.Resync) {
 	for _, resync := range resyncs {
-		encoded = append(encoded, &batonv1.Resync{Serial: resync.Serial, Table: TableName(resync.Table)})
+		encoded = append(encoded, &batonv1.Resync{Serial: resync.Serial, Table: TableName(resync.Table), Repair: resync.Repair})
 	}
 	return encoded
 }
@@ -116,9 +117,18 @@ func Resyncs(resyncs []task.Resync) (encoded []*batonv1.Resync) {
 // ParseResyncs is the inverse of Resyncs.
 func ParseResyncs(encoded []*batonv1.Resync) (resyncs []task.Resync) {
 	for _, resync := range encoded {
-		resyncs = append(resyncs, task.Resync{Serial: resync.GetSerial(), Table: ParseTableName(resync.GetTable())})
+		resyncs = append(resyncs, task.Resync{Serial: resync.GetSerial(), Table: ParseTableName(resync.GetTable()), Repair: resync.GetRepair()})
 	}
 	return resyncs
+}
+
+// Repairs encodes what repairs have written.
+func Repairs(repairs map[change.Name]task.Repair) (encoded []*batonv1.TableRepair) {
+	for table, r := range repairs {
+		encoded = append(encoded, &batonv1.TableRepair{Table: Text(table.String()), Updated: r.Updated, Inserted: r.Inserted, Deleted: r.Deleted})
+	}
+	slices.SortFunc(encoded, func(a, b *batonv1.TableRepair) int { return strings.Compare(a.GetTable(), b.GetTable()) })
+	return encoded
 }
 
 // TableCopies encodes the progress of each table's copy.

@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/compare"
+	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/source"
-	"github.com/baton-cdc/baton/internal/tally"
 	"github.com/baton-cdc/baton/offsets"
 )
 
@@ -19,7 +20,7 @@ import (
 // That is right although the source is ahead of the log. If the last change to a row is in the log,
 // it is applied whole after every repair that could have read something older. If it is a cascade,
 // its repair comes after all of the row's changes in the log. The same holds over splits that were
-// read at different times, and over whatever a crash repeats, so such a copy needs no settling.
+// read at different times, and over whatever a crash repeats, so such a copy needs no repair of its own.
 
 // children is what an applier keeps for such a sink.
 type children struct {
@@ -62,13 +63,16 @@ func (a *applier) repairChildren(ctx context.Context, position offsets.Position)
 	if a.queue.holdsCommit() && began.Before(a.children.restUntil) {
 		return false, nil
 	}
+	// The sink is read in other sessions, so its rows are committed first, with the checkpoint that it has.
+	if err := a.commit(ctx, a.writer, a.checkpoint); err != nil {
+		return false, err
+	}
 	change.Spread(a.set.Sources(), effects)
 	for i, effect := range effects {
 		if effect.None() {
 			continue
 		}
-		r := childRepairer{repairer: (&settler{Pipeline: a.Pipeline, writer: a.writer}).repairer(nil, a.tables, i), position: position}
-		err := r.repair(ctx, effect)
+		err := a.repairChild(ctx, i, effect, position)
 		if errors.Is(err, source.ErrChanged) {
 			return false, doubtGroup(a.set.Sources(), i)
 		}
@@ -116,98 +120,24 @@ func renames(a *change.Alteration) bool {
 	return a.Before.Name != a.After.Name
 }
 
-// childRepairer repairs one table. It reads the source afresh for each comparison, and so holds no
-// snapshot while it writes.
-type childRepairer struct {
-	*repairer
-	position offsets.Position // which every read of the source must cover
-}
-
-// repair deletes before it writes, since the sink may spell a key otherwise than the source does.
-// Such a row counts both as one too many and as missing.
-func (r childRepairer) repair(ctx context.Context, effect *change.Effect) error {
-	table := &r.table.Source
+// repairChild repairs one of the session's tables from a snapshot that covers a position.
+func (a *applier) repairChild(ctx context.Context, index int, effect *change.Effect, position offsets.Position) error {
+	table := &a.tables[index].Source
+	if err := a.ends.Source.(source.Cascading).AwaitVisible(ctx, a.task.ID, []change.Table{*table}, position); err != nil {
+		return err
+	}
 	moved := slices.ContainsFunc(table.Key, func(column int) bool { return slices.Contains(effect.Updated, column) })
-	deleted := false
-	if effect.Deleted || moved {
-		err := r.compare(ctx, table.Key, table.Key, func(m tally.Mark) error {
-			if m.Count >= 0 {
-				return nil
-			}
-			deleted = true
-			return r.add(ctx, &r.pending.Deletes, m.Key)
-		})
-		if err != nil {
-			return err
-		}
+	how := compare.Repair{
+		// In mode latest, a row that the sink lacks is one that the log will bring, or one that was never copied.
+		SkipMissing: a.task.Spec.Mode == job.Latest && !moved,
+		Apply: func(ctx context.Context, batch *change.Batch) error {
+			batch.Deltas[0].Table = index
+			return a.writer.store.Apply(ctx, batch)
+		},
 	}
-	// Otherwise a row that the sink lacks is one that the log will bring, or one that was never copied.
-	writeMissing := moved || !allOfKinds(table, table.Key, change.Int, change.Text, change.Bytes, change.UUID)
-	mayHaveDeletedTooMany := deleted && writeMissing
-	if len(effect.Updated) == 0 && !mayHaveDeletedTooMany {
-		return nil
+	if len(effect.Updated) == 0 && len(table.Key) > 0 {
+		how.Columns = compare.Keys
 	}
-	compared := slices.Concat(table.Key, effect.Updated)
-	// Rows that have traded keys differ only in their other columns, and a float can print like another.
-	if moved || slices.ContainsFunc(effect.Updated, func(column int) bool { return table.Columns[column].Type.Kind == change.Float }) {
-		compared, writeMissing = nil, true
-	}
-	return r.compare(ctx, r.kept, compared, func(m tally.Mark) error {
-		if m.Count < 0 || m.Count > 0 && !writeMissing {
-			return nil
-		}
-		return r.add(ctx, &r.pending.Upserts, m.Key)
-	})
-}
-
-func allOfKinds(table *change.Table, columns []int, kinds ...change.Kind) bool {
-	return !slices.ContainsFunc(columns, func(column int) bool { return !slices.Contains(kinds, table.Columns[column].Type.Kind) })
-}
-
-// compare reads some columns from the source, and passes on each row that differs from the sink's in
-// the compared ones, which start with the key's. With none to compare, every row counts as missing.
-// A mark holds the columns that were read, unless only the sink has the row.
-func (r childRepairer) compare(ctx context.Context, read, compared []int, differs func(tally.Mark) error) error {
-	fromSink := func(context.Context, tally.Add) error { return nil }
-	if compared == nil {
-		compared = r.table.Source.Key
-	} else {
-		fromSink = func(ctx context.Context, add tally.Add) error {
-			narrow := r.table.Source.Narrowed(compared)
-			return r.writer.store.Scan(ctx, r.index, placesIn(r.kept, compared), marker(&narrow, add))
-		}
-	}
-	found := tally.New(compareBytes)
-	defer found.Close()
-	found.Working = r.watchdog.beat
-	fromSource := func(ctx context.Context, add tally.Add) error { return r.markSource(ctx, read, compared, add) }
-	if err := found.Compare(ctx, fromSource, fromSink, func(_, _ uint64) { r.watchdog.beat() }); err != nil {
-		return err
-	}
-	if err := found.Drain(differs); err != nil {
-		return err
-	}
-	return r.flush(ctx)
-}
-
-func (r childRepairer) markSource(ctx context.Context, read, compared []int, add tally.Add) error {
-	narrow, places := r.table.Source.Narrowed(compared), placesIn(read, compared)
-	var whole, part change.Row
-	mark := marker(&narrow, func(id tally.Identity, digest uint64, _ []byte) error { return add(id, digest, whole) })
-	return r.ends.Source.(source.Cascading).Reread(ctx, r.task.ID, r.table.Source, r.position, read, func(row change.Row) error {
-		whole, part = row, part[:0]
-		for _, place := range places {
-			part = part.AppendValue(row.At(place))
-		}
-		return mark(part)
-	})
-}
-
-// placesIn finds each of the columns in a list of columns.
-func placesIn(list, columns []int) []int {
-	places := make([]int, len(columns))
-	for i, column := range columns {
-		places[i] = slices.Index(list, column)
-	}
-	return places
+	_, err := a.comparison().Repair(ctx, a.tables[index:index+1], how)
+	return err
 }

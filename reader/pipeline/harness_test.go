@@ -135,7 +135,7 @@ func (j *testJob) resync(table change.Name) {
 
 func (j *testJob) runUnit(ctx context.Context, unit task.Unit) {
 	ends := engine.Open(&j.spec, nil)
-	ends.Source, ends.Sink, ends.Store = j.source, j.sink, j.sink
+	ends.Source, ends.Sink, ends.Store, ends.ReadSink = j.source, j.sink, j.sink, j.sink.Read
 	var known offsets.Position
 	for ctx.Err() == nil && j.failed() == nil {
 		running, kill := context.WithCancel(ctx)

@@ -50,7 +50,6 @@ func (s *stream) beginRun(ctx context.Context, survey plan.Survey) (err error) {
 	if !needed {
 		return nil
 	}
-	s.chooseEnds()
 	return s.prepare(ctx, prepare)
 }
 

@@ -39,7 +39,7 @@ var scenarios = []scenario{
 		name: "rename to a name that is freed", splitBytes: largeSplits,
 		play: func(j *testJob) { j.rename(map[int]string{accounts: "orders", orders: "sales"}) },
 	},
-	{name: "rewrite", splitBytes: largeSplits, stages: wholeCopy, play: func(j *testJob) { j.rewrite(orders) }},
+	{name: "rewrite", splitBytes: largeSplits, stages: []plan.Stage{plan.Repairing, plan.Replaying, plan.Swapping, joined}, play: func(j *testJob) { j.rewrite(orders) }},
 	{
 		name: "swapped names", splitBytes: largeSplits, stages: wholeCopy,
 		play: func(j *testJob) { j.rename(map[int]string{accounts: "orders", orders: "accounts"}) },

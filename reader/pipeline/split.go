@@ -99,9 +99,6 @@ func (p *Pipeline) copyRows(ctx context.Context, writer *output, split *plan.Tas
 	if err := writer.Use(ctx, transform.Sinks(tables)); err != nil {
 		return err
 	}
-	if err := p.startOver(ctx, writer, split); err != nil {
-		return err
-	}
 	if err := truncateEarlierRows(ctx, writer, split, snapshot); err != nil {
 		return err
 	}

@@ -6,9 +6,7 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
-	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/ledger"
-	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/reader/plan"
 )
@@ -25,9 +23,8 @@ type stream struct {
 
 // job describes the task's job to the planner.
 func (p *Pipeline) job() plan.Job {
-	_, dating := p.ends.Source.(source.Dating)
 	return plan.Job{
-		Spec: &p.task.Spec, Needs: p.ends.Sink.Needs(), Resyncs: p.task.Resyncs, RepairsWithoutLog: dating,
+		Spec: &p.task.Spec, Needs: p.ends.Sink.Needs(), Resyncs: p.task.Resyncs,
 		Shadow: func(run int, table change.Name) change.Name { return p.ends.Store.Shadow(p.task.ID.Job, run, table) },
 	}
 }
@@ -42,7 +39,6 @@ func (p *Pipeline) runStream(ctx context.Context, writer *output, entry ledger.E
 		return err
 	}
 	s := &stream{Pipeline: p, writer: writer, planner: planner}
-	s.chooseEnds()
 	s.announce()
 	for {
 		if err := s.flush(ctx); err != nil {
@@ -56,13 +52,6 @@ func (p *Pipeline) runStream(ctx context.Context, writer *output, entry ledger.E
 		if err := planner.Revised(s.execute(ctx, command)); err != nil {
 			return s.explain(err)
 		}
-	}
-}
-
-// chooseEnds lets a job that only copies read the log, once the planner has decided that it does.
-func (s *stream) chooseEnds() {
-	if s.task.Spec.Mode == job.Snapshot && s.planner.Log != plan.LogUnused {
-		s.ends = s.ends.WithLog()
 	}
 }
 
@@ -163,6 +152,7 @@ func (s *stream) announce() {
 	planner, notes := s.planner, s.planner.Notes()
 	s.report(func(progress *task.Progress) {
 		progress.Position, progress.MappedValues, progress.Tables = planner.Position(), planner.Mapped, notes
+		progress.Repairs = planner.Repairs()
 		s.lag.behindSince = planner.BehindSince()
 		if run := planner.Run; run != nil && len(planner.Live.Tables) == 0 {
 			progress.Phase = task.CatchingUp

@@ -31,19 +31,12 @@ func (p *Planner) Surveyed(found engine.Preflight) (prepare Prepare, needed bool
 	if len(found.Tables) == 0 && p.Log == LogFollowed {
 		return prepare, false
 	}
-	if found.Logged && p.Log == LogUnused {
-		p.Log = LogUnpinned
-	}
 	startsAtEnd := p.job.Spec.Mode == job.Latest && p.Runs == 0 && p.Resynced == 0
 	prepare = Prepare{Tables: found.Tables, Pin: p.Log != LogUnused, Divide: !startsAtEnd}
 	for _, t := range found.Tables {
-		prepare.Whole = append(prepare.Whole, len(t.Source.Key) == 0 || p.job.Needs.Events || !p.canRepair())
+		prepare.Whole = append(prepare.Whole, len(t.Source.Key) == 0 || p.job.Needs.Events)
 	}
 	return prepare, true
-}
-
-func (p *Planner) canRepair() bool {
-	return !p.job.Needs.Events && (p.Log != LogUnused || p.job.RepairsWithoutLog)
 }
 
 // Sources describes the tables as the source has them.
@@ -157,6 +150,8 @@ func (p *Planner) layOut(prepare Prepare, division Division) layout {
 	case p.job.Needs.Cascades:
 		l.groups = change.CascadeGroups(prepare.Sources())
 	}
+	// Without a log, nothing else would remove the rows that such a sink has kept of a split that failed.
+	l.repaired[1] = p.Log == LogUnused && p.job.Needs.AlwaysReplay && !p.job.Needs.Events
 	rows := map[int]uint64{}
 	for i, group := range l.groups {
 		if l.inPlace[i] {
@@ -187,9 +182,6 @@ func (p *Planner) splits(prepare Prepare, l layout) (splits []Task) {
 		keyless, group := len(t.Source.Key) == 0, l.groups[i]
 		if t.Group != 0 {
 			group = 0
-		}
-		if p.Log == LogUnused && t.Group != 0 && keyless {
-			continue // only the repair's snapshot can read it
 		}
 		replayable := !keyless && group == 0 && !p.job.Needs.Events && (!prepare.Tables[i].Whole || t.shadowed())
 		for n, keys := range l.ranges[i] {

@@ -72,9 +72,7 @@ type taskFormat1 struct {
 	Ranges []Range           `json:"ranges"`
 	Exact  bool              `json:"exact"`
 	Repair *struct {
-		Position    offsets.Stored `json:"position"`
-		SourceState []byte         `json:"memo"`
-		Tables      []struct {
+		Tables []struct {
 			Group    int             `json:"group"`
 			Boundary source.Boundary `json:"cut"`
 			Outcome  string          `json:"outcome"`
@@ -121,13 +119,15 @@ func (old stateFormat1) migrate(position offsets.Position) State {
 		Log: LogUnused, Live: old.Live.migrate(), Abandoned: old.Abandoned,
 		Runs: old.Runs, Units: old.Units, Resynced: old.Resynced, Mapped: old.Mapped,
 	}
-	if position != nil {
+	if position != nil && !old.Logged {
 		s.Log = LogFollowed
-	} else if old.Logged {
-		s.Log = LogUnpinned
 	}
 	if run := old.Run; run != nil {
 		s.Run = &Run{Set: run.migrate(), Stage: stageFormat1(run.Stage), Copied: run.Copied, BehindSince: run.BehindSince}
+		if s.Log == LogUnused {
+			s.Run.endInRepair()
+			s.repairsAnew = old.Logged && (s.Run.Stage == Repairing || s.Run.Stage == Replaying)
+		}
 		s.Run.migrateStep(s.Log, run.Delegated)
 	}
 	for _, u := range old.Suspended {
@@ -145,6 +145,15 @@ func (old stateFormat1) migrate(position offsets.Position) State {
 	}
 	s.recoverSwapped()
 	return s
+}
+
+// endInRepair migrates the run of a job that only copies. Format 1 had several ways to bring its splits
+// to one instant, one of which was to replay the log. Now a repair does that.
+func (r *Run) endInRepair() {
+	r.Position, r.ReplayUntil, r.SourceState = offsets.Stored{}, offsets.Stored{}, nil
+	for i := range r.Tables {
+		r.Tables[i].Group, r.Tables[i].Boundary = 1, nil
+	}
 }
 
 // migrateStep finds the run's step. Format 1 also took a job without a log through the stages that apply it.
@@ -187,7 +196,6 @@ func (old taskFormat1) migrate() Task {
 	}
 	if repair := old.Repair; repair != nil {
 		// Only its results are kept. A repair that is not done starts afresh.
-		t.Position, t.SourceState = repair.Position, repair.SourceState
 		for i, result := range repair.Tables {
 			t.Tables[i].Group, t.Tables[i].Boundary = result.Group, result.Boundary
 		}

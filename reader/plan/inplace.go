@@ -12,7 +12,7 @@ import (
 // chooseInPlace marks the tables of a new run that are repaired where they are, instead of being copied.
 func (p *Planner) chooseInPlace(prepare Prepare) []bool {
 	inPlace := make([]bool, len(prepare.Tables))
-	if !p.canRepair() || !prepare.Divide {
+	if p.job.Needs.Events || !prepare.Divide {
 		return inPlace
 	}
 	groups, copied := change.CascadeGroups(prepare.Sources()), map[int]bool{}
@@ -38,7 +38,7 @@ func (p *Planner) repairable(t engine.Candidate) bool {
 	case was == nil:
 		return p.job.Spec.Mode == job.Existing
 	default:
-		return p.job.RepairsInPlace && was.Fate == Repair && fits(was.Former.Table, t.Sink())
+		return was.Fate == Repair && fits(was.Former.Table, t.Sink())
 	}
 }
 

@@ -140,7 +140,9 @@ func readState(entry ledger.Entry) (state State, err error) {
 	if migrated {
 		state = old.migrate(entry.Position)
 	}
-	state.Live.Position.Position = entry.Position
+	if state.Log != LogUnused {
+		state.Live.Position.Position = entry.Position
+	}
 	return state, err
 }
 

@@ -27,10 +27,6 @@ type Job struct {
 	Resyncs []task.Resync
 	// Shadow is as in sink.Store. It is not called for a sink that needs events.
 	Shadow func(run int, table change.Name) change.Name
-	// RepairsWithoutLog is set if the source can lend a repair its snapshot in a job that uses no log.
-	RepairsWithoutLog bool
-	// RepairsInPlace is set if a repair can put right a table that it knows nothing about.
-	RepairsInPlace bool
 }
 
 // Planner is the state of a job's stream, with the rules by which it changes. Only its methods may
@@ -60,6 +56,9 @@ func Open(j Job, entry ledger.Entry) (*Planner, error) {
 	}
 	if run := p.Run; run != nil && (run.Step == Overtaking || run.Step == Applying) {
 		run.Step = Measuring // the log may have grown a lot since
+	}
+	if p.repairsAnew {
+		p.enter(Repairing)
 	}
 	p.takeOrders()
 	p.freeName()

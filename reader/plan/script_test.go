@@ -38,7 +38,7 @@ type script struct {
 func newScript(tb testing.TB, edits ...func(*Job)) *script {
 	s := &script{TB: tb, ledger: map[task.Unit]ledger.Entry{task.Stream: {}}, rangesOf: map[string]int{}}
 	s.job = Job{
-		Spec: s.spec(func(*batonv1.JobSpec) {}), Needs: sink.Needs{Cascades: true}, RepairsInPlace: true, RepairsWithoutLog: true,
+		Spec: s.spec(func(*batonv1.JobSpec) {}), Needs: sink.Needs{Cascades: true},
 		Shadow: func(run int, table change.Name) change.Name { return public(fmt.Sprint(table.Name, "~", run)) },
 	}
 	for _, edit := range edits {

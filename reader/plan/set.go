@@ -7,6 +7,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/source"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
 )
@@ -26,6 +27,8 @@ type Set struct {
 type Table struct {
 	Definition
 	MissingIndexes []MissingIndex `json:"missing_indexes,omitempty"`
+	// Repaired is what was written to a table that was last repaired in place, and not copied.
+	Repaired *task.Repair `json:"repaired,omitempty"`
 
 	// The rest is not set in a live table.
 	Shadow change.Name `json:"shadow,omitzero"`  // zero if rows go straight into the table

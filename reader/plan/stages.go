@@ -110,7 +110,7 @@ func (t *Table) takeResult(from *Task, result *Table) {
 	case from.Stage == Indexing:
 		t.MissingIndexes = result.MissingIndexes
 	case from.Stage == Repairing, from.Exact:
-		t.Boundary = result.Boundary
+		t.Boundary, t.Repaired = result.Boundary, result.Repaired
 	}
 }
 
@@ -239,7 +239,7 @@ func (p *Planner) Joined(join func(live, copied []byte) ([]byte, error)) (err er
 		}
 	}
 	for _, t := range run.Tables {
-		live.Tables = append(live.Tables, Table{Definition: t.Definition, MissingIndexes: t.MissingIndexes})
+		live.Tables = append(live.Tables, Table{Definition: t.Definition, MissingIndexes: t.MissingIndexes, Repaired: t.Repaired})
 	}
 	p.Run = nil
 	p.replan()

@@ -31,6 +31,8 @@ type State struct {
 	Mapped uint64 `json:"mapped,omitempty"`
 
 	versions versions
+	// repairsAnew is set by the migration of a run that now needs a task which it does not have.
+	repairsAnew bool
 }
 
 // LogUse is what a job does with the source's log. Its tables have positions only if that is LogFollowed.

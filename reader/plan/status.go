@@ -46,6 +46,17 @@ func (p *Planner) Notes() []task.TableNote {
 	})
 }
 
+// Repairs returns what was written to each of the live tables that were repaired in place.
+func (p *Planner) Repairs() map[change.Name]task.Repair {
+	repairs := map[change.Name]task.Repair{}
+	for i := range p.Live.Tables {
+		if t := &p.Live.Tables[i]; t.Repaired != nil {
+			repairs[t.Name] = *t.Repaired
+		}
+	}
+	return repairs
+}
+
 // lackedIndexes describes the indexes that a table lacks in the sink and still has at the source, if there are any.
 func (t *Table) lackedIndexes() string {
 	var causes, fixes []string

@@ -12,7 +12,7 @@ import (
 // Task is the ledger entry of a task of a run. The task records its results in it:
 //
 //   - Copying: Rows and, if it is Exact, each table's Boundary.
-//   - Repairing: each table's Boundary, if the job follows the log.
+//   - Repairing: each table's Boundary, if the job follows the log, and Repaired.
 //   - Indexing: each table's MissingIndexes.
 //   - Replaying and CatchingUp: the checkpoint.
 //
@@ -34,8 +34,6 @@ type Task struct {
 	Rows    uint64    `json:"rows,omitempty"`
 	Mapped  uint64    `json:"mapped,omitempty"`
 	GivenUp []Removal `json:"given_up,omitempty"`
-	// Progress is the task's own, for its successors. The planner does not read it.
-	Progress json.RawMessage `json:"progress,omitempty"`
 
 	versions versions
 }

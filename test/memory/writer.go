@@ -108,37 +108,6 @@ func (w *writer) view() (map[change.Name]SinkTable, error) {
 	return tables, nil
 }
 
-func (w *writer) read(ctx context.Context, method string, table int) (rows []change.Row, err error) {
-	err = w.call(ctx, method, func() error {
-		tables, err := w.view()
-		rows = tables[w.inUse[table].Name].Rows
-		return err
-	})
-	return rows, err
-}
-
-func (w *writer) Count(ctx context.Context, table int) (uint64, error) {
-	rows, err := w.read(ctx, "Writer.Count", table)
-	return uint64(len(rows)), err
-}
-
-func (w *writer) Scan(ctx context.Context, table int, columns []int, emit func(change.Row) error) error {
-	rows, err := w.read(ctx, "Writer.Scan", table)
-	if err != nil {
-		return err
-	}
-	for _, row := range rows {
-		var narrow change.Row
-		for _, column := range columns {
-			narrow = narrow.AppendValue(row.At(column))
-		}
-		if err := emit(narrow); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (w *writer) Commit(ctx context.Context, entry ledger.Entry) error {
 	return w.call(ctx, "Writer.Commit", func() error {
 		if entry.Unit != w.id.Unit {

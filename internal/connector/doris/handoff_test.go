@@ -252,7 +252,7 @@ func TestSplitThatHasCommittedBeforeLeavesNothing(t *testing.T) {
 func TestFailedAbortLetsNoFrozenOwnerCommit(t *testing.T) {
 	f := newFixture(t, fakedoris.Options{CloudMode: true}, pairs("a")...)
 	stale := f.start()
-	// A count commits part of a transaction, which a successor aborts and does not finish.
+	// A large transaction commits in parts, one of which a successor aborts and does not finish.
 	f.must(f.apply(stale, change.Delta{Upserts: rows("1|old")}))
 	f.SetHook(func(e fakedoris.Event) fakedoris.Fault {
 		if e.Step == fakedoris.BeforeAbortByLabel {
@@ -267,7 +267,8 @@ func TestFailedAbortLetsNoFrozenOwnerCommit(t *testing.T) {
 		f.must(f.commit(successor, 2, change.Delta{Upserts: rows("1|new")}))
 		return err
 	}
-	if _, err := stale.Count(f.ctx, 0); !errors.Is(err, task.ErrFenced) {
+	f.must(stale.(*writer).send(f.ctx))
+	if err := stale.(*writer).commitRound(f.ctx, nil, nil); !errors.Is(err, task.ErrFenced) {
 		t.Errorf("the woken owner got %v", err)
 	}
 	f.want("1|new")

@@ -69,9 +69,11 @@ func (s *Sink) Select(ctx context.Context, table *change.Table, keys []change.Ro
 }
 
 func (db *catalog) selectRows(ctx context.Context, table *change.Table, keys []change.Row, emit func(change.Row) error) error {
-	names := make([]string, len(table.Columns))
-	for i, c := range table.Columns {
-		names[i] = mysqlconn.Ident(c.Name)
+	var names []string
+	for _, c := range table.Columns {
+		if !c.Absent {
+			names = append(names, mysqlconn.Ident(c.Name))
+		}
 	}
 	query := fmt.Sprintf("SELECT %s FROM %s", strings.Join(names, ", "), mysqlconn.Ident(table.Name.Name))
 	if keys != nil {
@@ -86,8 +88,12 @@ func (db *catalog) selectRows(ctx context.Context, table *change.Table, keys []c
 	var row change.Row
 	return db.classify(query, db.conn.Stream(ctx, query, func(values []change.Value) error {
 		row = row[:0]
-		for _, value := range values {
-			row = row.AppendValue(value)
+		for i := range table.Columns {
+			if table.Columns[i].Absent {
+				row = row.AppendNull()
+			} else {
+				row, values = row.AppendValue(values[0]), values[1:]
+			}
 		}
 		return emit(row)
 	}))

@@ -11,6 +11,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/sink"
 )
 
 // RenameTable is the remedy for a table that cannot have its name in the sink.
@@ -121,8 +122,8 @@ func (c *Checker) Owners(table *change.Table, name string, owners Owners) bool {
 	return true
 }
 
-// Empty refuses a table that holds rows which the job would have to answer for. HasRows is asked
-// about those in a scope.
+// Empty refuses a table that holds rows which the job would have to answer for, unless the job's mode
+// is to take them over. HasRows is asked about those in a scope.
 func (c *Checker) Empty(table *change.Table, found *Table, hasRows func(change.Scope) (bool, error)) error {
 	if table.Scope.Shared() && found.Index(change.SourceColumn) < 0 {
 		return nil // Match refuses it
@@ -131,6 +132,12 @@ func (c *Checker) Empty(table *change.Table, found *Table, hasRows func(change.S
 	occupied, err := hasRows(change.Scope{Source: table.Scope.Source})
 	if !occupied || err != nil {
 		return err
+	}
+	if c.Spec.Mode == job.Existing {
+		c.Findings.Advisef("if any row has to stay as it is, add its table to the job's `exclude`",
+			"sink table %s holds rows: those that differ from the source's will be overwritten, and those that the source lacks deleted", name).
+			Among(sink.RowsTakenOver, name)
+		return nil
 	}
 	clearing := "empty it with TRUNCATE"
 	if table.Scope.Shared() {

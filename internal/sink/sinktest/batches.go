@@ -28,25 +28,6 @@ func replay(_ *testing.T, j *testJob) {
 	}
 }
 
-func countAndScan(t *testing.T, j *testJob) {
-	writer := j.start(items())
-	j.commit(writer, 2, upserts("1|1|a", "2|2|b"))
-	j.must(writer.Apply(j.ctx, replaying(&change.Delta{Deletes: rows("1"), Upserts: rows("3|3|"+Null, "4|4|it's")})))
-	count, err := writer.Count(j.ctx, 0)
-	j.must(err)
-	var scanned []change.Row
-	j.must(writer.Scan(j.ctx, 0, []int{0, 2}, func(found change.Row) error {
-		scanned = append(scanned, slices.Clone(found))
-		return nil
-	}))
-	slices.SortFunc(scanned, slices.Compare)
-	if want := rows("2|b", "3|"+Null, "4|it's"); count != 3 || !slices.EqualFunc(scanned, want, slices.Equal) {
-		t.Fatalf("counted %d rows and scanned %q, want %q", count, scanned, want)
-	}
-	j.commit(writer, 3, upserts("5|5|e"))
-	j.wantRows(items(), "2|2|b", "3|3|"+Null, "4|4|it's", "5|5|e")
-}
-
 func truncate(_ *testing.T, j *testJob) {
 	writer := j.start(items(), stock())
 	j.commit(writer, 2, upserts("1|1|a", "2|2|b"), replaying(&change.Delta{Table: 1, Upserts: rows("kept|1|x")}))

@@ -67,7 +67,6 @@ func Run(t *testing.T, open func(t *testing.T) Database) {
 		{"CrashesInSchemaCalls", crashesInSchemaCalls},
 		{"StaleSchemaCalls", staleSchemaCalls},
 		{"Replay", replay},
-		{"CountAndScan", countAndScan},
 		{"Truncate", truncate},
 		{"TextStaysText", textStaysText},
 		{"RandomBatches", randomBatches},

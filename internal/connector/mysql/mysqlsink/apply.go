@@ -75,7 +75,7 @@ func expectRows(verb string, wanted, found int, replay bool) error {
 	if replay || found == wanted {
 		return nil
 	}
-	return fault.Stopf(fault.Remedyf("let nothing else write to it; then %s", fault.Resync), "the sink has diverged from the source: of %d rows to %s, it has %d", wanted, verb, found)
+	return fault.Stopf(fault.Remedyf("let nothing else write to it; then %s", fault.Repair(fault.Resync)), "the sink has diverged from the source: of %d rows to %s, it has %d", wanted, verb, found)
 }
 
 // list is a statement with one item for each of many rows. It is sent in as many parts as it takes.
@@ -150,7 +150,7 @@ func explain(err error, describe func(row int) string) error {
 		return err
 	}
 	if server.Code == protocol.ER_DUP_ENTRY {
-		return fault.Stopf(fault.Remedyf("if the index is not the source's, drop it and resume the job; otherwise the sink has diverged, so %s", fault.Resync), "%w", server)
+		return fault.Stopf(fault.Remedyf("if the index is not the source's, drop it and resume the job; otherwise the sink has diverged, so %s", fault.Repair(fault.Resync)), "%w", server)
 	}
 	remedy := fault.Remedyf("change the sink's column or constraint so that it takes the value, then %s", fault.Resume)
 	if match := rowNumber.FindStringSubmatch(server.Message); match != nil && describe != nil {

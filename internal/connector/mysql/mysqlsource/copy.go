@@ -12,8 +12,6 @@ import (
 	"github.com/baton-cdc/baton/offsets"
 )
 
-var _ source.Cascading = (*Source)(nil)
-
 // Copy implements source.Source.
 func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, exact bool, emit func(int, change.Row) error) (source.Boundary, error) {
 	tables := make([]change.Table, len(ranges))
@@ -35,25 +33,11 @@ func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, ex
 	return boundary, err
 }
 
-// Hold implements source.Cascading.
-func (s *Source) Hold(ctx context.Context, id task.ID, tables []change.Table, use func(source.Snapshot, offsets.Position) error) error {
-	return s.hold(ctx, id, tables, true, func(h *held) error { return use(h, h.position) })
-}
-
-// held implements source.Snapshot.
+// held is an open snapshot.
 type held struct {
 	conn     *mysqlconn.Conn
-	tables   []change.Table
 	codecs   [][]codec
 	position offsets.Position // nil unless the snapshot is exact
-}
-
-func (h *held) Read(ctx context.Context, table int, columns []int, emit func(change.Row) error) error {
-	narrow, codecs := h.tables[table].Narrowed(columns), make([]codec, len(columns))
-	for i, column := range columns {
-		codecs[i] = h.codecs[table][column]
-	}
-	return copyWhere(ctx, h.conn, &narrow, "TRUE", codecs, emit)
 }
 
 func (s *Source) hold(ctx context.Context, id task.ID, tables []change.Table, exact bool, use func(*held) error) error {
@@ -62,7 +46,7 @@ func (s *Source) hold(ctx context.Context, id task.ID, tables []change.Table, ex
 		return err
 	}
 	defer conn.Close()
-	h, loaded := held{conn: conn, tables: tables, codecs: make([][]codec, len(tables))}, charsets{}
+	h, loaded := held{conn: conn, codecs: make([][]codec, len(tables))}, charsets{}
 	for i := range tables {
 		if h.codecs[i], err = loaded.codecs(ctx, conn, &tables[i]); err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/guard"
+	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
 )
 
@@ -43,7 +44,7 @@ func (s *Source) whileLocked(ctx context.Context, id task.ID, tables []change.Ta
 	if len(tables) > 1 {
 		busy += " and the tables that foreign keys join to it"
 	}
-	return fmt.Errorf("waiting for a pause in the writes to %s, which Baton does not force on the application; a prepared XA transaction can also be in the way", busy)
+	return fmt.Errorf("%w to %s, which Baton does not force on the application; a prepared XA transaction can also be in the way", source.ErrBusy, busy)
 }
 
 func (s *Source) tryLocked(ctx context.Context, id task.ID, tables []change.Table, f func() error) error {

@@ -112,7 +112,7 @@ func (p *preflight) findTables(ctx context.Context) error {
 	}
 	seesAll, err := p.may(ctx, "SELECT 1 FROM %s")
 	if !seesAll && len(p.spec.Tables) == 0 {
-		if p.spec.Mode == job.Initial { // a table that it cannot see yet may need that too
+		if p.spec.Mode == job.Initial || p.spec.Mode == job.Existing { // a table that it cannot see yet may need that too
 			grant.Statements = append(grant.Statements, p.grant("LOCK TABLES", mysqlconn.Ident(p.schema)+".*").Statements...)
 		}
 		p.Findings.Problem(grant.Notef("or list the job's tables"), "the job is for every table of %s, but the user may not see them all", p.schema)
@@ -264,6 +264,9 @@ func (p *preflight) checkLocking(ctx context.Context) error {
 	grant := p.grant("SELECT, LOCK TABLES", mysqlconn.Ident(p.schema)+".*")
 	if !p.mariaDB && p.variables["gtid_mode"] != "ON" {
 		p.Findings.Problem(grant, problem+"to fix the start position without GTIDs")
+	}
+	if p.spec.Mode == job.Existing {
+		p.Findings.Problem(grant, problem+"to fix the position of a repair")
 	}
 	for _, table := range p.Tables {
 		if p.spec.Mode == job.Initial && (len(table.Key) == 0 || len(table.References) > 0) {

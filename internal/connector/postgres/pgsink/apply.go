@@ -163,7 +163,7 @@ func (t *target) requireFound(rows int) func(int64) error {
 			return nil
 		}
 		name := t.source.Name
-		return fault.Stopf(fault.ResyncTable(fault.Sink, name), "sink table %s no longer matches the source: a change to %d rows found %d, so something else has written to it", name, rows, found)
+		return fault.Stopf(fault.Repair(fault.ResyncTable(fault.Sink, name)), "sink table %s no longer matches the source: a change to %d rows found %d, so something else has written to it", name, rows, found)
 	}
 }
 

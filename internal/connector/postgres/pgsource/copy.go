@@ -55,16 +55,14 @@ type messageWriter func([]byte) error
 func (emit messageWriter) Write(message []byte) (int, error) { return len(message), emit(message) }
 
 func (s *Source) copyWith(ctx context.Context, id task.ID, tables []change.Table, exact bool, read func(*pg.Conn, []*relation) error) (boundary source.Boundary, err error) {
-	err = s.hold(ctx, id, tables, exact && s.streams(), func(conn *pg.Conn, relations []*relation, snapshot source.Boundary) (err error) {
+	err = s.hold(ctx, id, tables, exact && s.streams(), func(conn *pg.Conn, relations []*relation, snapshot source.Boundary) error {
 		for i := 0; i < len(tables) && s.streams(); i++ {
 			if err := relations[i].confine(&tables[i], exact); err != nil {
 				return err
 			}
 		}
-		if boundary = snapshot; exact && !s.streams() {
-			if boundary, err = datedBoundary(ctx, conn, relations[0]); err != nil {
-				return err
-			}
+		if exact && s.streams() {
+			boundary = snapshot
 		}
 		return read(conn, relations)
 	})

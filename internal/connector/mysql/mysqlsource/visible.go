@@ -7,21 +7,21 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
+	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
 )
 
-// Reread implements source.Cascading.
-func (s *Source) Reread(ctx context.Context, id task.ID, table change.Table, after offsets.Position, columns []int, emit func(change.Row) error) error {
-	tables := []change.Table{table}
-	if err := s.awaitPosition(ctx, id, tables, after); err != nil {
-		return fmt.Errorf("wait for %s to show what the log does: %w", table.Name, orChanged(err))
+var _ source.Cascading = (*Source)(nil)
+
+// AwaitVisible implements source.Cascading. The server sends a transaction a moment before it makes it visible.
+func (s *Source) AwaitVisible(ctx context.Context, id task.ID, tables []change.Table, position offsets.Position) error {
+	if err := s.awaitPosition(ctx, id, tables, position); err != nil {
+		return fmt.Errorf("wait for %s to show what the log does: %w", tables[0].Name, orChanged(err))
 	}
-	return s.hold(ctx, id, tables, false, func(h *held) error { return h.Read(ctx, 0, columns, emit) })
+	return nil
 }
 
-// awaitPosition returns when the tables show every transaction up to a position that the log has
-// delivered. The server sends a transaction a moment before it makes it visible.
 func (s *Source) awaitPosition(ctx context.Context, id task.ID, tables []change.Table, position offsets.Position) error {
 	conn, err := s.connect(ctx, id)
 	if err != nil {
