@@ -33,17 +33,19 @@ func newCopyJob(t *testing.T, source, sink, options string) upgraded {
 	return job
 }
 
-// gateLedger makes each write to the ledger of a PostgreSQL sink wait for advisory lock n, while an
-// entry matches row n of the table gates. That holds a job in the state which it has last stored.
+// gateLedger makes each write to the ledger of a PostgreSQL sink wait for advisory lock n, while a
+// committed entry matches row n of the table gates. That holds a job in the state which it has last stored.
 const gateLedger = `
 	CREATE SCHEMA gate; CREATE TABLE gate.gates(n int, pattern text); GRANT USAGE ON SCHEMA gate TO PUBLIC;
-	CREATE FUNCTION gate.pass() RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER AS $$ BEGIN
-		PERFORM pg_advisory_xact_lock_shared(n) FROM gate.gates WHERE EXISTS (SELECT FROM _baton.ledger WHERE state ~ pattern);
-		RETURN true;
+	CREATE FUNCTION gate.pass() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$ BEGIN
+		PERFORM pg_advisory_xact_lock_shared(n) FROM gate.gates
+			WHERE EXISTS (SELECT FROM _baton.ledger WHERE state ~ pattern AND xmin <> pg_current_xact_id()::xid);
+		RETURN NULL;
 	END $$;
 	CREATE FUNCTION gate.add() RETURNS event_trigger LANGUAGE plpgsql SECURITY DEFINER AS $$ BEGIN
 		IF EXISTS (SELECT FROM pg_event_trigger_ddl_commands() WHERE object_identity = '_baton.ledger') THEN
-			ALTER TABLE _baton.ledger ADD CONSTRAINT gate CHECK (gate.pass());
+			CREATE TRIGGER gate BEFORE INSERT OR UPDATE OR DELETE ON _baton.ledger EXECUTE FUNCTION gate.pass();
+			ALTER TABLE _baton.ledger ENABLE ALWAYS TRIGGER gate;
 		END IF;
 	END $$;
 	CREATE EVENT TRIGGER add_gate ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION gate.add();
@@ -66,6 +68,7 @@ func (j upgraded) killReleasedAt(pattern string) {
 	process.Kill()
 	keeper.Exec("SELECT pg_terminate_backend(pid, 10000)" + waitingAtGate)
 	keeper.Exec("DROP SCHEMA gate CASCADE")
+	rig.Expect(j.t, j.Sink, "SELECT count(*) FROM _baton.ledger WHERE state ~ '"+pattern+"'", "1")
 	j.recordLedger()
 }
 

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/baton-cdc/baton/coordinator/store"
+	_ "github.com/baton-cdc/baton/internal/engine" // for the connectors, whose URLs a stored job has
 	"github.com/baton-cdc/baton/test/rig"
 )
 
