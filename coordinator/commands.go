@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/baton-cdc/baton/coordinator/scheduler"
+	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/wire"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
@@ -49,15 +50,20 @@ func (a *operatorAPI) Apply(ctx context.Context, request *batonv1.ApplyRequest) 
 		return response, apiError(err)
 	}
 	findings := a.databases(&spec, nil).Check(ctx)
-	for _, finding := range findings {
-		// A fix is not cut to length, as half a statement could be pasted.
-		response.Findings = append(response.Findings,
-			&batonv1.Finding{Advice: finding.Advice, Message: wire.Text(finding.Message), Fix: strings.ToValidUTF8(finding.Fix.Lines(), "\uFFFD")})
-	}
+	response.Findings = describeFindings(findings)
 	if findings.Err() != nil || ctx.Err() != nil {
 		return response, apiError(ctx.Err())
 	}
 	return response, apiError(upsert(true))
+}
+
+func describeFindings(findings fault.Findings) (described []*batonv1.Finding) {
+	for _, finding := range findings {
+		// A fix is not cut to length, as half a statement could be pasted.
+		described = append(described,
+			&batonv1.Finding{Advice: finding.Advice, Message: wire.Text(finding.Message), Fix: strings.ToValidUTF8(finding.Fix.Lines(), "\uFFFD")})
+	}
+	return described
 }
 
 func (a *operatorAPI) Pause(ctx context.Context, request *batonv1.PauseRequest) (*batonv1.PauseResponse, error) {

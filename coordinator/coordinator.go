@@ -40,6 +40,9 @@ type coordinator struct {
 
 	evictions, guards, drops limiter
 
+	// cutoverCallers has the name of each job whose cutover a command attends.
+	cutoverCallers sync.Map
+
 	counters
 
 	// mu is held from an event until its changes are stored, and never across a call.
@@ -63,6 +66,7 @@ func (n *node) start(ctx, loading context.Context, records *store.Store) (*coord
 		changed:   map[string]chan struct{}{},
 	}
 	c.life, c.stop = context.WithCancel(ctx)
+	c.resumeCutovers()
 	n.install(c)
 	return c, nil
 }

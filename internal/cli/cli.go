@@ -70,6 +70,7 @@ func (a *app) rootCommand() *cobra.Command {
 	}
 	group("Start a job:", a.runCommand(), a.checkCommand(), a.applyCommand(), a.resyncCommand(), a.adoptCommand())
 	group("Watch it:", a.statusCommand(), a.waitCommand(), a.verifyCommand(), a.tasksCommand(), a.readersCommand())
+	group("Make its sink the primary:", a.cutoverCommand())
 	group("Stop it:", a.pauseCommand(), a.resumeCommand(), a.dropCommand())
 	group("Move it between readers:", a.rescheduleCommand(), a.releaseCommand(), a.drainCommand())
 	group("Secure a cluster:", a.certsCommand())

@@ -107,35 +107,49 @@ func apply(ctx context.Context, client batonv1.CoordinatorServiceClient, spec *j
 	if err != nil {
 		return nil, err
 	}
-	var findings fault.Findings
-	for _, finding := range reply.GetFindings() {
+	return reply, reportFindings(out, spec, parseFindings(reply.GetFindings()))
+}
+
+func parseFindings(sent []*batonv1.Finding) (findings fault.Findings) {
+	for _, finding := range sent {
 		findings = append(findings, fault.Finding{Advice: finding.GetAdvice(), Message: finding.GetMessage(), Fix: fault.Remedyf("%s", finding.GetFix())})
 	}
-	return reply, reportFindings(out, spec, findings)
+	return findings
 }
 
 // reportFindings prints every finding with its fix, and returns an error if any is a problem.
 func reportFindings(out printer, spec *job.Spec, findings fault.Findings) error {
+	located := slices.Clone(findings)
+	for i := range located {
+		located[i].Message = spec.Locate(located[i].Message)
+	}
+	printFindings(out, located)
+	return refusal(spec.Name, findings)
+}
+
+func printFindings(out printer, findings fault.Findings) {
 	indent := strings.NewReplacer("\n", "\n         ").Replace
 	for i, finding := range findings {
-		out.printf("%-8s %s\n", finding.Label()+":", indent(spec.Locate(finding.Message)))
+		out.printf("%-8s %s\n", finding.Label()+":", indent(finding.Message))
 		if sharesFix := i+1 < len(findings) && findings[i+1].Fix.String() == finding.Fix.String(); !sharesFix {
 			out.printf("    fix: %s\n", indent(finding.Fix.Lines()))
 		}
 	}
-	return refusal(spec.Name, findings)
 }
 
 // refusal returns an error if any finding is a problem.
 func refusal(name string, findings fault.Findings) error {
-	var problems uint64
+	if problems := countProblems(findings); problems > 0 {
+		return fmt.Errorf("job %s cannot start: %s", name, count(problems, "problem"))
+	}
+	return nil
+}
+
+func countProblems(findings fault.Findings) (problems uint64) {
 	for _, finding := range findings {
 		if !finding.Advice {
 			problems++
 		}
 	}
-	if problems > 0 {
-		return fmt.Errorf("job %s cannot start: %s", name, count(problems, "problem"))
-	}
-	return nil
+	return problems
 }

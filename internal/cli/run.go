@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,6 +39,9 @@ type run struct {
 	screen      *screen
 	log         *slog.Logger
 	session     *session
+	// name is that of the job that it follows: the spec's or, after a cutover, the reverse job's.
+	name             string
+	sourceIsPostgres bool
 	// leavesJob is set while the job exists and is unfinished, so that it outlasts this process.
 	leavesJob bool
 }
@@ -63,7 +67,8 @@ func (r *run) execute(ctx context.Context, spec *job.Spec) error {
 	if r.credentials, err = r.files.Load(r.process.Env); err != nil {
 		return err
 	}
-	r.spec, r.screen = spec, newScreen(r.process.Stderr)
+	r.spec, r.name, r.screen = spec, spec.Name, newScreen(r.process.Stderr)
+	r.sourceIsPostgres = spec.From.Engine() == change.Postgres
 	r.log = slog.New(newWarnings(r.screen, spec.Name))
 	slog.SetDefault(r.log) // tasks log there, and must not write across the live line
 
@@ -127,7 +132,7 @@ func (r *run) work(ctx context.Context) error {
 	working, cancel := worker.bind(ctx)
 	defer cancel()
 	err = r.follow(working)
-	r.screen.setLine(r.spec.Name + ": stopping")
+	r.screen.setLine(r.name + ": stopping")
 	stopped := worker.stop()
 	if err != nil {
 		r.session.viewers.letRefresh(ctx)
@@ -144,6 +149,8 @@ func (r *run) introduce(ctx context.Context, applied *batonv1.ApplyResponse) err
 		r.screen.logf("%s: this snapshot was taken earlier; for a new one, run `%s` and empty the sink's tables", name, r.hint("drop"))
 	case state == batonv1.JobState_JOB_STATE_PAUSED:
 		r.screen.logf("%s: this job was paused, and stays so until you run `%s`", name, r.hint("resume"))
+	case state == batonv1.JobState_JOB_STATE_CUT_OVER:
+		// Following the job says what has become of it.
 	default:
 		r.screen.logf("%s: carrying on, %s -> %s", name, r.spec.From, r.spec.To)
 	}
@@ -152,21 +159,33 @@ func (r *run) introduce(ctx context.Context, applied *batonv1.ApplyResponse) err
 	}
 	all, err := r.session.ListJobs(ctx, &batonv1.ListJobsRequest{})
 	for _, other := range all.GetJobs() {
-		if other.GetName() != name && needsReader(other.GetState()) {
+		if other.GetName() != name && other.GetName() != applied.GetJob().GetCutover().GetReverseJob() && needsReader(other.GetState()) {
 			r.screen.logf("%s: this job shares the data directory, so it runs too", other.GetName())
 		}
 	}
 	return err
 }
 
-// follow shows the job's progress until the run is over.
+// errReversed means that the job has been cut over, and that the run now has its reverse job to follow.
+var errReversed = errors.New("the job has been cut over")
+
+// follow shows the progress of the job, and then of each reverse job, until the run is over.
 func (r *run) follow(ctx context.Context) error {
+	for {
+		if err := r.followJob(ctx); !errors.Is(err, errReversed) {
+			return err
+		}
+	}
+}
+
+func (r *run) followJob(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	waited := make(chan error, 1)
 	if r.untilCaughtUp {
+		name := r.name
 		go func() {
-			_, err := r.session.awaitCaughtUp(ctx, r.spec.Name)
+			_, err := r.session.awaitCaughtUp(ctx, name)
 			waited <- err
 		}()
 	}
@@ -183,14 +202,14 @@ func (r *run) follow(ctx context.Context) error {
 			if _, cause := r.poll(ctx, &story); err != nil {
 				return cmp.Or(cause, err)
 			}
-			r.screen.logf("%s: caught up", r.spec.Name)
+			r.screen.logf("%s: caught up", r.name)
 			return nil
 		}
 	}
 }
 
 func (r *run) poll(ctx context.Context, story *narrator) (over bool, err error) {
-	name := r.spec.Name
+	name := r.name
 	reply, err := r.session.GetJob(ctx, &batonv1.GetJobRequest{Job: name})
 	switch {
 	case status.Code(err) == codes.NotFound:
@@ -207,19 +226,35 @@ func (r *run) poll(ctx context.Context, story *narrator) (over bool, err error) 
 	if current.GetState() == batonv1.JobState_JOB_STATE_FAILED {
 		return true, fmt.Errorf("job %s failed: %s", name, current.GetError())
 	}
+	if current.GetState() == batonv1.JobState_JOB_STATE_CUT_OVER {
+		return true, r.afterCutover(current)
+	}
 	story.tell(current, time.Now())
+	r.sourceIsPostgres = strings.HasPrefix(current.GetFrom(), "postgres")
 	completed := current.GetState() == batonv1.JobState_JOB_STATE_COMPLETED
 	r.leavesJob = !completed
 	return completed && !r.untilCaughtUp, nil
 }
 
+func (r *run) afterCutover(ended *batonv1.JobStatus) error {
+	reverse := ended.GetCutover().GetReverseJob()
+	if reverse == "" {
+		r.screen.logf("%s: cut over to %s, so there is nothing more to do", r.name, ended.GetTo())
+		r.leavesJob = false
+		return nil
+	}
+	r.screen.logf("%s: cut over to %s; going on with %s, which streams back", r.name, ended.GetTo(), reverse)
+	r.name = reverse
+	return errReversed
+}
+
 func (r *run) sayHowToCarryOn() {
 	if r.spec.Mode == job.Snapshot {
-		r.errOut.printf("Job %s is unfinished. Run the same command to finish it.\n", r.spec.Name)
+		r.errOut.printf("Job %s is unfinished. Run the same command to finish it.\n", r.name)
 		return
 	}
-	r.errOut.printf("Job %s is stopped. Run the same command to carry on.\n", r.spec.Name)
-	if r.spec.From.Engine() == change.Postgres {
+	r.errOut.printf("Job %s is stopped. Run the same command to carry on.\n", r.name)
+	if r.sourceIsPostgres {
 		r.errOut.printf("Until then the source keeps its log for the job, which can fill its disk. To end the job for good:\n")
 	} else {
 		r.errOut.printf("Do so before the source's binary log expires. To end the job for good:\n")
@@ -229,7 +264,7 @@ func (r *run) sayHowToCarryOn() {
 
 // hint spells a command that reaches this job from the same shell.
 func (r *run) hint(verb string) string {
-	command := "baton " + verb + " " + r.spec.Name
+	command := "baton " + verb + " " + r.name
 	if addr, _ := r.process.Env("BATON_ADDR"); r.dataDir == "" && addr == "" {
 		return command
 	}

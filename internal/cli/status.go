@@ -65,6 +65,7 @@ func needsReader(state batonv1.JobState) bool {
 	return !slices.Contains([]batonv1.JobState{
 		batonv1.JobState_JOB_STATE_PAUSED, batonv1.JobState_JOB_STATE_FAILED,
 		batonv1.JobState_JOB_STATE_COMPLETED, batonv1.JobState_JOB_STATE_DROPPING,
+		batonv1.JobState_JOB_STATE_CUTTING_OVER, batonv1.JobState_JOB_STATE_CUT_OVER,
 	}, state)
 }
 
@@ -167,7 +168,7 @@ func (p printer) list(asJSON bool, views any, rows [][]string, ifNone string, op
 func dash(text string) string { return cmp.Or(text, "-") }
 
 func (v *jobView) lag() string {
-	if v.State == stateWord(batonv1.JobState_JOB_STATE_COMPLETED) {
+	if v.State == stateWord(batonv1.JobState_JOB_STATE_COMPLETED) || v.State == stateWord(batonv1.JobState_JOB_STATE_CUT_OVER) {
 		return ""
 	}
 	return lagText(v.LagSeconds, v.LagBytes)

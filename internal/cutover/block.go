@@ -2,10 +2,13 @@ package cutover
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
@@ -20,12 +23,8 @@ const Refusal = "this database is read-only: Baton is cutting it over, or has do
 // Grace is how long a transaction that is open when writes stop may take to end, before its session is ended.
 const Grace = time.Second
 
-// NewBlockName returns a name that no other write block has.
-func NewBlockName() string {
-	var random [4]byte
-	_, _ = rand.Read(random[:]) // it never fails
-	return fmt.Sprintf("%s_%x", BlockPrefix, random)
-}
+// blockName matches the name of a write block, which needs no quotes in SQL.
+var blockName = regexp.MustCompile(`^` + BlockPrefix + `_[0-9a-f]{8}$`)
 
 // Mode is what a write block does with the application's writes. The values are stored in the database.
 type Mode string
@@ -45,8 +44,8 @@ type Scope struct {
 	Tables []change.Name
 	// Whole means that the job takes every table, so that the rest of the database may be blocked too.
 	Whole bool
-	// Reverse means that a job of Baton's will have to write to the tables while they are blocked.
-	Reverse bool
+	// BatonWrites means that a job will have to write to the tables while they are blocked.
+	BatonWrites bool
 }
 
 // Survey is what Blocker.Survey found.
@@ -58,6 +57,21 @@ type Survey struct {
 	Unblock []string
 	// Findings are what keeps the block from being made, or from refusing writes.
 	Findings fault.Findings
+}
+
+// Adopt sets Block, given the blocks that the tables' triggers belong to.
+func (s *Survey) Adopt(end fault.End, blocks []string) error {
+	blocks = slices.DeleteFunc(blocks, func(name string) bool { return !blockName.MatchString(name) })
+	slices.Sort(blocks)
+	switch blocks = slices.Compact(blocks); len(blocks) {
+	case 0:
+		s.Block = BlockPrefix + "_" + uuid.NewString()[:8]
+	case 1:
+		s.Block = blocks[0]
+	default:
+		return fault.Stopf("drop the triggers of all but one", "the job's tables at the %s have the triggers of several cutovers: %s", end, strings.Join(blocks, ", "))
+	}
+	return nil
 }
 
 // Blocker is a session that manages the write blocks of one database. A write block is kept in the

@@ -1,4 +1,4 @@
-// Package tutorial runs the commands of docs/tutorial.md, and compares what they print with the page.
+// Package tutorial runs the commands of the tutorial and the guides, and compares what they print with the pages.
 package tutorial
 
 import (
@@ -25,19 +25,29 @@ var (
 )
 
 func TestTutorial(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join(servers.Root(t), "docs", "tutorial.md"))
-	rig.Must(t, err)
+	t.Parallel()
 	// The first section installs Baton and starts two servers. The test brings its own, which cannot outlive it.
-	_, text, found := strings.Cut(string(page), "\n## 2. ")
+	_, text, found := strings.Cut(readPage(t, "tutorial.md"), "\n## 2. ")
 	if !found {
 		t.Fatal("the tutorial has no second section")
 	}
 	source := servers.New(t, servers.Config{Engine: servers.PostgreSQL})
 	sink := servers.New(t, servers.Config{Engine: servers.PostgreSQL, Settings: map[string]string{"wal_level": "replica"}})
 	text = strings.NewReplacer("localhost:5441", source.Addr, "localhost:5442", sink.Addr).Replace(text)
-	shell := newShell(t, filepath.Dir(rig.Binary(t, "baton")), source.Bin)
+	newShell(t, filepath.Dir(rig.Binary(t, "baton")), source.Bin).follow(t, text)
+}
 
-	var latest, running *servers.Process
+func readPage(t *testing.T, name string) string {
+	t.Helper()
+	page, err := os.ReadFile(filepath.Join(servers.Root(t), "docs", name))
+	rig.Must(t, err)
+	return string(page)
+}
+
+// follow takes the steps of a page, and returns the `baton run` that it has started.
+func (s shell) follow(t *testing.T, text string) (running *servers.Process) {
+	t.Helper()
+	var latest *servers.Process
 	for _, step := range stepPattern.FindAllStringSubmatch(text, -1) {
 		language, block := step[1], step[2]
 		switch {
@@ -45,10 +55,10 @@ func TestTutorial(t *testing.T) {
 			running.Signal(syscall.SIGINT)
 			requireSuccess(t, running, interrupt)
 		case language == "sh" && strings.HasSuffix(block, "baton run shop.yaml\n"):
-			running = shell.start(t, strings.TrimSpace(block))
+			running = s.start(t, strings.TrimSpace(block))
 			latest = running
 		case language == "sh":
-			latest = shell.start(t, block)
+			latest = s.start(t, block)
 			requireSuccess(t, latest, block)
 		case language == "text":
 			requireOutput(t, latest, block)
@@ -57,8 +67,9 @@ func TestTutorial(t *testing.T) {
 		}
 	}
 	if running == nil {
-		t.Fatal("the tutorial never runs the job")
+		t.Fatal("the page never runs the job")
 	}
+	return running
 }
 
 // shell runs commands in one folder, which is also their home.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector"
+	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlcutover"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlsink"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlsource"
 	"github.com/baton-cdc/baton/internal/job"
@@ -20,6 +21,7 @@ func init() {
 		Source:     func(spec *job.Spec, needs sink.Needs) source.Source { return mysqlsource.New(spec, needs) },
 		NativeType: nativeType,
 		Store:      func(spec *job.Spec, _ task.Journal) sink.Store { return mysqlsink.New(spec) },
+		Blocker:    mysqlcutover.Connect,
 		ReadSink:   func(spec *job.Spec, tables []change.Name) source.Reader { return mysqlsource.ReadSink(spec.To, tables) },
 	})
 }

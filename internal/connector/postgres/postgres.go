@@ -6,6 +6,7 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector"
+	"github.com/baton-cdc/baton/internal/connector/postgres/pgcutover"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pgsink"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pgsource"
 	"github.com/baton-cdc/baton/internal/job"
@@ -23,6 +24,7 @@ func init() {
 		Source:     func(spec *job.Spec, needs sink.Needs) source.Source { return pgsource.New(spec, needs) },
 		NativeType: nativeType,
 		Store:      func(spec *job.Spec, _ task.Journal) sink.Store { return pgsink.New(spec) },
+		Blocker:    pgcutover.Connect,
 		ReadSink:   func(spec *job.Spec, tables []change.Name) source.Reader { return pgsource.ReadSink(spec.To, tables) },
 	})
 }

@@ -19,10 +19,19 @@ type Database struct {
 	Setup func(Version) ([]string, error)
 }
 
+// OwnSession is a variable that only Baton's sessions have set, by which a cutover's triggers know them.
+const OwnSession = "@baton_session"
+
+// ReservedPrefix starts the names of what Baton keeps in a database for itself.
+const ReservedPrefix = "_baton_"
+
+// NoOwnTrigger is a condition on information_schema.TRIGGERS that leaves out Baton's, which ignore its writes.
+const NoOwnTrigger = "INSTR(TRIGGER_NAME, '" + ReservedPrefix + "') <> 1"
+
 // commonSettings override the server's defaults that could change, cut short or end any statement.
 func commonSettings(version Version) string {
 	const settings = `SET NAMES utf8mb4, SESSION time_zone = '+00:00', autocommit = 1, completion_type = 'NO_CHAIN',
-		sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_quote_show_create = 1, `
+		sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_quote_show_create = 1, ` + OwnSession + " = 1, "
 	if version.MariaDB {
 		return settings + "max_statement_time = 0"
 	}

@@ -55,7 +55,7 @@ func (s *session) describe(ctx context.Context, name string) (*sinkTable, error)
 			COALESCE(NUMERIC_SCALE, DATETIME_PRECISION), IS_NULLABLE, COLUMN_DEFAULT IS NOT NULL, GENERATION_EXPRESSION, LOWER(EXTRA)
 			FROM information_schema.COLUMNS` + where + " ORDER BY ORDINAL_POSITION"},
 		{&indexes, "SELECT INDEX_NAME, NON_UNIQUE, SUB_PART, COLUMN_NAME FROM information_schema.STATISTICS" + where + " ORDER BY INDEX_NAME, SEQ_IN_INDEX"},
-		{&triggers, "SELECT TRIGGER_NAME FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE = " + literal},
+		{&triggers, "SELECT TRIGGER_NAME FROM information_schema.TRIGGERS WHERE " + mysqlconn.NoOwnTrigger + " AND EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE = " + literal},
 	} {
 		var err error
 		if *part.rows, err = s.Query(ctx, part.query); err != nil {

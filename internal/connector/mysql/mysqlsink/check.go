@@ -8,6 +8,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/sink/check"
 )
 
@@ -34,7 +35,7 @@ func (t *sinkTable) checkWritable(findings *fault.Findings) {
 	}
 	for _, trigger := range t.triggers {
 		findings.Problemf("drop it with DROP TRIGGER if nothing needs it, or exclude the table", "sink table %s has the trigger %s, which would fire on replicated rows", t.name, trigger).
-			Among("these triggers in the sink would fire on replicated rows", trigger+" of "+t.name)
+			Among(sink.TriggersWouldFire, trigger+" of "+t.name)
 	}
 }
 

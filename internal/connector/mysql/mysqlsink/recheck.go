@@ -133,7 +133,7 @@ func (w *writer) findOutdated(ctx context.Context, tables []int, lock bool) (out
 
 // triggerQueries list those of the tables, given as literals, that have a trigger.
 func (s *session) triggerQueries(names []string) []string {
-	const query = "SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE "
+	const query = "SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS WHERE " + mysqlconn.NoOwnTrigger + " AND EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE "
 	if !s.Version().MariaDB {
 		return []string{query + "IN (" + strings.Join(names, ", ") + ")"}
 	}

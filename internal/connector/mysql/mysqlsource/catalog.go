@@ -28,11 +28,13 @@ func within(tables []change.Table) string {
 	return "TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN (" + strings.Join(names, ", ") + ")"
 }
 
-// listTables returns the tables of the job's database that the user can see.
+// listTables returns the tables of the job's database that the user can see, apart from Baton's own.
 func (s *Source) listTables(ctx context.Context, conn *mysqlconn.Conn) (all []change.Name, err error) {
 	rows, err := conn.Query(ctx, "SHOW FULL TABLES WHERE Table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')")
 	for _, row := range rows {
-		all = append(all, change.Name{Schema: s.schema, Name: row[0]})
+		if !strings.HasPrefix(row[0], mysqlconn.ReservedPrefix) {
+			all = append(all, change.Name{Schema: s.schema, Name: row[0]})
+		}
 	}
 	slices.SortFunc(all, func(a, b change.Name) int { return strings.Compare(a.Name, b.Name) })
 	return all, err

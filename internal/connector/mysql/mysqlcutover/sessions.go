@@ -1,0 +1,104 @@
+package mysqlcutover
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	protocol "github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
+	"github.com/baton-cdc/baton/internal/cutover"
+	"github.com/baton-cdc/baton/internal/fault"
+)
+
+// transaction is open in a session that uses the database, or is prepared and has no session.
+type transaction struct{ id, began, session string }
+
+func (t transaction) prepared() bool { return t.session == "0" }
+
+func (t transaction) String() string {
+	if t.prepared() {
+		return "a prepared XA transaction"
+	}
+	return "the transaction of session " + t.session
+}
+
+// transactions lists the open ones. The server refreshes that list only if nobody has read it for 0.1 s.
+func (b *blocker) transactions(ctx context.Context) (open []transaction, err error) {
+	rows, err := b.conn.Query(ctx, `SELECT trx_id, trx_started, trx_mysql_thread_id FROM information_schema.INNODB_TRX
+		WHERE trx_mysql_thread_id = 0 AND trx_rows_modified > 0
+		   OR trx_mysql_thread_id IN (SELECT ID FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND ID <> CONNECTION_ID())`)
+	for _, row := range rows {
+		open = append(open, transaction{id: row[0], began: row[1], session: row[2]})
+	}
+	return open, err
+}
+
+// stillOpen returns those of the transactions that have not ended.
+func (b *blocker) stillOpen(ctx context.Context, earlier []transaction) ([]transaction, error) {
+	open, err := b.transactions(ctx)
+	return slices.DeleteFunc(open, func(t transaction) bool { return !slices.Contains(earlier, t) }), err
+}
+
+// insist repeats a statement until it has its lock. Each time that it has waited in vain, for as long as
+// cutover.Grace, it ends the sessions whose transactions were open throughout, if it may.
+func (b *blocker) insist(ctx context.Context, statement string) error {
+	var stuck []transaction
+	for {
+		before, err := b.transactions(ctx)
+		if err == nil {
+			err = b.conn.Run(ctx, statement)
+		}
+		if mysqlconn.Code(err) == protocol.ER_LOCK_DEADLOCK {
+			continue
+		}
+		if timedOut(err) {
+			if stuck, err = b.stillOpen(ctx, before); err == nil {
+				err = b.kill(ctx, stuck)
+			}
+			if err == nil {
+				continue
+			}
+		}
+		if err != nil && len(stuck) > 0 {
+			return fmt.Errorf("waiting for %s: %w", stuck[0], err)
+		}
+		return err
+	}
+}
+
+func (b *blocker) kill(ctx context.Context, transactions []transaction) error {
+	for _, t := range transactions {
+		if t.prepared() {
+			continue
+		}
+		err := b.conn.Run(ctx, "KILL CONNECTION "+t.session)
+		if code := mysqlconn.Code(err); err != nil && code != protocol.ER_NO_SUCH_THREAD && code != protocol.ER_KILL_DENIED_ERROR {
+			return err
+		}
+	}
+	return nil
+}
+
+// LongTransactions counts those that only read too, because DDL waits for them.
+func (b *blocker) LongTransactions(ctx context.Context, _ cutover.Scope, patience time.Duration) (findings fault.Findings, err error) {
+	const pause = 150 * time.Millisecond
+	open, err := b.transactions(ctx)
+	for deadline := time.Now().Add(patience); err == nil && len(open) > 0 && time.Now().Before(deadline); {
+		time.Sleep(pause)
+		open, err = b.stillOpen(ctx, open)
+	}
+	if err != nil {
+		return nil, b.explain(err, "looking for long transactions")
+	}
+	for _, t := range open {
+		fix := "wait for it to end, or end it with KILL " + t.session
+		if t.prepared() {
+			fix = "find it with XA RECOVER, and have its application finish it with XA COMMIT or XA ROLLBACK"
+		}
+		findings.Problemf(fix, "the %s has a long transaction, open for over %v: %s", b.end, patience, t)
+	}
+	return findings, nil
+}

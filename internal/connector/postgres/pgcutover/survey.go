@@ -1,0 +1,138 @@
+package pgcutover
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
+	"github.com/baton-cdc/baton/internal/cutover"
+	"github.com/baton-cdc/baton/internal/fault"
+)
+
+// table is a table of a scope, or a partition of one, which can be written to by its own name.
+type table struct {
+	OID    uint32
+	Quoted string
+	Owner  uint32
+	Block  string // whose trigger it has, if any
+}
+
+func (b *blocker) tables(ctx context.Context, scope cutover.Scope) ([]table, error) {
+	var schemas, names []string
+	for _, name := range scope.Tables {
+		schemas, names = append(schemas, name.Schema), append(names, name.Name)
+	}
+	return pg.Collect[table](ctx, b.conn, `
+		WITH RECURSIVE tree AS (
+			SELECT c.oid FROM unnest($1::name[], $2::name[]) wanted(schema, name)
+			JOIN pg_namespace n ON nspname = wanted.schema JOIN pg_class c ON relnamespace = n.oid AND relname = wanted.name
+			UNION
+			SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class c ON c.oid = inhrelid WHERE relispartition)
+		SELECT c.oid, c.oid::regclass::text, relowner, coalesce((
+			SELECT pronamespace::regnamespace::text FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid
+			WHERE tgrelid = c.oid AND tgname = $3 AND tgenabled = 'A'), '')
+		FROM tree JOIN pg_class c USING (oid) WHERE relkind IN ('r', 'p')`, schemas, names, cutover.BlockPrefix)
+}
+
+func oidsOf(tables []table) []uint32 {
+	oids := make([]uint32, len(tables))
+	for i, t := range tables {
+		oids[i] = t.OID
+	}
+	return oids
+}
+
+func (b *blocker) Survey(ctx context.Context, scope cutover.Scope) (cutover.Survey, error) {
+	found, err := b.survey(ctx, scope)
+	return found, b.server.Explain(err, "checking that writes can be stopped")
+}
+
+func (b *blocker) survey(ctx context.Context, scope cutover.Scope) (found cutover.Survey, err error) {
+	tables, err := b.tables(ctx, scope)
+	if err != nil {
+		return found, err
+	}
+	var blocks []string
+	for _, t := range tables {
+		blocks = append(blocks, t.Block)
+	}
+	if err := found.Adopt(b.end, blocks); err != nil {
+		return found, err
+	}
+	current, err := b.state(ctx, found.Block)
+	if err != nil {
+		return found, err
+	}
+	found.Mode = current.mode
+	if scope.Whole || current.readOnly {
+		// The administrator's own session may be read-only by now.
+		found.Unblock = []string{"SET default_transaction_read_only = off", "ALTER DATABASE " + b.database + " RESET default_transaction_read_only"}
+	}
+	found.Unblock = append(found.Unblock, dropBlock(found.Block))
+	if err := b.checkDatabase(ctx, tables, scope.Whole, &found.Findings); err != nil {
+		return found, err
+	}
+	return found, b.checkOwners(ctx, tables, &found.Findings)
+}
+
+func (b *blocker) checkDatabase(ctx context.Context, tables []table, whole bool, findings *fault.Findings) error {
+	var role, owner string
+	var standby, creates, owns, ownedBySuperuser, signals, subscribed bool
+	err := b.conn.QueryRow(ctx, `
+		SELECT quote_ident(current_user), quote_ident(rolname), pg_is_in_recovery(), has_database_privilege(d.oid, 'CREATE'),
+		       pg_has_role(datdba, 'USAGE'), rolsuper, pg_has_role('pg_signal_backend', 'USAGE'),
+		       EXISTS (SELECT FROM pg_subscription_rel JOIN pg_subscription s ON s.oid = srsubid WHERE subenabled AND srrelid = ANY($1))
+		FROM pg_database d JOIN pg_roles r ON r.oid = datdba WHERE datname = current_database()`, oidsOf(tables)).
+		Scan(&role, &owner, &standby, &creates, &owns, &ownedBySuperuser, &signals, &subscribed)
+	if err != nil {
+		return err
+	}
+	if standby {
+		findings.Problemf("point the job at the primary", "the %s is a standby, so writes cannot be stopped there", b.end)
+	}
+	if subscribed {
+		findings.Problemf("stop it with ALTER SUBSCRIPTION ... DISABLE", "a subscription writes to the job's tables at the %s, and Baton cannot stop that", b.end)
+	}
+	if !creates {
+		findings.Problem(pg.Fix(b.end, "GRANT CREATE ON DATABASE "+b.database+" TO "+role),
+			"%s role %s may not create the schema for the function that stops writes", b.end, role)
+	}
+	if whole && !owns {
+		fix := "GRANT " + owner + " TO " + role
+		if ownedBySuperuser {
+			fix = "ALTER DATABASE " + b.database + " OWNER TO " + role
+		}
+		findings.Problem(pg.Fix(b.end, fix), "%s role %s does not own database %s, so it cannot make it read-only", b.end, role, b.database)
+	}
+	if !signals {
+		finding := findings.Problem(pg.Fix(b.end, "GRANT pg_signal_backend TO "+role), "%s role %s may not end the application's sessions", b.end, role)
+		// Without a default to change, that only makes an open transaction time the cutover out.
+		finding.Advice = !whole
+	}
+	return nil
+}
+
+func (b *blocker) checkOwners(ctx context.Context, tables []table, findings *fault.Findings) error {
+	type stranger struct {
+		OID        uint32
+		Name, Role string
+		Superuser  bool
+	}
+	strangers, err := pg.Collect[stranger](ctx, b.conn,
+		`SELECT oid, quote_ident(rolname), quote_ident(current_user), rolsuper FROM pg_roles WHERE NOT pg_has_role(oid, 'USAGE')`)
+	for _, t := range tables {
+		at := slices.IndexFunc(strangers, func(s stranger) bool { return s.OID == t.Owner })
+		if at < 0 {
+			continue
+		}
+		owner := strangers[at]
+		fix := pg.Fix(b.end, "GRANT "+owner.Name+" TO "+owner.Role)
+		if owner.Superuser {
+			fix = pg.Fix(b.end, pg.BriefLock, "ALTER TABLE "+t.Quoted+" OWNER TO "+owner.Role)
+		}
+		findings.Problem(fix, "%s role %s does not own table %s, so it cannot stop writes to it", b.end, owner.Role, t.Quoted).
+			Among(fmt.Sprintf("%s role %s does not own these tables, so it cannot stop writes to them", b.end, owner.Role), t.Quoted)
+	}
+	return err
+}
