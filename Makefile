@@ -24,8 +24,9 @@ test-full: tools
 
 # The tests in test/interop run real brokers, warehouses and other people's programs, and only with -interop.
 test-interop: tools
-	@for name in kafka debezium debezium-jdbc apicurio; do scripts/tools $$name >/dev/null || exit; done
+	@for name in kafka debezium debezium-jdbc apicurio clickhouse; do scripts/tools $$name >/dev/null || exit; done
 	go test -count=1 -ldflags=-w -timeout 30m ./test/interop -interop
+	go test -count=1 -ldflags=-w -timeout 30m ./test -interop -run 'TestRandomWorkloadUnderKills|TestPlannedHandoffs|TestOwnerKilledOrFrozen'
 
 test-versions: tools
 	for version in 14 15 16 17; do \

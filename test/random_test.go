@@ -56,6 +56,9 @@ var pairs []pair
 
 // chosenPairs has each source and each sink once, unless the run is a full one.
 func chosenPairs() []pair {
+	if *interop {
+		return clickHousePairs
+	}
 	return slices.DeleteFunc(slices.Clone(pairs), func(p pair) bool {
 		return !*full && p.source != p.sink && (p.source != "postgresql" || p.sink != "doris")
 	})

@@ -7,9 +7,10 @@ type Engine string
 
 // The engines that Baton knows.
 const (
-	Postgres Engine = "postgres"
-	MySQL    Engine = "mysql"
-	Doris    Engine = "doris"
+	Postgres   Engine = "postgres"
+	MySQL      Engine = "mysql"
+	Doris      Engine = "doris"
+	ClickHouse Engine = "clickhouse"
 )
 
 // Kind is a logical type. It fixes the bytes of a value, whichever engine it came from.

@@ -2,7 +2,8 @@ package engine
 
 // Importing a connector registers it.
 import (
-	_ "github.com/baton-cdc/baton/internal/connector/doris"    // doris://
-	_ "github.com/baton-cdc/baton/internal/connector/mysql"    // mysql://
-	_ "github.com/baton-cdc/baton/internal/connector/postgres" // postgres://
+	_ "github.com/baton-cdc/baton/internal/connector/clickhouse" // clickhouse://
+	_ "github.com/baton-cdc/baton/internal/connector/doris"      // doris://
+	_ "github.com/baton-cdc/baton/internal/connector/mysql"      // mysql://
+	_ "github.com/baton-cdc/baton/internal/connector/postgres"   // postgres://
 )

@@ -4,12 +4,9 @@ package mysqlconn
 
 import (
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"maps"
 	"net"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -23,11 +20,7 @@ type Config struct {
 	Network, Address string
 	User, Password   string
 	Database         string
-	// TLS is nil if the URL turns it off. If TLSOptional is set, a server without it is accepted.
-	TLS         *tls.Config
-	TLSOptional bool
-	// TLSByDefault is set if the URL names no mode and no authority. TLS is then optional on loopback alone.
-	TLSByDefault bool
+	dbtls.Mode
 
 	shown string // the URL, fit for messages
 }
@@ -36,7 +29,7 @@ type Config struct {
 const PlainTextRemedy = "turn TLS on in the server, or add ssl-mode=DISABLED to the URL to allow plain text"
 
 // Parameters are the URL parameters that Parse knows. They are named as the mysql client names them.
-var Parameters = []string{"ssl-mode", "ssl-ca", "ssl-cert", "ssl-key", "socket"}
+var Parameters = slices.Concat(dbtls.Parameters, []string{"socket"})
 
 // Parse reads a URL and the certificate files that it names. It refuses parameters other than
 // Parameters and the caller's own.
@@ -59,8 +52,11 @@ func Parse(location job.URL, defaultPort string, ownParameters ...string) (*Conf
 	if socket := query.Get("socket"); socket != "" {
 		config.Network, config.Address = "unix", socket
 	}
-	if err := config.readTLS(host, query); err != nil {
+	if config.Mode, err = dbtls.ReadMode(host, query, config.shown); err != nil {
 		return nil, err
+	}
+	if config.TLSByDefault && config.Network == "unix" {
+		config.TLSOptional = true
 	}
 	return config, nil
 }
@@ -80,64 +76,4 @@ func (c *Config) At(host, port string) *Config {
 		other.TLSOptional = dbtls.Loopback(host)
 	}
 	return &other
-}
-
-func (c *Config) readTLS(host string, query url.Values) error {
-	mode := strings.ReplaceAll(strings.ToUpper(query.Get("ssl-mode")), "-", "_")
-	if query.Has("ssl-ca") {
-		// Whoever names an authority expects it to be checked.
-		switch mode {
-		case "DISABLED":
-			return fault.Stopf("remove one of the two", "%s names an authority with ssl-ca, which ssl-mode=DISABLED would leave unchecked", c)
-		case "", "PREFERRED", "REQUIRED":
-			mode = "VERIFY_CA"
-		}
-	}
-	config := &tls.Config{ServerName: host, MinVersion: tls.VersionTLS12}
-	if err := c.readCertificates(config, query); err != nil {
-		return err
-	}
-	switch mode {
-	case "DISABLED":
-		return nil
-	case "":
-		config.InsecureSkipVerify, c.TLSByDefault = true, true
-		c.TLSOptional = c.Network == "unix" || dbtls.Loopback(host)
-	case "PREFERRED":
-		config.InsecureSkipVerify, c.TLSOptional = true, true
-	case "REQUIRED":
-		config.InsecureSkipVerify = true
-	case "VERIFY_CA":
-		if config.RootCAs == nil {
-			return fault.Stopf("add ssl-ca=FILE, or use ssl-mode=VERIFY_IDENTITY", "%s has ssl-mode=VERIFY_CA but names no authority", c)
-		}
-		config.InsecureSkipVerify, config.VerifyConnection = true, dbtls.VerifyChain(config.RootCAs)
-	case "VERIFY_IDENTITY":
-	default:
-		return fault.Stopf("use DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY", "%s has the unknown ssl-mode %q", c, query.Get("ssl-mode"))
-	}
-	c.TLS = config
-	return nil
-}
-
-func (c *Config) readCertificates(config *tls.Config, query url.Values) error {
-	const remedy = "give the path of a PEM file that every reader and coordinator can read"
-	if query.Has("ssl-ca") {
-		pem, err := os.ReadFile(query.Get("ssl-ca"))
-		if err != nil {
-			return fault.Stopf(remedy, "ssl-ca of %s: %w", c, err)
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return fault.Stopf(remedy, "ssl-ca of %s: %s holds no certificate", c, query.Get("ssl-ca"))
-		}
-	}
-	if query.Has("ssl-cert") || query.Has("ssl-key") {
-		pair, err := tls.LoadX509KeyPair(query.Get("ssl-cert"), query.Get("ssl-key"))
-		if err != nil {
-			return fault.Stopf(remedy, "ssl-cert and ssl-key of %s: %w", c, err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return nil
 }
