@@ -91,7 +91,7 @@ func collectJob(metrics chan<- prometheus.Metric, current *scheduler.Status) {
 			metrics <- prometheus.MustNewConstMetric(jobState, prometheus.GaugeValue, held[number], name, word)
 		}
 	}
-	tables := map[task.TableState]float64{task.TableCopying: 0, task.TableProblem: 0, task.TableLeft: 0, task.TableLacksIndex: 0, task.TableBlocked: 0}
+	tables := map[task.TableState]float64{task.TableCopying: 0, task.TableProblem: 0, task.TableLeft: 0, task.TableLacksIndex: 0, task.TableLacksObject: 0, task.TableBlocked: 0}
 	for _, note := range current.Tables.Notes {
 		tables[note.State]++
 	}

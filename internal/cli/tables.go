@@ -49,7 +49,7 @@ func (v *jobView) tableSummary() string {
 		counts[table.State]++
 	}
 	var parts []string
-	for _, state := range []task.TableState{task.TableProblem, task.TableBlocked, task.TableCopying, task.TableLeft, task.TableLacksIndex} {
+	for _, state := range []task.TableState{task.TableProblem, task.TableBlocked, task.TableCopying, task.TableLeft, task.TableLacksIndex, task.TableLacksObject} {
 		if counts[state] > 0 {
 			parts = append(parts, fmt.Sprint(counts[state], " ", state))
 		}
@@ -67,6 +67,9 @@ func (a *app) warnOfProblems(notes *batonv1.TableNotes) {
 	for _, table := range viewTables(notes) {
 		if table.State == task.TableProblem {
 			a.errOut.printf("Warning: table %s is not replicated: %s\n", table.Name, table.Reason)
+		}
+		if table.State == task.TableLacksObject {
+			a.errOut.printf("Warning: the sink's schema differs from the source's: %s\n", oneLine(table.Reason))
 		}
 	}
 }

@@ -106,8 +106,10 @@ const (
 	TableCopying TableState = "copying" // or waiting to be copied; the sink may show its old rows meanwhile
 	TableProblem TableState = "problem" // it matches the job, and cannot be replicated
 	TableLeft    TableState = "left"    // it is gone from the source or the job, and stays in the sink
-	// TableLacksIndex is for a table whose rows are replicated, but whose copy left out an index.
+	// TableLacksIndex is for a table whose rows are replicated, but that lacks an index which the sink would not take.
 	TableLacksIndex TableState = "lacks_index"
+	// TableLacksObject is the same for any other part of the schema. What belongs to no table is noted under *.*.
+	TableLacksObject TableState = "lacks_object"
 	// TableBlocked is for a table that waits to be altered or swapped, while another session of the sink is in the way.
 	TableBlocked TableState = "blocked"
 )

@@ -25,6 +25,8 @@ type Report struct {
 	Tables []*Table `json:"tables"`
 	// Reasons says why rows are undecided.
 	Reasons []string `json:"reasons"`
+	// Objects is nil unless the schemas were compared, instead of the rows.
+	Objects []Object `json:"objects,omitzero"`
 
 	perTable, room int // how many differences a table may list, and all tables still may
 }

@@ -19,11 +19,12 @@ const (
 )
 
 var tableStates = []task.TableState{
-	batonv1.TableState_TABLE_STATE_COPYING:     task.TableCopying,
-	batonv1.TableState_TABLE_STATE_PROBLEM:     task.TableProblem,
-	batonv1.TableState_TABLE_STATE_LEFT:        task.TableLeft,
-	batonv1.TableState_TABLE_STATE_LACKS_INDEX: task.TableLacksIndex,
-	batonv1.TableState_TABLE_STATE_BLOCKED:     task.TableBlocked,
+	batonv1.TableState_TABLE_STATE_COPYING:      task.TableCopying,
+	batonv1.TableState_TABLE_STATE_PROBLEM:      task.TableProblem,
+	batonv1.TableState_TABLE_STATE_LEFT:         task.TableLeft,
+	batonv1.TableState_TABLE_STATE_LACKS_INDEX:  task.TableLacksIndex,
+	batonv1.TableState_TABLE_STATE_LACKS_OBJECT: task.TableLacksObject,
+	batonv1.TableState_TABLE_STATE_BLOCKED:      task.TableBlocked,
 }
 
 // TableName encodes a name. The zero name becomes nil.

@@ -12,6 +12,7 @@ import (
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/guard"
 	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/schema"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
 )
@@ -49,6 +50,8 @@ type Pipeline struct {
 	host     Host
 	watchdog watchdog
 	pacer    pacer
+	// follower is set once the task has claimed its unit, unless the sink only gets tables and their columns.
+	follower schema.Follower
 
 	syncCalls chan syncAnswer
 	ended     chan struct{}
@@ -56,6 +59,7 @@ type Pipeline struct {
 	mu       sync.Mutex
 	progress task.Progress
 	lag      lagMeter
+	schema   schemaReport
 }
 
 // New prepares a task without starting any of its work.
@@ -116,6 +120,10 @@ func (p *Pipeline) work(ctx context.Context) error {
 		return err
 	}
 	defer writer.Close()
+	if p.ends.Schema != nil {
+		p.follower = p.ends.Schema.Follower(p.task.ID)
+		defer p.follower.Close()
+	}
 	p.watchdog.watch(writer.extras)
 	p.describe("")
 	if p.task.ID.Unit == task.Stream {
@@ -154,6 +162,7 @@ func (p *Pipeline) Progress() task.Progress {
 		p.progress.Advanced = true
 	}
 	progress := p.progress
+	p.schema.addTo(&progress)
 	if blocker := p.watchdog.blocker.Load(); blocker != nil {
 		progress.Detail = waiting(cmp.Or(progress.Detail, "writing to the sink"), blocker)
 	}

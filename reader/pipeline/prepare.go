@@ -103,7 +103,7 @@ func (s *stream) prepare(ctx context.Context, prepare plan.Prepare) (err error) 
 			return err
 		}
 	}
-	return s.writer.Create(ctx, create.Tables)
+	return s.create(ctx, prepare, create)
 }
 
 func (s *stream) divide(ctx context.Context, prepare plan.Prepare) (division plan.Division, err error) {

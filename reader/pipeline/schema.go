@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/reader/plan"
 )
 
@@ -32,6 +34,9 @@ func (s *stream) changeSchema(ctx context.Context, command plan.Command) (blocke
 }
 
 func (s *stream) alter(ctx context.Context, alter plan.Alter) error {
+	if err := s.release(ctx, alter.Alteration, false); err != nil {
+		return err
+	}
 	switch err := s.writer.Alter(ctx, alter.Alteration); {
 	case errors.Is(err, sink.ErrNeedsCopy):
 		s.planner.Refused(alter.Table, err.Error())
@@ -45,7 +50,16 @@ func (s *stream) alter(ctx context.Context, alter plan.Alter) error {
 }
 
 func (s *stream) swap(ctx context.Context, swap plan.Swap) (err error) {
-	call := func() error { return s.writer.store.Swap(ctx, swap.Shadow, swap.Before, swap.After) }
+	call := func() error {
+		if err := s.release(ctx, change.ByName(swap.Before, swap.After), true); err != nil {
+			return err
+		}
+		err := s.writer.store.Swap(ctx, swap.Shadow, swap.Before, swap.After)
+		if fault.NeedsPerson(err) {
+			return s.relax(ctx, s.writer, s.swapped(swap), err)
+		}
+		return err
+	}
 	if swap.Wait {
 		err = s.persist(ctx, schemaStep(swap), call)
 	} else {
@@ -55,6 +69,16 @@ func (s *stream) swap(ctx context.Context, swap plan.Swap) (err error) {
 		s.planner.Swapped(swap)
 	}
 	return err
+}
+
+// swapped returns the table of a swap.
+func (s *stream) swapped(swap plan.Swap) (tables []transform.Table) {
+	for _, t := range s.planner.Tables() {
+		if t.Name == swap.Table {
+			tables = append(tables, t.Table)
+		}
+	}
+	return tables
 }
 
 // schemaStep names a plan.Alter or a plan.Swap for the job's status.

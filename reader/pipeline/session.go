@@ -48,6 +48,11 @@ type session struct {
 	// spoiled means that a request has failed, and may have left a state that must not be stored.
 	spoiled bool
 
+	// following is nil unless the schema is followed beside this session.
+	following *following
+	// aside ends with the session.
+	aside context.Context
+
 	log      source.Log
 	requests chan *request
 	endings  chan ending
@@ -127,6 +132,7 @@ func (s *session) run(ctx context.Context, work sessionWork) (err error) {
 			return nil
 		})
 	}
+	s.aside = aside
 	changes.delivery.position = s.checkpoint.Position
 	start(false, func() error { return s.auditRegularly(aside, changes, fail) })
 	if s.reads {
@@ -134,6 +140,9 @@ func (s *session) run(ctx context.Context, work sessionWork) (err error) {
 	}
 	if s.live && len(s.tables) > 0 && s.writer.store != nil {
 		start(false, func() error { return s.followCounters(aside) })
+	}
+	if s.following != nil {
+		start(false, func() error { return s.following.run(aside) })
 	}
 	if work != nil {
 		start(false, func() error { return work(aside, s) })
@@ -146,12 +155,27 @@ func (s *session) run(ctx context.Context, work sessionWork) (err error) {
 		err = recopyOutdated(err)
 	}
 	if fault.NeedsPerson(err) && !s.spoiled {
+		err = s.relaxSchema(ctx, err)
+	}
+	if fault.NeedsPerson(err) && !s.spoiled {
 		err = s.explainRefusal(ctx, err)
 	}
 	if err == nil || errors.As(err, new(*source.Reshaped)) {
 		rollbackErr := s.writer.Rollback(ctx)
 		// A helper that fails meanwhile interrupts the rollback, and only its error says what went wrong.
 		return cmp.Or(context.Cause(ctx), rollbackErr, err)
+	}
+	return err
+}
+
+// relaxSchema lets the live tables go on in a new session if the sink's schema was the cause of a refusal.
+func (s *session) relaxSchema(ctx context.Context, refusal error) error {
+	if s.following != nil {
+		s.following.halt()
+	}
+	err := s.relax(ctx, s.writer, s.tables, refusal)
+	if errors.Is(err, errRelaxed) && s.live {
+		return new(source.Reshaped)
 	}
 	return err
 }

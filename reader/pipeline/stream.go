@@ -46,6 +46,9 @@ func (p *Pipeline) runStream(ctx context.Context, writer *output, entry ledger.E
 		}
 		command := planner.Next()
 		if _, finished := command.(plan.Finish); finished {
+			if err := s.finishSchema(ctx); err != nil {
+				return s.explain(err)
+			}
 			return s.finishCounters(ctx)
 		}
 		// A catch-up deals with changes to its own tables, so any that come back here are to live ones.
@@ -82,6 +85,9 @@ func (s *stream) newSession(reading plan.Reading) *session {
 	planner := s.planner
 	session := s.Pipeline.newSession(s.writer, reading, s.store)
 	session.live = reading.Set == &planner.Live
+	if session.live {
+		session.following = s.newFollowing(session)
+	}
 	session.streaming = planner.Streams() || planner.Run == nil
 	// The job's lag is that of the live tables or, while there are none, that of the run's.
 	if planner.Streams() {

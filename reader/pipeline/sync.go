@@ -103,6 +103,9 @@ func (s *stream) surveyAtEnd(ctx context.Context, live *session) (found engine.P
 	if !s.answerable() {
 		return found, nil
 	}
+	if level, err := live.following.level(ctx); err != nil || !level {
+		return found, err
+	}
 	if advanced, err := live.syncCounters(ctx); err != nil || !advanced {
 		return found, err
 	}

@@ -246,6 +246,8 @@ const (
 	TableState_TABLE_STATE_LACKS_INDEX TableState = 4
 	// It waits to be altered or swapped, while another session of the sink is in the way.
 	TableState_TABLE_STATE_BLOCKED TableState = 5
+	// The sink would not take another part of its schema. What belongs to no table is noted under *.*.
+	TableState_TABLE_STATE_LACKS_OBJECT TableState = 6
 )
 
 // Enum value maps for TableState.
@@ -257,14 +259,16 @@ var (
 		3: "TABLE_STATE_LEFT",
 		4: "TABLE_STATE_LACKS_INDEX",
 		5: "TABLE_STATE_BLOCKED",
+		6: "TABLE_STATE_LACKS_OBJECT",
 	}
 	TableState_value = map[string]int32{
-		"TABLE_STATE_UNSPECIFIED": 0,
-		"TABLE_STATE_COPYING":     1,
-		"TABLE_STATE_PROBLEM":     2,
-		"TABLE_STATE_LEFT":        3,
-		"TABLE_STATE_LACKS_INDEX": 4,
-		"TABLE_STATE_BLOCKED":     5,
+		"TABLE_STATE_UNSPECIFIED":  0,
+		"TABLE_STATE_COPYING":      1,
+		"TABLE_STATE_PROBLEM":      2,
+		"TABLE_STATE_LEFT":         3,
+		"TABLE_STATE_LACKS_INDEX":  4,
+		"TABLE_STATE_BLOCKED":      5,
+		"TABLE_STATE_LACKS_OBJECT": 6,
 	}
 )
 
@@ -2183,7 +2187,7 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x0eHEALTH_STALLED\x10\x02\x12\x12\n" +
 	"\x0eHEALTH_WARNING\x10\x03\x12\x11\n" +
 	"\rHEALTH_PAUSED\x10\x04\x12\r\n" +
-	"\tHEALTH_OK\x10\x05*\xa7\x01\n" +
+	"\tHEALTH_OK\x10\x05*\xc5\x01\n" +
 	"\n" +
 	"TableState\x12\x1b\n" +
 	"\x17TABLE_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -2191,7 +2195,8 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\x13TABLE_STATE_PROBLEM\x10\x02\x12\x14\n" +
 	"\x10TABLE_STATE_LEFT\x10\x03\x12\x1b\n" +
 	"\x17TABLE_STATE_LACKS_INDEX\x10\x04\x12\x17\n" +
-	"\x13TABLE_STATE_BLOCKED\x10\x05*\xf0\x01\n" +
+	"\x13TABLE_STATE_BLOCKED\x10\x05\x12\x1c\n" +
+	"\x18TABLE_STATE_LACKS_OBJECT\x10\x06*\xf0\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11OUTCOME_COMPLETED\x10\x01\x12\x14\n" +
