@@ -116,7 +116,11 @@ func standingOf(spec *job.Spec, status *batonv1.JobStatus) (standing Standing, e
 		return standing, nil
 	}
 	copied, text := status.GetCopy(), status.GetPosition()
-	if standing.Copying = text == "" || copied.GetSplitsDone() < copied.GetSplits() || spec.Mode == job.Initial && copied.GetSplits() == 0; standing.Copying {
+	unfinished := copied.GetSplitsDone() < copied.GetSplits() || spec.Mode == job.Initial && copied.GetSplits() == 0
+	// A repair has no splits. It shows in the job's state or, beside other tables, in its table's.
+	repairing := status.GetState() == batonv1.JobState_JOB_STATE_CATCHING_UP ||
+		slices.ContainsFunc(status.GetTables().GetNotes(), func(note *batonv1.TableNote) bool { return note.GetState() == batonv1.TableState_TABLE_STATE_COPYING })
+	if standing.Copying = text == "" || unfinished || repairing; standing.Copying {
 		return standing, nil
 	}
 	// The notations cannot be taken for each other, except a GTID set for a place in a file.
