@@ -17,6 +17,10 @@ type Syntax struct {
 	SourceKeys, SinkKeys []string
 	// LocalSocket means that a URL without a host stands for the local socket.
 	LocalSocket bool
+	// HostList means that a URL may name several hosts, with commas between them.
+	HostList bool
+	// PathName says what a URL's path names, if that is not a database.
+	PathName string
 	// CheckURL, if set, judges the options in a URL's parameters. Its error must not quote a secret.
 	CheckURL func(URL) error
 

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"net/url"
 	"strconv"
@@ -29,7 +30,7 @@ func ParseURL(text string) (URL, error) {
 	if end := strings.IndexAny(rest, "/?"); strings.Contains(rest, "#") || end >= 0 && strings.Contains(rest[end:], "@") {
 		return URL{}, errors.New("the URL has a #, or an @ after a / or ?, so it can be read in two ways: " + encodeAdvice)
 	}
-	parsed, err := url.Parse(text)
+	parsed, err := parseHosts(scheme, rest, syntax)
 	if err != nil {
 		return URL{}, errors.New("not a valid URL: check its host and port, and " + encodeAdvice)
 	}
@@ -47,17 +48,48 @@ func ParseURL(text string) (URL, error) {
 	return u, nil
 }
 
-func (u URL) checkPlace() error {
-	if port := u.parsed.Port(); port != "" {
+// parseHosts is url.Parse, which takes only one host, for a URL that may list several.
+func parseHosts(scheme, rest string, syntax Syntax) (parsed *url.URL, err error) {
+	if !syntax.HostList {
+		return url.Parse(scheme + "://" + rest)
+	}
+	end := strings.IndexAny(rest+"/", "/?")
+	start := strings.LastIndexByte(rest[:end], '@') + 1
+	hosts := strings.Split(rest[start:end], ",")
+	for i, host := range hosts {
+		if parsed, err = url.Parse(scheme + "://" + rest[:start] + host + rest[end:]); err != nil {
+			return nil, err
+		}
+		hosts[i] = parsed.Host
+	}
+	parsed.Host = strings.Join(hosts, ",")
+	return parsed, nil
+}
+
+func (u URL) checkHost(host *url.URL) error {
+	if port := host.Port(); port != "" {
 		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
 			return errors.New("the URL's port must be from 1 to 65535")
 		}
 	}
-	if u.parsed.Hostname() == "" && !u.syntax().LocalSocket {
+	if host.Hostname() == "" && !u.syntax().LocalSocket {
 		return errors.New("the URL names no host")
 	}
+	return nil
+}
+
+func (u URL) checkPlace() error {
+	hosts := []string{u.parsed.Host}
+	if u.syntax().HostList {
+		hosts = strings.Split(u.parsed.Host, ",")
+	}
+	for _, host := range hosts {
+		if err := u.checkHost(&url.URL{Host: host}); err != nil {
+			return err
+		}
+	}
 	if u.Database() == "" {
-		return errors.New("the URL names no database: add /NAME after the host")
+		return errors.New("the URL names no " + cmp.Or(u.syntax().PathName, "database") + ": add /NAME after the host")
 	}
 	if path := u.parsed.EscapedPath(); strings.Count(path, "/") > 1 {
 		return errors.New("the URL has a / after the database's name: remove it, or write %2F if it is part of the name")

@@ -8,7 +8,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -78,9 +77,7 @@ func writeProperties(t T, dir string, properties map[string]string) string {
 	for name, value := range properties {
 		fmt.Fprintf(&text, "%s=%s\n", name, value)
 	}
-	path := filepath.Join(dir, "server.properties")
-	must(t, os.WriteFile(path, text.Bytes(), 0o600))
-	return path
+	return write(t, dir, "server.properties", text.Bytes())
 }
 
 func (k *Kafka) start(t T) {
