@@ -36,6 +36,11 @@ func (s *stream) beginRun(ctx context.Context, survey plan.Survey) (err error) {
 	if s.planner.Log == plan.LogFollowed {
 		s.describe("")
 		err = s.newSession(s.planner.Beside(survey)).run(ctx, func(ctx context.Context, live *session) (err error) {
+			// An order that nobody waited out may still name a task that the ledger no longer has. The
+			// coordinator would try it again for ever.
+			if err := s.host.RunSplits(ctx, task.CopyOrder{}); err != nil {
+				return err
+			}
 			found, err = s.watch(ctx, live)
 			return err
 		})
@@ -82,18 +87,21 @@ func (s *stream) survey(ctx context.Context) (engine.Preflight, error) {
 
 func (s *stream) prepare(ctx context.Context, prepare plan.Prepare) (err error) {
 	var division plan.Division
-	if s.planner.Log == plan.LogFollowed {
-		err = s.newSession(s.planner.Beside(prepare)).run(ctx, func(ctx context.Context, _ *session) (err error) {
-			division, err = s.divide(ctx, prepare)
-			return err
-		})
-	} else {
+	var changed bool
+	work := func(ctx context.Context, _ *session) (err error) {
 		division, err = s.divide(ctx, prepare)
+		// The next survey describes the table anew. An error would cut the live tables off in mid-transaction.
+		if changed = errors.Is(err, source.ErrChanged); changed {
+			return nil
+		}
+		return err
 	}
-	if errors.Is(err, source.ErrChanged) {
-		return nil // the next survey describes the table anew
+	if s.planner.Log == plan.LogFollowed {
+		err = s.newSession(s.planner.Beside(prepare)).run(ctx, work)
+	} else {
+		err = work(ctx, nil)
 	}
-	if err != nil {
+	if err != nil || changed {
 		return err
 	}
 	s.enter("creating tables in the sink")
