@@ -1,7 +1,7 @@
 # Recipes find or install their tools through scripts/tools.
 tool = "$$(scripts/tools $(1))/$(1)"
 
-.PHONY: build dist test test-full test-interop test-versions test-upgrade chaos histories fuzz lint generate demo bench tools
+.PHONY: build dist test test-full test-interop test-versions test-upgrade mutants chaos histories fuzz lint generate demo bench tools
 
 build:
 	go build -o bin/ ./cmd/...
@@ -45,6 +45,9 @@ test-upgrade: tools
 	git archive $(RELEASED) | tar -x -C bin/released/.source
 	go build -C bin/released/.source -o .. ./cmd/baton
 	go test -count=1 ./test/upgrade -released '$(CURDIR)/bin/released/baton'
+
+mutants:
+	go test -count=1 -timeout 0 -v ./test/sim -run WithoutEachRule -mutants
 
 SEED = 1
 FAULTS = 1000

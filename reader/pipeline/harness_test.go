@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -36,6 +35,7 @@ type testJob struct {
 	spec    job.Spec
 	source  *memory.Source
 	sink    *memory.Sink
+	checker *memory.Checker
 	resyncs []task.Resync
 	stop    func() // returns when no task runs
 	// unchecked saves the time of the checks, in a stretch that another test has been through.
@@ -48,9 +48,8 @@ type testJob struct {
 	generation task.Generation
 	kills      map[task.Generation]context.CancelFunc
 	stream     *Pipeline
-	calls      map[string]uint64      // how often each has been made
-	decoded    map[string]*plan.State // by stored form, because to decode one takes most of a check's time
-	stages     []plan.Stage           // of the copies so far, as they were stored
+	calls      map[string]uint64 // how often each has been made
+	stages     []plan.Stage      // of the copies so far, as they were stored
 	delegated  bool
 	failure    error // what has stopped the job
 }
@@ -77,35 +76,18 @@ func shopSpec(t *testing.T) job.Spec {
 func newTestJob(t *testing.T, seed uint64) *testJob {
 	j := &testJob{
 		t: t, seed: seed, spec: shopSpec(t), stop: func() {}, random: rand.New(rand.NewPCG(seed, 0)), writing: true,
-		kills: map[task.Generation]context.CancelFunc{}, calls: map[string]uint64{}, decoded: map[string]*plan.State{},
+		kills: map[task.Generation]context.CancelFunc{}, calls: map[string]uint64{},
 	}
 	j.source, j.sink = memory.NewSource(j.hook), memory.NewSink(j.hook)
-	for oid, name := range []string{"accounts", "orders", "events"} {
-		table := memory.Table{Table: change.Table{Name: public(name), Engine: change.Postgres, Columns: []change.Column{integer("id"), integer("v")}}}
-		if oid != events {
-			table.Key, table.Indexes = []int{0}, []change.Index{{Name: name + "_v", Columns: []int{1}}}
-		}
-		for id := range 6 {
-			table.Rows = append(table.Rows, numbers(2*id, oid))
-		}
-		j.source.Create(table)
-	}
+	j.checker = &memory.Checker{Source: j.source, Sink: j.sink}
+	j.source.CreateFilled("accounts", true)
+	j.source.CreateFilled("orders", true)
+	j.source.CreateFilled("events", false)
 	t.Cleanup(func() { j.stop() })
 	return j
 }
 
-func public(name string) change.Name { return change.Name{Schema: "public", Name: name} }
-
-func integer(name string) change.Column {
-	return change.Column{Name: name, Type: change.Type{Kind: change.Int}}
-}
-
-func numbers(values ...int) (row change.Row) {
-	for _, value := range values {
-		row = row.AppendString(strconv.Itoa(value))
-	}
-	return row
-}
+func public(name string) change.Name { return memory.Public(name) }
 
 // locked is for whatever touches the fields below the mutex, or the source's tables.
 func (j *testJob) locked(do func()) {
@@ -211,6 +193,26 @@ func (j *testJob) hook(ctx context.Context, call memory.Call) error {
 	return intercept(ctx, call)
 }
 
+// check holds a call to what must be true at every moment of a job, and records the stage of its copy.
+func (j *testJob) check(call memory.Call) error {
+	if j.unchecked.Load() {
+		return nil
+	}
+	state, err := j.checker.Check(call)
+	if err != nil || state == nil {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if run := state.Run; run != nil {
+		j.stages, j.delegated = append(j.stages, run.Stage), j.delegated || run.Step == plan.Delegated
+	} else if len(j.stages) > 0 {
+		j.stages = append(j.stages, joined)
+	}
+	j.stages = slices.Compact(j.stages)
+	return nil
+}
+
 // writesAt returns how many transactions the source commits at this moment.
 func (j *testJob) writesAt(call memory.Call) int {
 	switch {
@@ -244,27 +246,7 @@ func (j *testJob) delay(call memory.Call) time.Duration {
 	return time.Duration(1 + random.Uint64()%uint64(time.Millisecond))
 }
 
-// write commits a transaction with an insert, an update, a change of key or a delete in each table.
-func (j *testJob) write() {
-	var changes []change.Change
-	for oid, table := range j.source.Tables() {
-		c := change.Change{Table: oid, Op: change.Insert, New: numbers(j.random.IntN(12))}
-		for range table.Columns[1:] {
-			c.New = append(c.New, numbers(j.random.IntN(3))...)
-		}
-		sameKey := slices.IndexFunc(table.Rows, func(row change.Row) bool { return slices.Equal(row.At(0).Data, c.New.At(0).Data) })
-		switch heads := j.random.IntN(2) == 0; {
-		case sameKey >= 0 && heads:
-			c.Op, c.Old, c.New = change.Delete, table.Rows[sameKey], nil
-		case sameKey >= 0 && len(table.Key) > 0:
-			c.Op, c.Old = change.Update, table.Rows[sameKey]
-		case heads && len(table.Rows) > 0:
-			c.Op, c.Old = change.Update, table.Rows[j.random.IntN(len(table.Rows))]
-		}
-		changes = append(changes, c)
-	}
-	j.source.Write(changes...)
-}
+func (j *testJob) write() { j.source.WriteRandom(j.random) }
 
 // patience is in the bubble's time, and longer than the tasks' timeouts.
 const patience = 3 * time.Minute
@@ -314,6 +296,7 @@ func (j *testJob) startStreaming() {
 // continueFrom makes the job go on from where another was stopped.
 func (j *testJob) continueFrom(stopped *testJob) {
 	j.source, j.sink, j.generation = stopped.source.Clone(j.hook), stopped.sink.Clone(j.hook), stopped.generation
+	j.checker = &memory.Checker{Source: j.source, Sink: j.sink}
 }
 
 // awaitStreaming writes to the source, and returns when that has reached a table in the sink.

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/reader/plan"
 	"github.com/baton-cdc/baton/test/memory"
@@ -54,36 +56,9 @@ var scenarios = []scenario{
 	},
 }
 
-func (j *testJob) addColumn(oid int) {
-	j.locked(func() {
-		before := j.source.Tables()[oid].Table
-		after := before
-		after.Columns = append(slices.Clone(before.Columns), integer("added"))
-		alteration := change.ByName(before, after)
-		alteration.Origins[len(before.Columns)].Fill = numbers(7)
-		j.source.Alter(alteration)
-	})
-}
-
-// rename gives tables new names, by OID, in one transaction.
-func (j *testJob) rename(names map[int]string) {
-	j.locked(func() {
-		var alterations []change.Alteration
-		for oid, name := range names {
-			before := j.source.Tables()[oid].Table
-			after := before
-			after.Name = public(name)
-			alterations = append(alterations, change.ByName(before, after))
-		}
-		j.source.Alter(alterations...)
-	})
-}
-
-func (j *testJob) rewrite(oid int) {
-	j.locked(func() {
-		j.source.Rewrite(oid, func(row change.Row) change.Row { return change.Row(nil).AppendValue(row.At(0)).AppendString("99") })
-	})
-}
+func (j *testJob) addColumn(oid int)           { j.locked(func() { j.source.AddColumn(oid) }) }
+func (j *testJob) rename(names map[int]string) { j.locked(func() { j.source.Rename(names) }) }
+func (j *testJob) rewrite(oid int)             { j.locked(func() { j.source.Overwrite(oid) }) }
 
 // whileOrdersAreLocked requires that the table is suspended, and that the others stream on.
 func (j *testJob) whileOrdersAreLocked(cause func()) {
@@ -180,6 +155,27 @@ func TestTableThatChangesDuringItsCopyIsCopiedAgain(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestTableThatChangesAsItsCopyBeginsDoesNotInterruptTheOthers(t *testing.T) {
+	withJob(t, 1, largeSplits, func(j *testJob) {
+		j.startStreaming()
+		var dividing, applying atomic.Bool
+		j.setIntercept(func(ctx context.Context, call memory.Call) error {
+			switch {
+			case call.Method == "Source.Divide" && !dividing.Swap(true):
+				for j.locked(j.write); !applying.Load() && ctx.Err() == nil; {
+					time.Sleep(time.Millisecond)
+				}
+				return source.ErrChanged
+			case call.Method == "Writer.Apply" && dividing.Load() && !applying.Swap(true):
+				return sleep(ctx, time.Second)
+			}
+			return nil
+		})
+		j.resync(public("orders"))
+		j.wantEqual()
+	})
 }
 
 func TestFailureThatInterruptsARollbackKeepsItsCause(t *testing.T) {

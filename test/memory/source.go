@@ -201,6 +201,13 @@ func (s *Source) Follow(ctx context.Context, id task.ID, tables []change.Table, 
 	if err != nil {
 		return nil, err
 	}
+	// Its checkpoints speak only of its own tables, since Join gives them the last word.
+	maps.DeleteFunc(known, func(oid uint32, _ offsets.LSN) bool {
+		return !slices.ContainsFunc(tables, func(table change.Table) bool { return table.OID == oid })
+	})
+	if from.SourceState, err = json.Marshal(known); err != nil {
+		return nil, err
+	}
 	l := &log{source: s, id: id, tables: tables, from: from, known: known}
 	err = s.call(ctx, id, "Source.Follow", func() error {
 		s.evict(id.Predecessors())

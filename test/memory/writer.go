@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -19,7 +20,7 @@ type writer struct {
 	id      task.ID
 	inUse   []change.Table
 	pending []write // the open transaction
-	failed  bool    // it can only be closed
+	failure error   // after which it can only be closed
 }
 
 type write struct {
@@ -37,8 +38,8 @@ func (w *writer) fenced(work func() error) error {
 	s := w.sink
 	_, recorded := s.ledger[w.id.Unit]
 	switch {
-	case w.failed:
-		return breach("the writer was used after an error or Close")
+	case w.failure != nil:
+		return breach("the writer was used after this: %v", w.failure)
 	case s.dropped || !recorded || s.claimed[w.id.Unit] != w.id.Generation:
 		return task.ErrFenced
 	case w.id.Generation <= s.evicted[w.id.Unit]:
@@ -51,7 +52,7 @@ func (w *writer) fenced(work func() error) error {
 // note passes an error on, and remembers whether the writer can be used after it.
 func (w *writer) note(err error) error {
 	if err != nil && !errors.Is(err, sink.ErrNeedsCopy) && !errors.As(err, new(*sink.Blocked)) {
-		w.failed = true
+		w.failure = cmp.Or(w.failure, err)
 	}
 	return err
 }
@@ -140,7 +141,7 @@ func (w *writer) Working(ctx context.Context) bool {
 	return false
 }
 
-func (w *writer) Close() { w.pending, w.failed = nil, true }
+func (w *writer) Close() { w.pending, w.failure = nil, errors.New("it was closed") }
 
 // cloneDelta is needed because a batch's rows are valid only during the call.
 func cloneDelta(d change.Delta) change.Delta {

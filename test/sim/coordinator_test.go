@@ -90,7 +90,7 @@ func (c *coordinator) start(asked scheduler.StartCall) {
 	c.require(c.store.owns(asked.Task), "store before acting", "generation %d is started, but not stored", asked.Task.Generation)
 	r := c.processes[asked.Reader.Incarnation]
 	call(&c.process, &r.process,
-		func(reply func(bool)) { r.start(asked.Spec.Name, asked.Task, reply) },
+		func(reply func(bool)) { r.start(asked, reply) },
 		func(accepted bool) { c.step(func(s *scheduler.Scheduler) { s.StartAnswered(asked.Task, accepted) }) },
 		func() { c.step(func(s *scheduler.Scheduler) { s.StartFailed(asked.Task, errUnreachable) }) })
 }

@@ -31,6 +31,7 @@ func (r *reader) exit() {
 	r.dead = true
 	for generation, running := range r.launched {
 		if running.reader == r {
+			running.stop()
 			delete(r.launched, generation)
 		}
 	}
@@ -72,12 +73,12 @@ func (r *reader) beat() {
 		})
 }
 
-func (r *reader) start(job string, id task.ID, reply func(accepted bool)) {
+func (r *reader) start(order scheduler.StartCall, reply func(accepted bool)) {
 	if r.closing {
 		return
 	}
-	r.serving = id.Generation
-	reply(r.claims.Start(job, id, func() *work { return &work{reader: r, id: id, servers: r.databases[id.Job]} }))
+	r.serving = order.Task.Generation
+	reply(r.claims.Start(order.Spec.Name, order.Task, func() *work { return newWork(r, order) }))
 	r.serving = 0
 }
 

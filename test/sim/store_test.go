@@ -7,7 +7,6 @@ import (
 
 	"github.com/baton-cdc/baton/coordinator/scheduler"
 	"github.com/baton-cdc/baton/internal/task"
-	"github.com/baton-cdc/baton/offsets"
 )
 
 // store stands for etcd. It checks each record as it is written.
@@ -58,9 +57,10 @@ func (s *store) writes(changes scheduler.Records) (steps []func()) {
 
 func (s *store) putJob(job scheduler.Job) {
 	if job.Position.Position != nil {
-		durable := offsets.LSN(s.databases[job.ID].ledger[task.Stream].checkpoint)
-		s.require(durable.Covers(job.Position.Position), "one order of acknowledgement", "stored %s, but the sink has %s", job.Position, durable)
+		s.require(s.databases[job.ID].holds(job.Position.Position), "one order of acknowledgement", "stored %s, which the sink lacks", job.Position)
 	}
+	// No fault of the simulation needs a person. Only the stand-in for the pipeline makes such errors up.
+	s.require(job.Standing != scheduler.Failed || s.bridge == nil, "no job fails", "%s", job.Error)
 	s.Jobs = put(s.Jobs, job, true, func(old scheduler.Job) bool { return old.ID == job.ID })
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/baton-cdc/baton/coordinator/scheduler"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
 )
@@ -13,16 +14,29 @@ const stepTime = 150 * time.Millisecond
 
 var mishaps = []task.Outcome{task.Interrupted, task.Interrupted, task.TaskTimeout, task.SetupTimeout, task.Failed}
 
-// work takes the steps of a pipeline, any of which can be the last before a freeze or a crash.
+// work is a task on a reader. Unless it runs the real pipeline, it takes a few steps in that one's
+// place, any of which can be the last before a freeze or a crash.
 type work struct {
 	*reader
-	id       task.ID
-	servers  *databases
-	progress task.Progress
-	orders   uint64
-	waiters  []func(task.Result)
+	id      task.ID
+	order   scheduler.StartCall
+	stop    func()
+	report  func() task.Progress
+	orders  uint64
+	waiters []func(task.Result)
 
-	cancelled, finished bool
+	finished bool
+
+	// These are the stand-in's.
+	servers   *numbers
+	progress  task.Progress
+	cancelled bool
+}
+
+func newWork(r *reader, order scheduler.StartCall) *work {
+	k := &work{reader: r, id: order.Task, order: order}
+	k.stop, k.report = func() { k.cancelled = true }, func() task.Progress { return k.progress }
+	return k
 }
 
 func (k *work) Launch() {
@@ -31,13 +45,13 @@ func (k *work) Launch() {
 			"one claim", "generation %d is launched beside %d", k.id.Generation, other.id.Generation)
 	}
 	k.launched[k.id.Generation] = k
-	k.then(k.connect)
+	k.databases[k.id.Job].launch(k)
 }
 
 func (k *work) Cancel() {
 	k.require(k.serving == 0 || k.id.Generation <= k.serving, "a stale call is harmless",
 		"a call for generation %d stopped %d", k.serving, k.id.Generation)
-	k.cancelled = true
+	k.stop()
 }
 
 func (k *work) Finish(result task.Result) {
@@ -48,7 +62,25 @@ func (k *work) Finish(result task.Result) {
 	}
 }
 
-func (k *work) Progress() task.Progress { return k.progress }
+func (k *work) Progress() task.Progress { return k.report() }
+
+func (k *work) ended(result task.Result) {
+	k.trace("generation %d ends as %s: %v", k.id.Generation, result.Outcome, result.Err)
+	delete(k.launched, k.id.Generation)
+	k.claims.Ended(k.id, result)
+}
+
+// orderSplits repeats an order until the coordinator answers it. It leaves to retry when that is.
+func (k *work) orderSplits(order task.CopyOrder, answered func(error), retry func(again func())) {
+	k.orders++
+	sequence := k.orders
+	var ask func()
+	ask = func() {
+		c := k.coordinator
+		call(&k.process, &c.process, func(reply func(error)) { c.runSplits(k.id, sequence, order, reply) }, answered, func() { retry(ask) })
+	}
+	k.do(ask)
+}
 
 func (k *work) then(step func()) {
 	k.later(k.upTo(stepTime), func() {
@@ -82,8 +114,7 @@ func (k *work) end(outcome task.Outcome) {
 	if !result.SessionsLeft {
 		k.servers.evict(k.id)
 	}
-	delete(k.launched, k.id.Generation)
-	k.claims.Ended(k.id, result)
+	k.ended(result)
 }
 
 func (k *work) connect() {
@@ -126,22 +157,14 @@ func (k *work) copy(checkpoint uint64) {
 		return
 	}
 	k.progress.Phase = task.Copying
-	k.orders++
-	var ask func()
-	ask = func() {
-		c, sequence := k.coordinator, k.orders
-		call(&k.process, &c.process, func(reply func(error)) { c.runSplits(k.id, sequence, order, reply) },
-			func(err error) {
-				if err != nil {
-					k.end(task.Fenced)
-					return
-				}
-				k.require(len(k.pendingSplits()) == 0, "partial work is never marked done", "%v are not in the sink", k.pendingSplits())
-				k.then(func() { k.stream(checkpoint) })
-			},
-			func() { k.then(ask) })
-	}
-	ask()
+	k.orderSplits(order, func(err error) {
+		if err != nil {
+			k.end(task.Fenced)
+			return
+		}
+		k.require(len(k.pendingSplits()) == 0, "partial work is never marked done", "%v are not in the sink", k.pendingSplits())
+		k.then(func() { k.stream(checkpoint) })
+	}, k.then)
 }
 
 func (k *work) stream(checkpoint uint64) {

@@ -1,5 +1,7 @@
 // Package sim_test runs the real scheduler and the real claim logic on a simulated network, clock,
-// store, source and sink. One seed decides everything, so a failure replays exactly.
+// store, source and sink. In one kind of world a stand-in takes the pipeline's place. One seed then decides
+// everything, so a failure replays exactly. In the other the real planner and pipeline run too. The seed
+// does not decide the order of their goroutines within one instant, so a replay may have to be repeated.
 package sim_test
 
 import (
@@ -10,7 +12,10 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/baton-cdc/baton/coordinator/scheduler"
+	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/offsets"
 )
 
 const (
@@ -31,22 +36,46 @@ const (
 // violation ends a run.
 type violation struct{ invariant, detail string }
 
+// databases is one job's source and sink, with the way in which tasks work on them.
+type databases interface {
+	spec(name string) job.Spec
+	launch(*work)
+	evict(task.ID)
+	drop()
+	// holds reports whether the coordinator may have been told that the sink has a position.
+	holds(offsets.Position) bool
+	// behind says how the job has not caught up, or is nil.
+	behind(scheduler.Status) error
+}
+
+// kind is what differs between the two kinds of world.
+type kind struct {
+	jobs         []string
+	newDatabases func(*world) databases
+	// The storm has a disturbance at least once in each interval. The calm is ample for the longest backoff.
+	storm, interval, calm time.Duration
+	bridge                *bridge // nil for the stand-in
+}
+
 type world struct {
+	kind
 	random   *rand.Rand
 	mutation mutation
 	logf     func(format string, args ...any)
 	now      time.Time
 	agenda   agenda
 	steps    int
-	stormy   bool // faults are being injected
+	behind   error // why a job had not caught up when last asked
+	stormy   bool  // faults are being injected
 
 	store       *store
 	coordinator *coordinator
 	readers     []*reader // the latest process under each name
 	processes   map[string]*reader
-	databases   map[uuid.UUID]*databases
+	databases   map[uuid.UUID]databases
 	launched    map[task.Generation]*work // until they end, or their process dies
 	outcomes    map[task.Outcome]int
+	seen        map[string]int // the stages and steps of the real planner
 }
 
 func (w *world) require(holds bool, invariant, format string, args ...any) {
@@ -77,6 +106,13 @@ func (w *world) runUntil(limit time.Duration, done func() bool) bool {
 	for end := w.now.Add(limit); w.now.Before(end); w.steps++ {
 		if w.steps%16 == 0 && done() {
 			return true
+		}
+		if w.bridge != nil {
+			if posted := w.bridge.await(time.Unix(0, w.agenda[0].at)); posted != nil {
+				w.now = time.Now()
+				posted()
+				continue
+			}
 		}
 		next := heap.Pop(&w.agenda).(*event)
 		w.now = time.Unix(0, next.at)
@@ -124,17 +160,17 @@ func (w *world) send(to *process, deliver func()) {
 
 // call gives the caller exactly one answer or failure, however often the server gets the request.
 func call[Reply any](from, to *process, serve func(reply func(Reply)), answered func(Reply), failed func()) {
-	settled := false
-	settle := func(step func()) {
-		if !settled {
-			settled = true
+	over := false
+	once := func(step func()) {
+		if !over {
+			over = true
 			step()
 		}
 	}
-	from.later(callTimeout, func() { settle(failed) })
+	from.later(callTimeout, func() { once(failed) })
 	from.send(to, func() {
 		serve(func(reply Reply) {
-			from.send(from, func() { settle(func() { answered(reply) }) })
+			from.send(from, func() { once(func() { answered(reply) }) })
 		})
 	})
 }
