@@ -12,7 +12,7 @@ RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -o /out/ 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/ /usr/local/bin/
-# A large MySQL transaction, and the keys that settle a copy, are spooled to /tmp.
+# A large MySQL transaction, and the rows that a repair compares, are spooled to /tmp.
 COPY --from=build --chown=65532:65532 /skeleton/baton /tmp
 COPY --from=build --chown=65532:65532 /skeleton/ /var/lib/
 ENV PATH=/usr/local/bin

@@ -119,8 +119,8 @@ func (s *Scheduler) completeSplit(t *taskState) {
 	s.forget(u)
 }
 
-// settleSplit frees the place of a split whose task has ended, unless it is to run again.
-func (s *Scheduler) settleSplit(u *unitState) {
+// freeSplit frees the place of a split whose task has ended, unless it is to run again.
+func (s *Scheduler) freeSplit(u *unitState) {
 	if !u.ordered() {
 		s.retire(u)
 	}

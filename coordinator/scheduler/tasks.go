@@ -263,7 +263,7 @@ func (s *Scheduler) end(t *taskState, outcome task.Outcome, reason string, orpha
 	s.conclude(t)
 	s.saveJob(j)
 	if u.Unit != task.Stream {
-		s.settleSplit(u)
+		s.freeSplit(u)
 	}
 	s.schedule(u)
 	s.tryDrop(j)

@@ -158,7 +158,7 @@ func (s *Source) pin(ctx context.Context, id task.ID, conn *mysqlconn.Conn, tabl
 		err = awaitXA(ctx, conn)
 	}
 	if err == nil {
-		notes.Settled.Position, err = head(ctx, conn, start.Position)
+		notes.EarlyXAEnd.Position, err = head(ctx, conn, start.Position)
 	}
 	if err != nil {
 		return start, err

@@ -15,8 +15,8 @@ type sourceState struct {
 	// Server is the server_uuid of the only server on which a file position means anything.
 	Server       string `json:"server,omitempty"`
 	LogsCascades bool   `json:"logs_cascades,omitempty"`
-	// Settled is where the last XA transaction that was prepared before the job began had ended.
-	Settled offsets.Stored `json:"settled,omitzero"`
+	// EarlyXAEnd is where the last XA transaction that was prepared before the job began had ended.
+	EarlyXAEnd offsets.Stored `json:"settled,omitzero"`
 	// Reread lies before every XA transaction that is prepared at the checkpoint, if there is one.
 	Reread   offsets.Stored `json:"reread,omitzero"`
 	Landmark landmark       `json:"landmark,omitzero"`
@@ -66,8 +66,8 @@ func decodeSourceState(data []byte) (m sourceState, err error) {
 	return m, nil
 }
 
-// Join implements source.Source. The live lane has been reading for longer, so it knows of every
-// prepared transaction that the other does.
+// Join implements source.Source. The live tables have followed the log for longer, so their state has every
+// prepared transaction that the other has.
 func (*Source) Join(live, copied []byte) ([]byte, error) {
 	joined, err := decodeSourceState(live)
 	if err != nil {

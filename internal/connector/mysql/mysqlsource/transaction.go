@@ -217,7 +217,7 @@ func (s *stream) decideXA(xid string, commit bool) error {
 		s.held.discard()
 		s.held = s.prepared[i].changes
 		s.prepared = slices.Delete(s.prepared, i, i+1)
-	} else if commit && !s.txn.old && !s.txn.in(s.notes.Settled.Position) {
+	} else if commit && !s.txn.old && !s.txn.in(s.notes.EarlyXAEnd.Position) {
 		return fault.Stopf(fault.Remedyf("grant XA_RECOVER_ADMIN to the user, so that a copy waits for such transactions, and %s", fault.Resync),
 			"the XA transaction %s was prepared before a copy began, so its rows are in neither the copy nor the stream", xid)
 	}
