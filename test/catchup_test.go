@@ -77,7 +77,9 @@ func (h *heldReplay) awaitCatchUp(t *testing.T, after uint64) (catchUp rig.Task)
 	t.Helper()
 	rig.Eventually(t, func() error {
 		tasks := h.Tasks()
-		at := slices.IndexFunc(tasks, func(task rig.Task) bool { return isCatchUp(task) && task.Outcome == "running" && task.Generation > after })
+		at := slices.IndexFunc(tasks, func(task rig.Task) bool {
+			return isCatchUp(task) && task.Outcome == "running" && task.Generation > after
+		})
 		if at < 0 {
 			return fmt.Errorf("no catch-up task after generation %d is running: %+v", after, tasks)
 		}

@@ -23,6 +23,14 @@ type Scope struct {
 // Shared reports whether other jobs may write to the table too.
 func (s Scope) Shared() bool { return s.Source != "" }
 
+// Owned is the scope with the rows that are marked as deleted.
+func (s Scope) Owned() Scope { return Scope{Source: s.Source} }
+
+// MarkDeleted is the SET clause, with a space before it, that marks rows as deleted at a time given in SQL.
+func MarkDeleted(at string) string {
+	return " SET " + DeletedColumn + " = TRUE, " + CommittedAtColumn + " = " + at
+}
+
 // Condition spells the scope in SQL that every engine reads alike, given how the engine spells a text.
 func (s Scope) Condition(literal func(string) string) string {
 	var terms []string

@@ -11,19 +11,25 @@ import (
 	"github.com/baton-cdc/baton/internal/connector"
 	"github.com/baton-cdc/baton/internal/guard"
 	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/ledger"
 	"github.com/baton-cdc/baton/internal/schema"
 	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/sink/adapter"
+	"github.com/baton-cdc/baton/internal/sink/history"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/transform"
 )
 
 // Pair is the two ends of a job.
 type Pair struct {
 	Source source.Source
-	// Sink is Feed or Store, of which the other is nil.
+	// Sink is Feed or, if that is nil, Store. A history is a feed into a store, and has both.
 	Sink  sink.Sink
 	Feed  sink.Feed
-	Store sink.Store
+	Store *adapter.Store
+	// Ledger is nil if the job's ledger is not in the sink.
+	Ledger ledger.Reader
 	// Schema is nil for a sink that only gets tables and their columns.
 	Schema schema.Carrier
 	// ReadSink returns a reader of the sink, whose Inspect describes at least the named tables that exist.
@@ -33,17 +39,40 @@ type Pair struct {
 
 // Open returns the ends of a job without connecting to them. The journal may be nil for a caller that claims nothing.
 func Open(spec *job.Spec, journal task.Journal) Pair {
-	pair := Pair{spec: spec, Schema: connector.SchemaOf(spec)}
-	if to := connector.For(spec.To); to.Feed != nil {
+	pair, to := Pair{spec: spec}, connector.For(spec.To)
+	if !spec.Reshapes() {
+		pair.Schema = connector.SchemaOf(spec)
+	}
+	pair.ReadSink = func(tables []change.Name) source.Reader { return to.ReadSink(spec, tables) }
+	if to.Feed != nil {
 		pair.Feed = to.Feed(spec, journal)
 		pair.Sink = pair.Feed
+		pair.Ledger, _ = pair.Feed.(ledger.Reader)
 	} else {
-		pair.Store = to.Store(spec, journal)
+		store := to.Store(spec, journal)
+		pair.Store = adapter.NewStore(store, spec)
 		pair.Sink = pair.Store
+		pair.Ledger, _ = store.(ledger.Reader)
 	}
-	pair.ReadSink = func(tables []change.Name) source.Reader { return connector.For(spec.To).ReadSink(spec, tables) }
+	if spec.Write == job.History {
+		pair.Feed = history.New(pair.Store)
+		pair.Sink = pair.Feed
+		pair.ReadSink = func(tables []change.Name) source.Reader {
+			return history.Reader(to.ReadSink(spec, tables), pair.written)
+		}
+	}
 	pair.Source = connector.For(spec.From).Source(spec, pair.Sink.Needs())
 	return pair
+}
+
+// written describes the job's tables as the sink is given them.
+func (p *Pair) written(ctx context.Context, id task.ID) ([]change.Table, error) {
+	found, err := p.Source.Inspect(ctx, id)
+	tables := make([]transform.Table, len(found.Tables))
+	for i, table := range found.Tables {
+		tables[i] = transform.Of(p.spec, table)
+	}
+	return transform.Sinks(tables), err
 }
 
 // Evict ends the sessions of id's unit, up to and including its generation, at both ends. An end

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 
+	"github.com/baton-cdc/baton/internal/change"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 
@@ -59,4 +60,9 @@ func (s *Spec) readWrite(problems *Problems, wire *batonv1.JobSpec) {
 	if s.SourceID != "" && !s.To.syntax().HoldsTables {
 		problems.note("source_id", fmt.Errorf("%s has no tables to share: remove this key, and give each job its own name in `to`", s.To.syntax().Title))
 	}
+}
+
+// Scope tells the rows that stand for the source's from the others in the sink's tables.
+func (s *Spec) Scope() change.Scope {
+	return change.Scope{Source: s.SourceID, Undeleted: s.Write == KeepDeleted}
 }

@@ -48,6 +48,8 @@ type Needs struct {
 	// Events is for a sink that keeps every change. It is given each change once, in order, with all
 	// that the log has of the old row, and none that the source did not make. Every Feed needs it.
 	Events bool
+	// IgnoresCascades is for such a sink whose user does without the changes that a log leaves out.
+	IgnoresCascades bool
 	// OneStream is for a sink to which only the stream may write changes of the log. It gets no catch-up task.
 	OneStream bool
 	// AlwaysReplay is for a sink that commits rows and checkpoint separately, and so may be sent a

@@ -120,6 +120,8 @@ type ReadOptions struct {
 	// Boundaries holds, by table index, the boundary of each table that was copied exactly. Read leaves out
 	// the changes that such a copy already holds.
 	Boundaries map[int]Boundary
+	// Splits is Boundaries for the tables that reached a sink of events in several splits, in the order of their keys.
+	Splits map[int][]Split
 	// CompleteRows forbids Unchanged values, for a sink that may lack the row or cannot keep them.
 	CompleteRows bool
 	// Keep, if set, is the furthest position to confirm: other tables will need the log after it.

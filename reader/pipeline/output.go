@@ -26,11 +26,11 @@ func (p *Pipeline) claim(ctx context.Context) (*output, ledger.Entry, error) {
 		writer, entry, err := p.ends.Feed.Claim(ctx, p.task.ID)
 		return &output{Writer: writer}, entry, err
 	}
-	writer, entry, err := p.ends.Store.Claim(ctx, p.task.ID)
+	writer, entry, err := p.ends.Store.Open(ctx, p.task.ID)
 	if err != nil {
 		return nil, entry, err
 	}
-	return storeOutput(adapter.New(writer, &p.task.Spec, p.ends.Store.Needs())), entry, nil
+	return storeOutput(writer), entry, nil
 }
 
 // takeMapped returns the number of unfit values that were written in another form since the last call.

@@ -57,6 +57,8 @@ func (p *Pipeline) storeTask(ctx context.Context, writer *output, t *plan.Task) 
 
 func (p *Pipeline) doTask(ctx context.Context, writer *output, t *plan.Task) error {
 	switch t.Stage {
+	case plan.Truncating:
+		return truncate(ctx, writer, t)
 	case plan.Keying:
 		return p.persist(ctx, "building keys", func() error { return writer.store.BuildKeys(ctx, transform.Sinks(t.Written())) })
 	case plan.Repairing:
@@ -75,31 +77,32 @@ func (p *Pipeline) doTask(ctx context.Context, writer *output, t *plan.Task) err
 	return err
 }
 
-// truncateEarlierRows tells a sink of events that the rows which follow replace all that it has had.
-func truncateEarlierRows(ctx context.Context, writer *output, split *plan.Task, snapshot *change.Txn) error {
-	truncates := new(change.Buffer)
-	for i, table := range split.Tables {
-		if table.Truncate {
-			truncates.Add(change.Change{Table: i, Op: change.Truncate, Txn: snapshot})
-		}
+// truncate tells a sink of events that the rows which follow replace all that it has had.
+func truncate(ctx context.Context, writer *output, t *plan.Task) error {
+	if err := writer.Use(ctx, transform.Sinks(t.Written())); err != nil {
+		return err
 	}
-	if truncates.Len() == 0 {
-		return nil
+	var truncates change.Buffer
+	snapshot := snapshotOf(t)
+	for table := range t.Tables {
+		truncates.Add(change.Change{Table: table, Op: change.Truncate, Txn: snapshot})
 	}
-	return writer.Write(ctx, sink.Events{Buffer: truncates})
+	return writer.Write(ctx, sink.Events{Buffer: &truncates, Copied: true})
+}
+
+// snapshotOf stands for the transaction of a copy's rows. In the log it is where the copy began.
+func snapshotOf(t *plan.Task) *change.Txn {
+	return &change.Txn{Time: time.Now(), At: t.Position.Position}
 }
 
 // copyRows reads into one buffer while it writes the other.
 func (p *Pipeline) copyRows(ctx context.Context, writer *output, split *plan.Task) error {
-	tables, snapshot := split.Written(), &change.Txn{Time: time.Now()}
+	tables, snapshot := split.Written(), snapshotOf(split)
 	ranges := make([]change.Range, len(split.Ranges))
 	for i, keys := range split.Ranges {
 		ranges[i] = change.Range{Table: split.Tables[i].Source, Lower: keys.Lower, Upper: keys.Upper, EstimatedRows: keys.EstimatedRows}
 	}
 	if err := writer.Use(ctx, transform.Sinks(tables)); err != nil {
-		return err
-	}
-	if err := truncateEarlierRows(ctx, writer, split, snapshot); err != nil {
 		return err
 	}
 	if passage, ok := p.rawPassage(writer, ranges); ok {

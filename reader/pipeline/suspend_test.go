@@ -9,7 +9,6 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/engine"
-	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/sink/adapter"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
@@ -63,12 +62,12 @@ func postgresTable(name string) change.Table {
 
 // blockedStream has been a minute behind, and has tried to give each table the second of its names.
 func blockedStream(t *testing.T, locked *lockedSink, renames ...[2]string) *stream {
-	session, entry, err := locked.Claim(t.Context(), task.ID{Generation: 1})
+	session, entry, err := adapter.NewStore(locked, new(shopSpec(t))).Open(t.Context(), task.ID{Generation: 1})
 	must(t, err)
 	p := New(Task{Spec: shopSpec(t)}, engine.Pair{Sink: locked, Source: memory.NewSource(nil)}, nil)
 	planner, err := plan.Open(p.job(), entry)
 	must(t, err)
-	s := &stream{Pipeline: p, writer: storeOutput(adapter.New(session, &p.task.Spec, sink.Needs{})), planner: planner}
+	s := &stream{Pipeline: p, writer: storeOutput(session), planner: planner}
 	s.lag.currentAt = time.Now().Add(-time.Minute)
 	planner.Log, planner.Runs, planner.Live.Position.Position = plan.LogFollowed, 1, offsets.LSN(1)
 	reshaped := new(source.Reshaped)

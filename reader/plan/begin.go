@@ -34,7 +34,7 @@ func (p *Planner) Surveyed(found engine.Preflight) (prepare Prepare, needed bool
 	startsAtEnd := p.job.Spec.Mode == job.Latest && p.Runs == 0 && p.Resynced == 0
 	prepare = Prepare{Tables: found.Tables, Pin: p.Log != LogUnused, Divide: !startsAtEnd}
 	for _, t := range found.Tables {
-		prepare.Whole = append(prepare.Whole, len(t.Source.Key) == 0 || p.job.Needs.Events)
+		prepare.Whole = append(prepare.Whole, len(t.Source.Key) == 0 || p.job.Needs.Events && p.Log == LogUnused)
 	}
 	return prepare, true
 }
@@ -75,9 +75,7 @@ func (p *Planner) Prepared(prepare Prepare, division Division) (create Create) {
 		}
 		inPieces := len(layout.ranges[i]) > 1 || t.Group != 0
 		switch {
-		case p.job.Needs.Events:
-			t.Truncate = candidate.Held
-		case t.InPlace, p.job.Needs.InPlace:
+		case p.job.Needs.Events, t.InPlace, p.job.Needs.InPlace:
 		case candidate.Held, candidate.Staged, candidate.Whole && inPieces:
 			// An attempt that did not finish may have left one with other columns.
 			t.Shadow = p.job.Shadow(p.Runs, t.Into)
@@ -95,7 +93,7 @@ func (p *Planner) Prepared(prepare Prepare, division Division) (create Create) {
 		}
 		create.Tables = append(create.Tables, table)
 	}
-	p.replan(p.splits(prepare, layout)...)
+	p.replan(slices.Concat(p.truncates(prepare), p.splits(prepare, layout))...)
 	if len(p.tasks) == 0 && len(p.Run.Alterations) == 0 {
 		p.enter(Keying)
 	}
@@ -175,6 +173,21 @@ func (p *Planner) layOut(prepare Prepare, division Division) layout {
 	return l
 }
 
+// truncates makes the task that empties the tables of which a sink of events has had earlier rows.
+func (p *Planner) truncates(prepare Prepare) []Task {
+	truncate := Task{Path: []string{p.runName(), string(Truncating)}, Stage: Truncating}
+	truncate.Position = p.Run.Position
+	for i, t := range p.Run.Tables {
+		if p.job.Needs.Events && prepare.Tables[i].Held && prepare.Divide {
+			truncate.Tables = append(truncate.Tables, t.forTask())
+		}
+	}
+	if len(truncate.Tables) == 0 {
+		return nil
+	}
+	return []Task{truncate}
+}
+
 // splits makes a split of each range, except that a group without a repair is read in one snapshot.
 func (p *Planner) splits(prepare Prepare, l layout) (splits []Task) {
 	splitOfGroup := map[int]int{}
@@ -190,6 +203,7 @@ func (p *Planner) splits(prepare Prepare, l layout) (splits []Task) {
 				at, splitOfGroup[group] = len(splits), len(splits)
 				path := []string{p.runName(), t.Name.String(), strconv.Itoa(n + 1)}
 				splits = append(splits, Task{Path: path, Stage: Copying, Exact: !replayable && p.Log == LogFollowed})
+				splits[at].Position = p.Run.Position
 			}
 			splits[at].Tables = append(splits[at].Tables, t.forTask())
 			splits[at].Ranges = append(splits[at].Ranges, Range{keys.Lower, keys.Upper, keys.EstimatedRows})

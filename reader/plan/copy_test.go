@@ -2,6 +2,7 @@ package plan
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/baton-cdc/baton/internal/fault"
@@ -266,22 +267,29 @@ func TestModeLatestCopiesNothingAtFirst(t *testing.T) {
 	s.expectTasks("copy-2/public.b/1: b")
 }
 
-func TestSinkOfEventsGetsEachTableFromOneSnapshot(t *testing.T) {
+func TestSinkOfEventsHasABoundaryForEachSplit(t *testing.T) {
 	s := newScript(t, needing(sink.Needs{Events: true}))
-	s.rangesOf["a"] = 5
+	s.rangesOf["a"] = 2
 	s.begin(10, s.fresh(indexed("a"), table("b"))...)
-	splits := s.expectTasks("copy-1/public.a/1: a, exact", "copy-1/public.b/1: b, exact")
-	splits[0].SetBoundary([]byte("11"))
-	splits[1].SetBoundary([]byte("12"))
+	splits := s.expectTasks("copy-1/public.a/1: a, exact", "copy-1/public.a/2: a, exact", "copy-1/public.b/1: b, exact")
+	splits[0].SetBoundary([]byte("13"))
+	splits[1].SetBoundary([]byte("11"))
+	splits[2].SetBoundary([]byte("12"))
 	s.finish(splits...)
 	s.expect("FindEnd")
 	s.EndFound(offsets.LSN(20), littleLog)
-	s.obey(s.expect("catch up from 10 to 20, skipping a up to 11, skipping b up to 12"), 0)
+	catchUp := s.expect("catch up from 10 to 20, skipping b up to 12")
+	got := catchUp.(CatchUp).Options.Splits[0]
+	if len(got) != 2 || string(got[0].Boundary) != "13" || string(got[1].Boundary) != "11" || !slices.Equal(got[1].Lower, splits[1].Ranges[0].Lower) {
+		t.Errorf("the splits of a are %q", got)
+	}
+	s.obey(catchUp, 0)
 	s.obey(s.expect("Join"), 0)
 
 	s.ok(s.Revised(doubt(0)))
 	s.same(s.begin(30, s.held(indexed("a"))...), "a")
-	s.expectTasks("copy-2/public.a/1: a, exact, truncating")
+	s.finish(s.expectTasks("copy-2/truncating: a")...)
+	s.expectTasks("copy-2/public.a/1: a, exact", "copy-2/public.a/2: a, exact")
 }
 
 func TestResyncOfTheWholeJobStartsFromANewPosition(t *testing.T) {

@@ -245,6 +245,9 @@ func (s *script) begin(at offsets.LSN, tables ...engine.Candidate) string {
 	}
 	for i, table := range prepare.Sources() {
 		bounds := make([]change.Row, max(s.rangesOf[table.Name.Name]-1, 0))
+		for n := range bounds {
+			bounds[n] = change.Row(nil).AppendString(fmt.Sprint(n + 1))
+		}
 		if prepare.Whole[i] {
 			bounds = nil
 		}
@@ -289,9 +292,6 @@ func (s *script) expectTasks(want ...string) []*Task {
 		text := strings.Join(t.Path, "/") + list(":", t.Written(), func(t transform.Table) string { return t.Into.Name })
 		if t.Exact {
 			text += ", exact"
-		}
-		if t.Tables[0].Truncate {
-			text += ", truncating"
 		}
 		got = append(got, text)
 	}

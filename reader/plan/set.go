@@ -36,12 +36,12 @@ type Table struct {
 	Reason string      `json:"reason,omitempty"`
 	// InPlace means that the table is not copied, because the sink already has it with rows.
 	InPlace bool `json:"in_place,omitempty"`
-	// Truncate means that a sink of events has had earlier rows of the table.
-	Truncate bool `json:"truncate,omitempty"`
 	// Group is the same, and not zero, for tables that have to be repaired from one snapshot.
 	Group int `json:"repair_group,omitempty"`
 	// Boundary tells which transactions the replay must skip, because the sink's rows already hold them.
 	Boundary source.Boundary `json:"snapshot_boundary,omitempty"`
+	// Splits takes its place for a table that reached a sink of events in several splits.
+	Splits []source.Split `json:"splits,omitempty"`
 }
 
 // MissingIndex is a sink's advice on an index that it left out. The ledger keeps it until the
@@ -106,10 +106,13 @@ func (s *Set) MoveTo(at offsets.Checkpoint) {
 
 // Replay applies the log to a run's tables until their position covers until or, if that is nil, without end.
 func (s *Set) Replay(until offsets.Position) Reading {
-	options := source.ReadOptions{ReplayUntil: s.ReplayUntil.Position, Until: until, Boundaries: map[int]source.Boundary{}}
+	options := source.ReadOptions{ReplayUntil: s.ReplayUntil.Position, Until: until, Boundaries: map[int]source.Boundary{}, Splits: map[int][]source.Split{}}
 	for i, t := range s.Tables {
 		if t.Boundary != nil && s.Checkpoint().Replaying() {
 			options.Boundaries[i] = t.Boundary
+		}
+		if t.Splits != nil && s.Checkpoint().Replaying() {
+			options.Splits[i] = t.Splits
 		}
 	}
 	return Reading{Set: s, Options: options, Reads: until == nil || !s.Position.Covers(until)}

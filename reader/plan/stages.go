@@ -86,6 +86,9 @@ func (p *Planner) TasksRead(entries []ledger.Entry) (*task.CopyOrder, error) {
 		totals.add(&tasks[i])
 	}
 	if len(totals.order.Pending) > 0 {
+		if tasks[0].Stage == Truncating && !tasks[0].Done {
+			totals.order.Pending = totals.order.Pending[:1] // the splits have to come after it
+		}
 		return &totals.order, nil
 	}
 	for i := range tasks {
@@ -109,6 +112,8 @@ func (t *Table) takeResult(from *Task, result *Table) {
 	switch {
 	case from.Stage == Indexing:
 		t.MissingIndexes = result.MissingIndexes
+	case from.Exact && (from.Ranges[0].Lower != nil || from.Ranges[0].Upper != nil):
+		t.Splits = append(t.Splits, source.Split{Lower: from.Ranges[0].Lower, Boundary: result.Boundary})
 	case from.Stage == Repairing, from.Exact:
 		t.Boundary, t.Repaired = result.Boundary, result.Repaired
 	}

@@ -45,7 +45,7 @@ func (u *Suspension) take(from *Set, name change.Name) {
 	var staying []Table
 	for i, t := range from.Tables {
 		if i == at || groups[i] != 0 && groups[i] == groups[at] {
-			t.Group, t.Boundary = 0, nil // its copy is over
+			t.Group, t.Boundary, t.Splits = 0, nil, nil // its copy is over
 			u.Tables = append(u.Tables, t)
 		} else {
 			staying = append(staying, t)

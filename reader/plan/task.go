@@ -38,6 +38,9 @@ type Task struct {
 	versions versions
 }
 
+// Truncating is the stage only of a task, which comes before the splits of a copy into a sink of events.
+const Truncating Stage = "truncating"
+
 // Range is a change.Range without its table.
 type Range struct {
 	Lower         change.Row `json:"lower,omitempty"`

@@ -101,6 +101,10 @@ func (w *writer) apply(ctx context.Context, batch *change.Batch) error {
 		if len(delta.Updates)+len(delta.Moves) > 0 {
 			return fmt.Errorf("the batch for %s depends on rows that Doris may not hold", w.targets[delta.Table].source.Name)
 		}
+		if delta.Truncate && w.targets[delta.Table].source.Scope.Shared() { // a truncate here swaps the whole table
+			const reason = "it was truncated, and other jobs share it in Doris"
+			return &sink.Outdated{Reasons: map[int]string{delta.Table: reason}, Stop: fault.Stopf(fault.Resync, "a table cannot be emptied: "+reason)}
+		}
 		onlyInserts = onlyInserts && !delta.Truncate && len(delta.Deletes)+len(delta.Upserts) == 0
 	}
 	if !onlyInserts {

@@ -11,7 +11,6 @@ import (
 	"github.com/baton-cdc/baton/internal/engine"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/job"
-	"github.com/baton-cdc/baton/internal/ledger"
 	"github.com/baton-cdc/baton/internal/schema"
 	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/reader/plan"
@@ -123,11 +122,10 @@ func (s *Steps) readTables(ctx context.Context) error {
 	for _, table := range found.Tables {
 		s.tables = append(s.tables, transform.Of(&spec, table))
 	}
-	reader, readable := pair.Store.(ledger.Reader)
-	if !readable {
+	if pair.Ledger == nil {
 		return errors.New("the sink keeps no ledger")
 	}
-	streams, err := reader.Streams(ctx, id, s.sinkScope().Tables)
+	streams, err := pair.Ledger.Streams(ctx, id, s.sinkScope().Tables)
 	if err != nil {
 		return err
 	}

@@ -1,15 +1,17 @@
 // Package adapter is the table adapter. It lets a sink that holds tables take ordered events, by
-// folding them into their net effect on each key.
+// folding them into their net effect on each key, and gives its tables the columns of the job's write mode.
 package adapter
 
 import (
 	"context"
 	"iter"
+	"slices"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/unfit"
 )
 
@@ -17,10 +19,11 @@ import (
 // stream and repair treat the values that the sink cannot hold alike.
 type Writer struct {
 	sink.TableWriter
-	spec  *job.Spec
-	needs sink.Needs
+	store *Store
+	id    task.ID
 
-	tables   []change.Table
+	tables   []change.Table // as the sink has them
+	widened  change.Buffer
 	cascades []int // the tables' cascade groups
 	folder   *change.Folder
 	mapper   *unfit.Mapper // nil if the sink holds every value of the source
@@ -29,15 +32,22 @@ type Writer struct {
 
 var _ sink.Writer = (*Writer)(nil)
 
-// New adapts a writer that has no tables in use yet.
-func New(writer sink.TableWriter, spec *job.Spec, needs sink.Needs) *Writer {
-	return &Writer{TableWriter: writer, spec: spec, needs: needs}
-}
+func (w *Writer) spec() *job.Spec { return w.store.layout.spec }
 
-func (w *Writer) crossesEngines() bool { return w.spec.From.Engine() != w.spec.To.Engine() }
+func (w *Writer) crossesEngines() bool { return w.spec().From.Engine() != w.spec().To.Engine() }
+
+// Extras implements sink.TableWriter. Those that bypass Apply are only for a plain mirror.
+func (w *Writer) Extras() sink.Extras {
+	extras := w.TableWriter.Extras()
+	if !w.store.layout.plain() {
+		extras.Raw, extras.Twins = nil, nil
+	}
+	return extras
+}
 
 // Use implements sink.Session, and learns what the sink cannot hold in the tables.
 func (w *Writer) Use(ctx context.Context, tables []change.Table) error {
+	tables = w.store.layout.tables(tables)
 	if err := w.TableWriter.Use(ctx, tables); err != nil {
 		return err
 	}
@@ -48,22 +58,34 @@ func (w *Writer) Use(ctx context.Context, tables []change.Table) error {
 func (w *Writer) bind(tables []change.Table) {
 	w.tables, w.cascades, w.folder = tables, change.CascadeGroups(tables), change.NewFolder(tables)
 	if w.crossesEngines() {
-		w.mapper = unfit.NewMapper(w.spec.UnfitValues, tables, w.TableWriter)
+		w.mapper = unfit.NewMapper(w.spec().UnfitValues, tables, w.TableWriter)
 	}
 }
 
 // Write implements sink.Writer.
 func (w *Writer) Write(ctx context.Context, events sink.Events) error {
-	if events.Copied {
-		return w.Apply(ctx, inserts(events.Buffer))
+	if w.store.layout.plain() {
+		return w.write(ctx, events)
 	}
-	if !w.needs.Cascades {
-		return w.Apply(ctx, w.folder.Fold(withoutCascades(events.Buffer), events.Replay))
+	// A key that the source inserts may belong to a row that was kept.
+	events.Replay = events.Replay || w.spec().Write == job.KeepDeleted
+	return w.writeWidened(ctx, events.Buffer, func(widened *change.Buffer) error {
+		events.Buffer = widened
+		return w.write(ctx, events)
+	})
+}
+
+func (w *Writer) write(ctx context.Context, events sink.Events) error {
+	if events.Copied {
+		return w.apply(ctx, inserts(events.Buffer))
+	}
+	if !w.store.Needs().Cascades {
+		return w.apply(ctx, w.folder.Fold(withoutCascades(events.Buffer), events.Replay))
 	}
 	for run, cascades := range events.Folds(w.cascades) {
 		batch := w.folder.Fold(run, events.Replay)
 		batch.Cascades = cascades
-		if err := w.Apply(ctx, batch); err != nil {
+		if err := w.apply(ctx, batch); err != nil {
 			return err
 		}
 	}
@@ -99,10 +121,17 @@ func inserts(rows *change.Buffer) *change.Batch {
 
 // Apply implements sink.TableWriter.
 func (w *Writer) Apply(ctx context.Context, batch *change.Batch) error {
+	if !w.store.layout.plain() {
+		batch = w.widenBatch(batch)
+	}
+	return w.apply(ctx, batch)
+}
+
+func (w *Writer) apply(ctx context.Context, batch *change.Batch) error {
 	if w.mapper == nil {
 		return w.TableWriter.Apply(ctx, batch)
 	}
-	if w.spec.From.Engine() == change.Postgres {
+	if w.spec().From.Engine() == change.Postgres {
 		if err := checkUTF8(w.tables, batch); err != nil {
 			return err
 		}
@@ -129,7 +158,7 @@ func (w *Writer) TakeMapped() uint64 {
 }
 
 // Shrink frees the memory that folding keeps from its largest batch.
-func (w *Writer) Shrink() { w.folder = change.NewFolder(w.tables) }
+func (w *Writer) Shrink() { w.folder, w.widened = change.NewFolder(w.tables), change.Buffer{} }
 
 // Twin opens a second session for the tables in use. The writer must have Extras.Twins.
 func (w *Writer) Twin(ctx context.Context) (*Writer, error) {
@@ -137,7 +166,7 @@ func (w *Writer) Twin(ctx context.Context) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	twin := New(session, w.spec, w.needs)
+	twin := &Writer{TableWriter: session, store: w.store, id: w.id}
 	twin.bind(w.tables)
 	return twin, nil
 }
@@ -145,14 +174,18 @@ func (w *Writer) Twin(ctx context.Context) (*Writer, error) {
 // defined returns the tables as the sink should make them: a column needs room for the NULL that
 // stands in for an unfit value.
 func (w *Writer) defined(tables ...change.Table) []change.Table {
+	tables = w.store.layout.tables(tables)
 	if !w.crossesEngines() {
 		return tables
 	}
-	return w.spec.UnfitValues.AllowNulls(tables)
+	return w.spec().UnfitValues.AllowNulls(tables)
 }
 
 // Create implements sink.Session.
 func (w *Writer) Create(ctx context.Context, tables []change.Table) error {
+	if !w.store.layout.plain() {
+		return w.createInPlace(ctx, w.defined(tables...))
+	}
 	return w.TableWriter.Create(ctx, w.defined(tables...))
 }
 
@@ -160,7 +193,18 @@ func (w *Writer) Create(ctx context.Context, tables []change.Table) error {
 func (w *Writer) Alter(ctx context.Context, alteration change.Alteration) error {
 	defined := w.defined(alteration.Before, alteration.After)
 	alteration.Before, alteration.After = defined[0], defined[1]
-	return w.TableWriter.Alter(ctx, alteration)
+	alteration.Origins = slices.Clone(alteration.Origins)
+	for _, own := range w.store.layout.own {
+		alteration.Origins = append(alteration.Origins, change.Origin{Column: alteration.Before.ColumnIndex(own.Name)})
+	}
+	switch {
+	case w.store.layout.shared():
+		return w.alterShared(ctx, alteration)
+	case w.spec().Write == job.History:
+		return w.alterHistory(ctx, alteration)
+	default:
+		return w.TableWriter.Alter(ctx, alteration)
+	}
 }
 
 // BuildKeys implements sink.Builder.
@@ -177,4 +221,12 @@ func (w *Writer) BuildIndexes(ctx context.Context, tables []change.Table) (fault
 func (w *Writer) Swap(ctx context.Context, shadow change.Name, before, after change.Table) error {
 	defined := w.defined(before, after)
 	return w.TableWriter.Swap(ctx, shadow, defined[0], defined[1])
+}
+
+// AdvanceCounters implements sink.Builder. Only a plain mirror numbers new rows as the source does.
+func (w *Writer) AdvanceCounters(ctx context.Context, counters []change.Counter) error {
+	if !w.store.layout.plain() {
+		return nil
+	}
+	return w.TableWriter.AdvanceCounters(ctx, counters)
 }

@@ -54,7 +54,7 @@ func (w *writer) alter(ctx context.Context, a *change.Alteration) error {
 	rebuilt := c.followIndexes()
 	c.dropGoneColumns()
 	c.followCollation()
-	var fills filling
+	fills := filling{where: a.After.Scope.Owned().Where(mysqlconn.Literal)}
 	for i, column := range a.After.Columns {
 		if now := c.now.column(column.Name); now != nil {
 			if err := w.planColumn(ctx, c, now, a.Origins[i], &fills); err != nil {
@@ -63,7 +63,7 @@ func (w *writer) alter(ctx context.Context, a *change.Alteration) error {
 		}
 	}
 	if len(fills.assignments) > 0 {
-		if surplus, err := w.Query(ctx, fmt.Sprintf("SELECT 1 FROM %s LIMIT %d, 1", mysqlconn.Ident(found.name), mostRowsFilled)); err != nil {
+		if surplus, err := w.Query(ctx, fmt.Sprintf("SELECT 1 FROM %s%s LIMIT %d, 1", mysqlconn.Ident(found.name), fills.where, mostRowsFilled)); err != nil {
 			return err
 		} else if len(surplus) > 0 {
 			return needsCopy("it would have to write the new column into more than %d rows", mostRowsFilled)
@@ -186,6 +186,7 @@ func (w *writer) planColumn(ctx context.Context, c *conformer, now *columnPlan, 
 // filling is what remains to be done once the new columns exist.
 type filling struct {
 	assignments []string
+	where       string   // leaves out other jobs' rows
 	clauses     []string // that give the columns their lasting defaults
 }
 
@@ -275,7 +276,7 @@ func (w *writer) fill(ctx context.Context, table string, fills filling) error {
 				assignments = slices.Insert(assignments, 0, fmt.Sprintf("%s = %[1]s", mysqlconn.Ident(column.name)))
 			}
 		}
-		if err := w.Run(ctx, "UPDATE "+mysqlconn.Ident(table)+" SET "+strings.Join(assignments, ", ")); err != nil {
+		if err := w.Run(ctx, "UPDATE "+mysqlconn.Ident(table)+" SET "+strings.Join(assignments, ", ")+fills.where); err != nil {
 			return err
 		}
 	}

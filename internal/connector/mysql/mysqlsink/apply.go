@@ -37,7 +37,13 @@ func (w *writer) writeDelta(ctx context.Context, t *target, delta *change.Delta,
 			return err
 		}
 		// TRUNCATE would commit the transaction.
-		if err := w.Run(ctx, "DELETE FROM "+t.name); err != nil {
+		if err := w.Run(ctx, "DELETE FROM "+t.name+t.source.Scope.Where(mysqlconn.Literal)); err != nil {
+			return err
+		}
+	}
+	if delta.MarkDeletedAt != nil {
+		at := t.columns[t.source.ColumnIndex(change.CommittedAtColumn)].encode(nil, delta.MarkDeletedAt)
+		if err := w.Run(ctx, "UPDATE "+t.name+change.MarkDeleted(string(at))+t.source.Scope.Where(mysqlconn.Literal)); err != nil {
 			return err
 		}
 	}

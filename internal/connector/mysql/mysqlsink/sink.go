@@ -27,7 +27,7 @@ func New(spec *job.Spec) *Sink { return &Sink{spec: spec, url: spec.To} }
 
 // Needs implements sink.Store.
 func (*Sink) Needs() sink.Needs {
-	return sink.Needs{OneSchema: true, Cascades: true, FinishesShadows: true}
+	return sink.Needs{OneSchema: true, Cascades: true, MarksDeleted: true, FinishesShadows: true}
 }
 
 func (s *Sink) database() mysqlconn.Database { return mysqlconn.Database{URL: s.url, Setup: setup} }

@@ -40,6 +40,9 @@ func (p *preflight) findCascades(ctx context.Context) error {
 				p.checkComputed(table, key)
 				p.checkCollations(table, &reference)
 			}
+			if p.needs.Events {
+				p.checkFeed(table, &reference)
+			}
 			if err := p.checkParent(ctx, table, &reference); err != nil {
 				return err
 			}

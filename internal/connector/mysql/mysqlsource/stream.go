@@ -110,7 +110,7 @@ func (s *stream) close() {
 
 // run returns only with an error.
 func (s *stream) run(ctx context.Context, options source.ReadOptions, to source.Receiver) (err error) {
-	s.to, s.checkpoint.ReplayUntil, s.until = to, options.ReplayUntil, options.Until
+	s.to, s.checkpoint.ReplayUntil, s.until = s.forFeed(ctx, options, to), options.ReplayUntil, options.Until
 	s.boundaries = map[int]offsets.Position{}
 	for table, boundary := range options.Boundaries {
 		if s.boundaries[table], err = offsets.Decode(string(boundary)); err != nil {

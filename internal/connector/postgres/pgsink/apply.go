@@ -174,7 +174,10 @@ func (a *deltaApplier) changeExisting(delta *change.Delta) (inserts []change.Row
 		w.removeRows(a.trip, delta.Table, w.removals[delta.Table])
 		delete(w.removals, delta.Table)
 		// TRUNCATE would show a reader with an older snapshot an empty table, and queue behind it.
-		a.run("DELETE FROM "+a.only(), -1)
+		a.run("DELETE FROM "+a.only()+a.source.Scope.Where(pg.Literal), -1)
+	}
+	if delta.MarkDeletedAt != nil {
+		a.run("UPDATE "+a.only()+change.MarkDeleted(pg.Literal(string(delta.MarkDeletedAt)))+a.source.Scope.Where(pg.Literal), -1)
 	}
 	if len(a.source.Key) == 0 {
 		a.deleteKeyless(delta.Table, delta.Deletes)

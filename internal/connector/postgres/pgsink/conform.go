@@ -178,8 +178,8 @@ func (c *conformer) add(column change.Column, fill change.Value) {
 	}
 	if now := c.find(column.Name); now != nil {
 		if c.change(column, column); !c.emptied {
-			c.statements = append(c.statements, fmt.Sprintf("UPDATE %s SET %s = %s WHERE %[2]s::text IS DISTINCT FROM (%[3]s::%[4]s)::text",
-				c.only(), name, value, now.Type))
+			c.statements = append(c.statements, fmt.Sprintf("UPDATE %s SET %s = %s WHERE %[2]s::text IS DISTINCT FROM (%[3]s::%[4]s)::text AND %[5]s",
+				c.only(), name, value, now.Type, c.source.Scope.Owned().Condition(pg.Literal)))
 		}
 		return
 	}

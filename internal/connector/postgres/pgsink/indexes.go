@@ -213,7 +213,7 @@ func (w *writer) buildIndex(ctx context.Context, t *target, index change.Index, 
 			return err
 		}
 	}
-	if table.Engine != change.Postgres {
+	if table.Engine != change.Postgres || definition == "" {
 		if len(index.Columns) == 0 {
 			advice.Advisef("create an equivalent in the sink if you need it", "index %s of %s has no counterpart in the sink", index.Name, table.Name)
 			return nil

@@ -25,7 +25,7 @@ func New(spec *job.Spec) *Sink {
 }
 
 // Needs implements sink.Store.
-func (*Sink) Needs() sink.Needs { return sink.Needs{Cascades: true} }
+func (*Sink) Needs() sink.Needs { return sink.Needs{Cascades: true, MarksDeleted: true} }
 
 // writerSettings makes commits durable, and keeps the user's triggers and foreign keys from firing
 // if the role may. Use makes sure that there are none if it may not. Unless somebody has chosen a

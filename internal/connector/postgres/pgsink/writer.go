@@ -105,7 +105,7 @@ func requireOwnEntry(rows int64) error {
 }
 
 func (w *writer) Extras() sink.Extras {
-	return sink.Extras{Working: w.Working, Blocker: w.Blocker, Raw: w}
+	return sink.Extras{Working: w.Working, Blocker: w.Blocker, Latest: w.latest, Raw: w}
 }
 
 func (w *writer) Working(ctx context.Context) (working bool) {

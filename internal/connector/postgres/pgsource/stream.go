@@ -35,6 +35,7 @@ func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Re
 	if err != nil {
 		return err
 	}
+	d.to = source.SkipCopied(d.to, l.tables, options, splitJudge{ctx: ctx, decoder: d, snapshots: map[string]snapshot{}})
 	// Reading in bulk moves the slot along, so it is not for a slot that other tables hold back. It cannot
 	// use a temporary slot either, which is the walsender's alone.
 	d.probe.off = options.HoldsBack() || l.beside()

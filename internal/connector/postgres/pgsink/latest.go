@@ -1,0 +1,49 @@
+package pgsink
+
+import (
+	"bytes"
+	"context"
+	"encoding/hex"
+	"fmt"
+	"strings"
+
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
+)
+
+// latest is as in sink.Extras.
+func (w *writer) latest(ctx context.Context, table int, columns []int, values change.Row, before uint64) (row change.Row, err error) {
+	t := w.targets[table]
+	list := make([]string, len(t.source.Columns))
+	for i := range list {
+		list[i] = t.spelled(i, pg.Ident(t.bound[i].Name))
+	}
+	conditions := []string{t.source.Scope.Condition(pg.Literal), fmt.Sprintf("%s < %d", change.SequenceColumn, before)}
+	var params [][]byte
+	for i, column := range columns {
+		bound := t.bound[column]
+		params = append(params, pg.AppendText([]byte{}, t.source.Columns[column].Type.Kind, values.At(i).Data))
+		conditions = append(conditions, fmt.Sprintf("%s%s$%d::%s", bound.Comparable(""), bound.Operator("="), len(params), bound.BaseType))
+	}
+	sql := fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %s DESC LIMIT 1",
+		strings.Join(list, ", "), t.only(), strings.Join(conditions, " AND "), change.SequenceColumn)
+	result := w.conn.PgConn().ExecParams(ctx, sql, params, nil, nil, nil).Read()
+	if result.Err != nil || len(result.Rows) == 0 {
+		return nil, w.server.Explain(result.Err, "reading an earlier row of %s", t.source.Name)
+	}
+	for i, text := range result.Rows[0] {
+		switch {
+		case text == nil:
+			row = row.AppendNull()
+		case t.source.Columns[i].Type.Kind == change.Bytes:
+			decoded, err := hex.AppendDecode(nil, bytes.TrimPrefix(text, []byte(`\x`)))
+			if err != nil {
+				return nil, err
+			}
+			row = row.Append(decoded)
+		default:
+			row = row.Append(text)
+		}
+	}
+	return row, nil
+}
