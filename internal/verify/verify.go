@@ -17,7 +17,6 @@ import (
 	"github.com/baton-cdc/baton/internal/compare"
 	"github.com/baton-cdc/baton/internal/engine"
 	"github.com/baton-cdc/baton/internal/job"
-	"github.com/baton-cdc/baton/internal/ledger"
 	"github.com/baton-cdc/baton/internal/tally"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/transform"
@@ -136,8 +135,8 @@ func (r *run) plan(ctx context.Context, id task.ID) (tables []*table, err error)
 		tables = append(tables, r.tables[t])
 	}
 	r.lag = &lag{mode: r.spec.Mode, id: id, source: source, tables: from.Tables, ledger: r.options.Coordinator, patience: r.options.Patience}
-	if inSink, ok := ends.Sink.(ledger.Reader); ok {
-		r.lag.ledger = sinkLedger(inSink, id, names)
+	if ends.Ledger != nil {
+		r.lag.ledger = sinkLedger(ends.Ledger, id, names)
 	}
 	return tables, nil
 }
