@@ -126,8 +126,10 @@ type Writer interface {
 // Events is changes in the log's order, or rows of a copy. Each names its transaction.
 type Events struct {
 	*change.Buffer
-	// Copied means that they are Inserts of a snapshot's rows, table by table.
+	// Copied means that they are Inserts of a snapshot's rows, table by table, or the Truncates before a copy.
 	Copied bool
 	// Replay is as in change.Batch. A sink that needs Events can ignore it.
 	Replay bool
+	// Working may be nil. A writer that takes long over one event calls it whenever it gets on.
+	Working func()
 }

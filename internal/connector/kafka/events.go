@@ -42,7 +42,7 @@ func (w *writer) Write(ctx context.Context, events sink.Events) error {
 		case c.Op == change.Delete:
 			err = w.send(ctx, t, event{op: debezium.Delete, before: c.Old}, &from)
 		case c.Op == change.Truncate:
-			err = w.truncate(ctx, t, from, nil)
+			err = w.truncate(ctx, t, from, events.Working)
 		default:
 			err = fault.Stopf(fault.ResyncTable(fault.Sink, t.table.Name), "rows of %s were changed by a foreign key, and the log does not say which", t.table.Name)
 		}

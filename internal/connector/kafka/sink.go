@@ -37,7 +37,9 @@ func New(spec *job.Spec) *Sink {
 }
 
 // Needs implements sink.Sink.
-func (*Sink) Needs() sink.Needs { return sink.Needs{Events: true, CommitInterval: commitInterval} }
+func (s *Sink) Needs() sink.Needs {
+	return sink.Needs{Events: true, IgnoresCascades: s.ignoresCascades, CommitInterval: commitInterval}
+}
 
 // withLedger connects, and lends the ledger as it is now.
 func (s *Sink) withLedger(ctx context.Context, id task.ID, use func(*client, *ledgerView) error) error {

@@ -18,7 +18,7 @@ import (
 // since it has no key, and it has no order with the events in other partitions. So each row that the topic holds is
 // deleted, and the event follows only where it is safe.
 func (w *writer) truncate(ctx context.Context, t *target, from debezium.Origin, working func()) error {
-	forCopy := from.Copied || from.Txn.At == nil
+	forCopy := from.Copied
 	from.Copied = false
 	r := &replay{client: w.client, target: t, decoder: w.registry.decoder(ctx), working: working}
 	if !t.written.IsZero() && t.written.Equal(w.producer.began) {
