@@ -147,8 +147,9 @@ func (a *operatorAPI) beginCutover(
 		lag = a.checkLag(ctx, current.Spec.Name, request.Timeout, &findings)
 	}
 	work := steps.New(current.ID, current.Spec, cutoverHost{a.coordinator, current.Spec.Name})
+	handedOver := false
 	defer func() {
-		if !begun {
+		if !handedOver {
 			work.Close()
 		}
 	}()
@@ -173,11 +174,11 @@ func (a *operatorAPI) beginCutover(
 		if err := s.BeginCutover(current.ID, current.Spec, record); err != nil {
 			return err
 		}
-		begun = true
+		handedOver = true
 		a.calls.Go(func() { a.runCutover(current.Spec.Name, work, from) })
 		return nil
 	})
-	return begun && err == nil, err
+	return err == nil, err
 }
 
 // checkLag measures how long the job takes to catch up, since the pause would last about as long.

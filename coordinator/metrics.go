@@ -73,7 +73,7 @@ func collectJob(metrics chan<- prometheus.Metric, current *scheduler.Status) {
 	for _, figure := range jobFigures {
 		metrics <- prometheus.MustNewConstMetric(figure.desc, figure.kind, figure.value(current), name)
 	}
-	if current.Spec.Mode != job.Snapshot {
+	if current.Spec.Mode != job.Snapshot && current.Standing != scheduler.CutOver {
 		lag := math.NaN()
 		if current.LagKnown {
 			lag = current.Lag.Seconds()

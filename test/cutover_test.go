@@ -126,6 +126,9 @@ func TestCutoverPostgres(t *testing.T) {
 	t.Log("The checks name the privileges and long transactions, and change nothing.")
 	requireFailure(t, job, []string{"--reverse"}, "OWNER TO "+source.Role(), "GRANT pg_signal_backend", "ALTER ROLE "+sink.Role()+" REPLICATION")
 	job.GrantCutover()
+	sink.Exec(t, "REVOKE UPDATE ON SEQUENCE orders_id_seq FROM "+sink.Role())
+	requireFailure(t, job, nil, "would repeat its numbers")
+	sink.Exec(t, "GRANT UPDATE ON SEQUENCE orders_id_seq TO "+sink.Role())
 	open := rig.Connect(t, source)
 	open.Exec("BEGIN; " + newOrder)
 	source.Exec(t, "BEGIN; INSERT INTO events VALUES (1); PREPARE TRANSACTION 'p'")
@@ -137,7 +140,7 @@ func TestCutoverPostgres(t *testing.T) {
 	rig.Expect(t, source, leftovers, "0")
 
 	t.Log("A command that fails, and one that takes too long, leave the application at the source.")
-	requireFailure(t, job, []string{"--reverse", "--then", "exit 3"}, "undone", "exit status 3")
+	requireFailure(t, job, []string{"--reverse", "--then", "exit 3"}, "undone", "exit status 3", "To lift that")
 	requireRefused(t, sink, newOrder)
 	requireGoesOn(t, job)
 	requireFailure(t, job, []string{"--timeout", "2s", "--then", "sleep 600"}, "undone", "timeout of 2s")
@@ -306,6 +309,17 @@ func TestCutoverMySQL(t *testing.T) {
 			unblock(t, sink, output)
 			sink.Exec(t, newOrder)
 		})
+	}
+}
+
+func TestCutoverRefusesAJobThatDoesNotMirrorItsSource(t *testing.T) {
+	t.Parallel()
+	job := postgresJob(t, "CREATE TABLE t(id int PRIMARY KEY, v text, w text); ALTER TABLE t REPLICA IDENTITY FULL")
+	job.Options = "mode: latest\nwhere: {t: id > 0}\nexclude_columns: [t.w]\ncolumns: {t.v: {mask: redact}}\nwrite: keep_deleted"
+	job.Submit(rig.NewCluster(t, rig.Options{}))
+	requireFailure(t, job, []string{"--reverse"}, "mode latest", "`where`", "`mask`", "`write`", "`exclude_columns`", "5 problems")
+	for _, flag := range []string{"--timeout=0s", "--then=", "--pgbouncer=mysql://host/db"} {
+		requireFailure(t, job, []string{flag}, "Usage")
 	}
 }
 

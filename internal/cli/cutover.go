@@ -222,7 +222,7 @@ func (c *cutoverRun) sourceIsPrimary() bool {
 
 func (c *cutoverRun) printNote() {
 	if note := c.latest.GetNote(); note != "" {
-		c.errOut.printf("Note: %s\n", note)
+		c.out.printf("%s\n", note)
 	}
 }
 
@@ -230,7 +230,7 @@ func (c *cutoverRun) undone() error {
 	c.printNote()
 	message := fmt.Sprintf("the cutover was undone: %s\nThe source takes writes, and job %s goes on.", c.latest.GetCause(), c.name)
 	if c.ranThen {
-		message += "\nThe sink refuses writes until a cutover succeeds. If the command of --then has sent any traffic there, switch it back."
+		message += "\nIf the command of --then has sent any traffic to the sink, switch it back."
 	}
 	return errors.New(message)
 }

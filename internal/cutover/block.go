@@ -57,6 +57,8 @@ type Survey struct {
 	Unblock []string
 	// Findings are what keeps the block from being made, or from refusing writes.
 	Findings fault.Findings
+	// Counters are what keeps the tables' sequences from being read at a source, or moved at a sink.
+	Counters fault.Findings
 }
 
 // Adopt sets Block, given the blocks that the tables' triggers belong to.

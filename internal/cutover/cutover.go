@@ -14,6 +14,7 @@
 package cutover
 
 import (
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -74,15 +75,16 @@ type Record struct {
 	// SourceBlock and SinkBlock name the write blocks. A sink has one only if it has been a primary, or if Switches is set.
 	SourceBlock string `json:"source_block"`
 	SinkBlock   string `json:"sink_block,omitempty"`
-	// Unblock is the SQL that makes the source take writes again.
-	Unblock []string `json:"unblock"`
-	Reverse Reverse  `json:"reverse,omitzero"`
+	// Unblock and UnblockSink are the SQL that lifts them.
+	Unblock     []string `json:"unblock"`
+	UnblockSink []string `json:"unblock_sink,omitempty"`
+	Reverse     Reverse  `json:"reverse,omitzero"`
 
 	// Cause is why the attempt was given up. It stays if a write to the sink has overruled that.
 	Cause string `json:"cause,omitempty"`
 	// Error is why the stage is being repeated.
 	Error string `json:"error,omitempty"`
-	// Note is about something harmless that could not be removed.
+	// Note has a line for each thing that the attempt has left behind.
 	Note string `json:"note,omitempty"`
 }
 
@@ -135,7 +137,7 @@ func (r Record) Next(outcome Outcome) Record {
 			next.succeeded = Opening
 		}
 	}
-	r.Stage, r.Error, r.Note = next.succeeded, "", outcome.Note
+	r.Stage, r.Error, r.Note = next.succeeded, "", strings.TrimSpace(r.Note+"\n"+outcome.Note)
 	return r
 }
 

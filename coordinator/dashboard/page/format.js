@@ -22,7 +22,7 @@ export function duration(value) {
 
 /** @param {{state: string, lag?: string | number | null}} job */
 export function lagText({ state, lag = null }) {
-  if (state === 'JOB_STATE_COMPLETED') return '–';
+  if (state === 'JOB_STATE_COMPLETED' || state === 'JOB_STATE_CUT_OVER') return '–';
   return lag === null ? 'unknown' : duration(lag);
 }
 

@@ -88,16 +88,17 @@ func (s *Steps) Check(ctx context.Context, request Request, findings *fault.Find
 	}
 	err = s.withBlocker(ctx, fault.Sink, func(b cutover.Blocker) error {
 		found, err := checkBlock(ctx, b, s.sinkScope(), request.Timeout, request.Switches, findings)
-		record.SinkBlock = found.Block
+		record.SinkBlock, record.UnblockSink = found.Block, found.Unblock
 		return err
 	})
 	*findings = findings.Grouped()
 	return record, err
 }
 
-// checkBlock finds nothing if no block is needed, and the tables have none.
+// checkBlock names no block if none is needed, and the tables have none.
 func checkBlock(ctx context.Context, b cutover.Blocker, scope cutover.Scope, timeout time.Duration, needed bool, findings *fault.Findings) (cutover.Survey, error) {
 	found, err := b.Survey(ctx, scope)
+	*findings = append(*findings, found.Counters...)
 	if err != nil || !needed && found.Mode == "" {
 		return cutover.Survey{}, err
 	}

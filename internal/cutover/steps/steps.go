@@ -99,7 +99,9 @@ func (s *Steps) Do(ctx context.Context, record cutover.Record) (outcome cutover.
 	case cutover.Finishing:
 		outcome.Note, err = s.finish(ctx, record)
 	case cutover.Retracting:
-		outcome.Written, err = s.retract(ctx, record)
+		if outcome.Written, err = s.retract(ctx, record); !outcome.Written {
+			outcome.Note = "The sink refuses writes until a cutover succeeds. To lift that, run there: " + strings.Join(record.UnblockSink, "; ") + ";"
+		}
 	case cutover.Reopening:
 		err = s.admit(ctx, fault.Source, record.SourceBlock, cutover.Allow)
 	case cutover.Cleaning:
@@ -350,7 +352,7 @@ func (s *Steps) clean(ctx context.Context, record cutover.Record) (note string, 
 		}
 		err = errors.Join(err, engine.Open(&reverse, nil).Drop(ctx, record.Reverse.ID))
 	}
-	return strings.TrimSpace(sourceNote + " " + sinkNote), err
+	return strings.TrimSpace(sourceNote + "\n" + sinkNote), err
 }
 
 // remove gives up on a block that a long query is in the way of. It allows writes, and the next cutover uses it.
@@ -360,7 +362,7 @@ func (s *Steps) remove(ctx context.Context, end fault.End, block string, record 
 	}
 	err = s.withBlocker(ctx, end, func(b cutover.Blocker) error { return b.Remove(ctx, block, record.Timeout) })
 	if errors.Is(err, cutover.ErrLocked) {
-		return fmt.Sprintf("%v. The triggers of %s that are left let writes through, and may be dropped at any time.", err, block), nil
+		return fmt.Sprintf("Some triggers of %s are left. They let writes through, and may be dropped at any time (%v).", block, err), nil
 	}
 	return "", err
 }

@@ -32,6 +32,8 @@ type blocker struct {
 	end  fault.End
 	// database is quoted.
 	database string
+	// ignoresCase is set if the server does so in the names of tables.
+	ignoresCase bool
 }
 
 // Connect opens a cutover.Blocker.
@@ -44,11 +46,23 @@ func Connect(ctx context.Context, end fault.End, url job.URL, id task.ID) (cutov
 	if err != nil {
 		return nil, err
 	}
-	if err := conn.Config().EvictOver(ctx, conn, id.Predecessors()); err != nil {
+	row, err := conn.QueryRow(ctx, "SELECT @@lower_case_table_names")
+	if err == nil {
+		err = conn.Config().EvictOver(ctx, conn, id.Predecessors())
+	}
+	if err != nil {
 		conn.Close()
 		return nil, err
 	}
-	return &blocker{conn: conn, end: end, database: mysqlconn.Ident(url.Database())}, nil
+	return &blocker{conn: conn, end: end, database: mysqlconn.Ident(url.Database()), ignoresCase: row[0] != "0"}, nil
+}
+
+// spell gives names that the server takes to be the same table the same spelling.
+func (b *blocker) spell(table string) string {
+	if b.ignoresCase {
+		return strings.ToLower(table)
+	}
+	return table
 }
 
 func (b *blocker) Close() { b.conn.Close() }
@@ -92,7 +106,7 @@ func (b *blocker) triggers(ctx context.Context) (map[trigger]string, error) {
 	names := map[trigger]string{}
 	for _, row := range rows {
 		block := row[0][:strings.LastIndexByte(row[0], '_')]
-		names[trigger{block: block, table: row[1], event: row[2]}] = row[0]
+		names[trigger{block: block, table: b.spell(row[1]), event: row[2]}] = row[0]
 	}
 	return names, err
 }
@@ -105,7 +119,7 @@ func (b *blocker) lacking(ctx context.Context, block string, scope cutover.Scope
 	existing, err := b.triggers(ctx)
 	for _, table := range scope.Tables {
 		for _, event := range events {
-			if t := (trigger{block: block, table: table.Name, event: event}); existing[t] == "" {
+			if t := (trigger{block: block, table: b.spell(table.Name), event: event}); existing[t] == "" {
 				lacking = append(lacking, t)
 			}
 		}

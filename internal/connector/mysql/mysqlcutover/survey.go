@@ -31,7 +31,7 @@ func (b *blocker) findBlock(ctx context.Context, scope cutover.Scope) (found cut
 	}
 	inScope := map[string]bool{}
 	for _, table := range scope.Tables {
-		inScope[table.Name] = true
+		inScope[b.spell(table.Name)] = true
 	}
 	var blocks []string
 	for t := range triggers {

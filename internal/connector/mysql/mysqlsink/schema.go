@@ -100,9 +100,20 @@ func (w *writer) AdvanceCounters(ctx context.Context, counters []change.Counter)
 	if err := w.recheckAll(ctx); err != nil {
 		return err
 	}
+	if len(counters) == 0 {
+		return nil
+	}
+	rows, err := w.Query(ctx, "SELECT TABLE_NAME, AUTO_INCREMENT FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE()")
+	if err != nil {
+		return fmt.Errorf("read the counters: %w", err)
+	}
+	next := map[string]uint64{}
+	for _, row := range rows {
+		next[row[0]], _ = strconv.ParseUint(row[1], 10, 64)
+	}
 	var blocked error
 	for _, counter := range counters {
-		err := w.advanceCounter(ctx, counter)
+		err := w.advanceCounter(ctx, counter, next)
 		if errors.As(err, new(*sink.Blocked)) {
 			blocked = err
 		} else if err != nil {
@@ -112,17 +123,17 @@ func (w *writer) AdvanceCounters(ctx context.Context, counters []change.Counter)
 	return blocked
 }
 
-func (w *writer) advanceCounter(ctx context.Context, counter change.Counter) error {
+func (w *writer) advanceCounter(ctx context.Context, counter change.Counter, next map[string]uint64) error {
 	target := w.targets[counter.Table]
 	if column := target.columns[counter.Column]; column.sinkColumn == nil || !column.counter || counter.Last < 1 {
 		return nil
 	}
-	row, err := w.QueryRow(ctx, "SELECT AUTO_INCREMENT FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = "+mysqlconn.Literal(target.found.name))
-	if err != nil {
-		return err
+	current, exact := next[target.found.name]
+	if !exact {
+		current = next[strings.ToLower(target.found.name)] // as lower_case_table_names keeps it
 	}
 	wanted := uint64(counter.Last) + 1
-	if next, _ := strconv.ParseUint(row[0], 10, 64); next >= wanted {
+	if current >= wanted {
 		return nil
 	}
 	return w.yielding(ctx, func() error {

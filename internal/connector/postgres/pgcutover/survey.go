@@ -73,7 +73,28 @@ func (b *blocker) survey(ctx context.Context, scope cutover.Scope) (found cutove
 	if err := b.checkDatabase(ctx, tables, scope.Whole, &found.Findings); err != nil {
 		return found, err
 	}
+	if err := b.checkSequences(ctx, tables, &found.Counters); err != nil {
+		return found, err
+	}
 	return found, b.checkOwners(ctx, tables, &found.Findings)
+}
+
+// checkSequences refuses what a job's preflight only advises on: a new primary would give out used numbers.
+func (b *blocker) checkSequences(ctx context.Context, tables []table, findings *fault.Findings) error {
+	sequences, err := b.conn.ColumnSequences(ctx, oidsOf(tables))
+	role := pg.Ident(b.conn.Config().User)
+	for _, s := range sequences {
+		lacks, privileges := !s.Selects, "SELECT"
+		if b.end == fault.Sink {
+			lacks, privileges = !s.Uses || !s.Updates, "SELECT, UPDATE"
+		}
+		if lacks {
+			findings.Problem(pg.Fix(b.end, "GRANT "+privileges+" ON SEQUENCE "+pg.Qualified(s.FullName())+" TO "+role),
+				"%s role %s lacks %s on sequence %s, so the new primary would repeat its numbers", b.end, role, privileges, s.FullName()).
+				Among(fmt.Sprintf("%s role %s lacks %s on these sequences, so the new primary would repeat their numbers", b.end, role, privileges), s.FullName().String())
+		}
+	}
+	return err
 }
 
 func (b *blocker) checkDatabase(ctx context.Context, tables []table, whole bool, findings *fault.Findings) error {
