@@ -104,15 +104,20 @@ func (t *table) hasKeyOf(source *change.Table) bool {
 // conform returns the clauses that give an empty table a source's columns.
 func (t *table) conform(source *change.Table) (clauses []string) {
 	for _, i := range stored(source) {
-		name := source.Columns[i].Name
-		c := t.column(name)
-		if c != nil && c.writable() && c.holds(source, i) {
+		c := t.column(source.Columns[i].Name)
+		if c == nil {
+			clauses = append(clauses, addColumn(source, i, ""))
 			continue
 		}
-		if c != nil {
-			clauses = append(clauses, "DROP COLUMN "+ident(name))
+		if c.writable() && c.holds(source, i) {
+			continue
 		}
-		clauses = append(clauses, addColumn(source, i, ""))
+		if c.defaultKind != "" {
+			clauses = append(clauses, "MODIFY COLUMN "+c.quoted()+" REMOVE "+c.defaultKind)
+		}
+		wanted := typeFor(source, i)
+		wanted.nullable = wanted.nullable || c.nullable
+		clauses = append(clauses, fmt.Sprintf("MODIFY COLUMN %s %s", c.quoted(), wanted))
 	}
 	return clauses
 }
@@ -176,7 +181,7 @@ func (w *writer) Swap(ctx context.Context, shadowName change.Name, before, after
 			}
 		}
 		if err := w.alterTable(ctx, shadow.name, clauses); err != nil {
-			return fmt.Errorf("give the new copy of %s its columns: %w", old.name, err)
+			return fmt.Errorf("alter table %s, which is the new copy of %s and has its indexes: %w", shadow.name, old.name, err)
 		}
 		if old.version != "" && old.column(old.version).comment == shadow.name { // a restored ledger has used the name again
 			if err := w.alterTable(ctx, old.name, []string{"COMMENT COLUMN " + old.version + " ''"}); err != nil {

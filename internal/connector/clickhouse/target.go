@@ -120,6 +120,9 @@ func (t *target) addRow(row change.Row) error {
 		given = slices.DeleteFunc(slices.Clone(given), func(i int) bool { return t.values[i].State == change.Unchanged })
 	}
 	rows := t.rowsWith(given)
+	if cap(rows.Buf)-len(rows.Buf) < len(row) { // append would copy a large buffer far more often
+		rows.Buf = slices.Grow(rows.Buf, len(rows.Buf)+len(row))
+	}
 	for _, i := range given {
 		if err := t.fields[i].put(&rows.Buffer, t.values[i]); err != nil {
 			return fault.Stopf(fault.Remedyf("give the sink's column a type that holds it, then %s", fault.Resume),
