@@ -27,19 +27,20 @@ import (
 
 // settings go with every request, so that no profile of the server's can change a result.
 var settings = map[string]string{
-	"default_format":         "RowBinary",
-	"async_insert":           "0",
-	"insert_null_as_default": "0",
-	"final":                  "0",
-	"use_query_cache":        "0",
-	"limit":                  "0",
-	"read_overflow_mode":     "throw",
-	"result_overflow_mode":   "throw",
-	"set_overflow_mode":      "throw",
-	"join_overflow_mode":     "throw",
-	"timeout_overflow_mode":  "throw",
-	"max_query_size":         "16777216",
-	"max_table_size_to_drop": "0",
+	"default_format":          "RowBinary",
+	"async_insert":            "0",
+	"insert_null_as_default":  "0",
+	"final":                   "0",
+	"date_time_output_format": "simple",
+	"use_query_cache":         "0",
+	"limit":                   "0",
+	"read_overflow_mode":      "throw",
+	"result_overflow_mode":    "throw",
+	"set_overflow_mode":       "throw",
+	"join_overflow_mode":      "throw",
+	"timeout_overflow_mode":   "throw",
+	"max_query_size":          "16777216",
+	"max_table_size_to_drop":  "0",
 }
 
 // client sends statements to one server's HTTP interface.

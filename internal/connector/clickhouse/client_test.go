@@ -79,9 +79,9 @@ func TestTLS(t *testing.T) {
 }
 
 func TestErrorInTheMiddleOfAResultIsNoRow(t *testing.T) {
-	for _, cutOff := range []string{"\x01\x02\x00Code: 241. DB::Exception", "\x01\x02\x00\x00\x00Code: 241", "\x01\x02"} {
+	for _, cutOff := range []string{"\x01\x00\x032Code: 241. DB::Exception", "\x01\x00\x012Code: 241", "\x01\x00\x032", "\x01Code: 241"} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			_, _ = io.WriteString(w, "\x01\x01\x00\x00\x00"+cutOff)
+			_, _ = io.WriteString(w, "\x01\x00\x011"+cutOff)
 		}))
 		table := change.Table{Columns: []change.Column{{Name: "id", Native: change.Native{Type: "Int32"}}}}
 		var rows []string

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/big"
 	"math/bits"
-	"slices"
 	"strconv"
 	"time"
 
@@ -193,7 +191,8 @@ func (t *columnType) putTime(b *proto.Buffer, data []byte) error {
 		b.PutInt32(int32(day.Unix() / secondsPerDay))
 	} else {
 		seconds := day.Unix() + int64(part(11, 13)*3600+part(14, 16)*60+part(17, 19))
-		ticks, _ := parseDigits(fraction) // zero if there is none
+		ticks, ok := parseDigits(fraction)
+		valid = valid && (ok || len(fraction) == 0)
 		b.PutInt64(seconds*powersOfTen[t.Scale] + int64(ticks)*powersOfTen[t.Scale-len(fraction)])
 	}
 	if !valid || day.Month() != month {
@@ -202,87 +201,17 @@ func (t *columnType) putTime(b *proto.Buffer, data []byte) error {
 	return nil
 }
 
-// read adds a value in the RowBinary format to a row, as one of the given kind.
-func (t *columnType) read(r *proto.Reader, row change.Row, kind change.Kind) (change.Row, error) {
-	if t.nullable {
-		if null, err := r.Bool(); null || err != nil {
-			return row.AppendNull(), err
-		}
-	}
-	if t.Kind == change.Text {
-		size, err := r.StrLen()
-		if err != nil {
-			return nil, err
-		}
-		row, data := row.Extend(size)
-		return row, r.ReadFull(data)
-	}
-	raw, err := r.ReadRaw(t.width())
-	if err != nil {
-		return nil, err
-	}
-	var scratch [48]byte
-	text := t.appendText(scratch[:0], raw)
-	if kind == change.Instant {
-		text = append(text, "+00"...)
-	}
-	return row.Append(text), nil
-}
-
-// appendText spells a value of a fixed width.
-func (t *columnType) appendText(text, raw []byte) []byte {
-	var padded [8]byte
-	copy(padded[:], raw)
-	unsigned := binary.LittleEndian.Uint64(padded[:])
-	unused := 64 - 8*min(len(raw), 8)
-	signed := int64(unsigned<<unused) >> unused
+// asText is the SQL that spells the column's values as a kind's. The server does that, so that a
+// comparison with the source sees what a query would.
+func (c *column) asText(kind change.Kind) string {
+	text := "toString(" + c.quoted() + ")"
 	switch {
-	case t.Kind == change.Bool:
-		return append(text, "ft"[min(unsigned, 1)])
-	case t.Kind == change.Int && t.Unsigned:
-		return strconv.AppendUint(text, unsigned, 10)
-	case t.Kind == change.Int:
-		return strconv.AppendInt(text, signed, 10)
-	case t.Kind == change.Float && t.Size == 32:
-		return appendFloat(text, float64(math.Float32frombits(uint32(unsigned))), t.Size)
-	case t.Kind == change.Float:
-		return appendFloat(text, math.Float64frombits(unsigned), t.Size)
-	case t.Kind == change.Decimal:
-		return appendDecimal(text, raw, t.Scale)
-	case t.Kind == change.UUID:
-		slices.Reverse(raw[:8])
-		slices.Reverse(raw[8:])
-		return append(text, uuid.UUID(raw).String()...)
-	case t.Kind == change.Date:
-		return time.Unix(signed*secondsPerDay, 0).UTC().AppendFormat(text, time.DateOnly)
-	default:
-		return time.UnixMicro(signed*powersOfTen[maxTimeScale-t.Scale]).UTC().AppendFormat(text, time.DateTime+".999999")
+	case c.Kind == change.Bool:
+		text = "substring(" + text + ", 1, 1)"
+	case kind == change.Instant && c.Kind != change.Text:
+		text = "concat(toString(" + c.quoted() + ", 'UTC'), '+00')"
 	}
-}
-
-func appendFloat(text []byte, number float64, size int) []byte {
-	switch {
-	case math.IsInf(number, 1):
-		return append(text, "Infinity"...)
-	case math.IsInf(number, -1):
-		return append(text, "-Infinity"...)
-	default:
-		return strconv.AppendFloat(text, number, 'g', -1, size)
-	}
-}
-
-func appendDecimal(text, raw []byte, scale int) []byte {
-	slices.Reverse(raw)
-	number := new(big.Int).SetBytes(raw)
-	if raw[0] >= 0x80 {
-		number.Sub(new(big.Int).Lsh(big.NewInt(1), uint(8*len(raw))), number)
-		text = append(text, '-')
-	}
-	text = fmt.Appendf(text, "%0*d", scale+1, number)
-	if scale == 0 {
-		return text
-	}
-	return slices.Insert(text, len(text)-scale, '.')
+	return "CAST(" + text + ", 'Nullable(String)')"
 }
 
 // constant spells a value in SQL, or fails if the type cannot hold it.

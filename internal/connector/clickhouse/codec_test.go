@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/big"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,43 +16,47 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 )
 
-func roundTrip(spelled, value string) (string, error) {
+// encoded returns a value's bytes as the signed number that they spell.
+func encoded(spelled, value string) (string, error) {
 	t := parseType(spelled)
 	var b proto.Buffer
 	if err := t.put(&b, change.Value{Data: []byte(value)}); err != nil {
 		return "", err
 	}
-	if t.width() > 0 && len(b.Buf) != t.width() {
-		return "", fmt.Errorf("it has %d bytes", len(b.Buf))
+	if len(b.Buf) != t.width() {
+		return fmt.Sprint(len(b.Buf), " bytes"), nil
 	}
-	row, err := t.read(b.Reader(), nil, t.Kind)
-	if err != nil {
-		return "", err
+	slices.Reverse(b.Buf)
+	number := new(big.Int).SetBytes(b.Buf)
+	if b.Buf[0] >= 0x80 && !t.Unsigned {
+		number.Sub(number, new(big.Int).Lsh(big.NewInt(1), uint(8*len(b.Buf))))
 	}
-	return string(row.At(0).Data), nil
+	return number.String(), nil
 }
 
 func TestValuesAreKeptOrRefused(t *testing.T) {
 	for spelled, values := range map[string]struct{ kept, refused string }{
-		"Int8":                 {"-128|127|0", "-129|128||-|1x"},
-		"UInt8":                {"255", "256|-1"},
-		"Int64":                {"-9223372036854775808|9223372036854775807", "9223372036854775808|-9223372036854775809"},
-		"UInt64":               {"18446744073709551615", "18446744073709551616"},
-		"Float32":              {"0.1|-0|NaN|Infinity|-Infinity|3.4028235e+38", "1e39|x"},
-		"Decimal(4, 2)":        {"99.99|-0.01|0.00", "100|0.001|NaN|1e1"},
-		"Date32":               {"0001-01-01|1969-12-31|2024-02-29|9999-12-31", "2023-02-29|0000-00-00|2024-13-01|infinity|10000-01-01|0044-03-15 BC"},
-		"DateTime64(3, 'UTC')": {"0001-01-01 00:00:00|1969-12-31 23:59:59.999|9999-12-31 23:59:59.05", "2024-01-01 00:00:00.0001|infinity|2024-01-01 00:00:00.5 BC|2024-01-00 00:00:00"},
-		"UUID":                 {"00112233-4455-6677-8899-aabbccddeeff", "0011"},
-		"Bool":                 {"t|f", ""},
+		"Int8":          {"-128=-128|127=127", "-129|128||-|1x"},
+		"UInt8":         {"255=255", "256|-1"},
+		"Int64":         {"-9223372036854775808=-9223372036854775808", "9223372036854775808|-9223372036854775809"},
+		"UInt64":        {"18446744073709551615=18446744073709551615", "18446744073709551616"},
+		"Float32":       {"1=1065353216|-0=-2147483648|Infinity=2139095040", "1e39|x"},
+		"Decimal(4, 2)": {"99.99=9999|-0.010=-1|0=0", "100|0.001|NaN|1e1"},
+		"Date32":        {"0001-01-01=-719162|1969-12-31=-1|9999-12-31=2932896", "2023-02-29|0000-00-00|2024-13-01|infinity|10000-01-01|0044-03-15 BC"},
+		"DateTime64(3, 'UTC')": {
+			"1969-12-31 23:59:59.999=-1|1970-01-02 01:01:01.05+00=90061050",
+			"2024-01-01 00:00:00.0001|infinity|2024-01-01 00:00:00.5 BC|2024-01-00 00:00:00",
+		},
 	} {
-		for value := range strings.SplitSeq(values.kept, "|") {
-			if got, err := roundTrip(spelled, value); got != value || err != nil {
-				t.Errorf("%s gives back %q as %q, %v", spelled, value, got, err)
+		for pair := range strings.SplitSeq(values.kept, "|") {
+			value, want, _ := strings.Cut(pair, "=")
+			if got, err := encoded(spelled, value); got != want || err != nil {
+				t.Errorf("%s encodes %q as %s, %v", spelled, value, got, err)
 			}
 		}
 		for value := range strings.SplitSeq(values.refused, "|") {
-			if got, err := roundTrip(spelled, value); err == nil && values.refused != "" {
-				t.Errorf("%s takes %q as %q", spelled, value, got)
+			if got, err := encoded(spelled, value); err == nil {
+				t.Errorf("%s takes %q as %s", spelled, value, got)
 			}
 		}
 	}
@@ -62,9 +67,8 @@ func TestDecimalsOfEverySizeAreExact(t *testing.T) {
 		size := rapid.IntRange(1, maxDecimalDigits).Draw(t, "size")
 		scale := rapid.IntRange(0, size).Draw(t, "scale")
 		value := rapid.StringMatching(fmt.Sprintf(`-?0[0-9]{0,%d}\.[0-9]{0,%d}0`, size-scale, scale)).Draw(t, "value")
-		got, err := roundTrip(fmt.Sprintf("Decimal(%d, %d)", size, scale), value)
-		number, _ := new(big.Rat).SetString(value)
-		if want := number.FloatString(scale); got != want || err != nil {
+		got, err := encoded(fmt.Sprintf("Decimal(%d, %d)", size, scale), value)
+		if want, _ := new(big.Rat).SetString(fmt.Sprint(value, "e", scale)); got != want.RatString() || err != nil {
 			t.Fatalf("got %s and %v, want %s", got, err, want)
 		}
 	})

@@ -57,7 +57,7 @@ func (w *writer) begin(ctx context.Context) error {
 }
 
 // guard is a condition that is true as long as the task has its token, and an error afterwards.
-func (w *writer) guard() string { return "(SELECT count() FROM " + token(w.id) + ") = 0" }
+func (w *writer) guard() string { return "1 NOT IN (SELECT nothing FROM " + token(w.id) + ")" }
 
 // rename renames the token there and back first, since the server stops at the first step that fails.
 func (w *writer) rename(ctx context.Context, from, to string) error {

@@ -19,7 +19,8 @@ const rowStart = 1
 
 // selectRows reads the rows in the table's scope. The rest of the query follows a condition.
 func (c *client) selectRows(ctx context.Context, t *target, rest string, rows *sent, emit func(change.Row) error) error {
-	result, err := c.open(ctx, fmt.Sprintf("SELECT toUInt8(%d), %s %s %s", rowStart, t.names(t.written), t.current(t.source.Scope), rest), rows, true)
+	values := list(t.written, func(i int) string { return t.fields[i].asText(t.source.Columns[i].Type.Kind) })
+	result, err := c.open(ctx, fmt.Sprintf("SELECT toUInt8(%d), %s %s %s", rowStart, values, t.current(t.source.Scope), rest), rows, true)
 	if err != nil {
 		return err
 	}
@@ -44,11 +45,24 @@ func (c *client) selectRows(ctx context.Context, t *target, rest string, rows *s
 		for i := range t.fields {
 			if t.fields[i] == nil {
 				row = row.AppendNull()
-			} else if row, err = t.fields[i].read(r, row, t.source.Columns[i].Type.Kind); err != nil {
+			} else if row, err = readValue(r, row); err != nil {
 				return brokenOff(t, r, err)
 			}
 		}
 	}
+}
+
+// readValue adds a Nullable(String) to a row.
+func readValue(r *proto.Reader, row change.Row) (change.Row, error) {
+	if null, err := r.Bool(); null || err != nil {
+		return row.AppendNull(), err
+	}
+	size, err := r.StrLen()
+	if err != nil {
+		return nil, err
+	}
+	row, data := row.Extend(size)
+	return row, r.ReadFull(data)
 }
 
 func brokenOff(t *target, rest io.Reader, err error) error {

@@ -64,8 +64,11 @@ func (s *Sink) Claim(ctx context.Context, id task.ID) (sink.TableWriter, ledger.
 	if err != nil {
 		return nil, ledger.Entry{}, err
 	}
-	claim, entry, err := s.journal.Claim(ctx, id, func(ctx context.Context, last ledger.Head[work], _ bool) (*ledger.Stored, error) {
-		return nil, c.evict(ctx, task.ID{Job: id.Job, Unit: last.Unit, Generation: last.Generation}, last)
+	claim, entry, err := s.journal.Claim(ctx, id, func(ctx context.Context, last ledger.Head[work], removed bool) (*ledger.Stored, error) {
+		if removed {
+			return nil, c.evict(ctx, task.ID{Job: id.Job, Unit: last.Unit, Generation: last.Generation}, last)
+		}
+		return nil, c.evict(ctx, id.Predecessors(), last)
 	})
 	if err != nil {
 		c.close()

@@ -147,7 +147,7 @@ func (t *target) pendingBytes() (size int) {
 // nextVersion is above every version in the table, whichever task wrote it and whatever that task's
 // clock said. The time serves only to spare the server from reading the versions of older parts.
 func (t *table) nextVersion() string {
-	return fmt.Sprintf("greatest(toUInt64(%d), assumeNotNull((SELECT max(%s) + 1 FROM %s WHERE %[2]s >= %[1]d)))", time.Now().UnixNano(), t.version, t.quoted())
+	return fmt.Sprintf("greatest(toUInt64(%d), ifNull((SELECT max(%s) + 1 FROM %s WHERE %[2]s >= %[1]d), 0))", time.Now().UnixNano(), t.version, t.quoted())
 }
 
 // statement spells an insert that takes effect only where the guard holds.
