@@ -17,7 +17,7 @@ func (a *app) withSpec(cmd *cobra.Command, use func(context.Context, *job.Spec) 
 	var from, to string
 	cmd.Use += " (JOB.yaml | --from URL --to URL)"
 	cmd.Flags().StringVar(&from, "from", "", "the source's `URL`, postgres:// or mysql://; ${VAR} is expanded")
-	cmd.Flags().StringVar(&to, "to", "", "the sink's `URL`, postgres://, mysql:// or doris://; ${VAR} is expanded")
+	cmd.Flags().StringVar(&to, "to", "", "the sink's `URL`, postgres://, mysql://, doris://, clickhouse:// or kafka://; ${VAR} is expanded")
 	cmd.Args = arguments(0, 1)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var spec job.Spec
