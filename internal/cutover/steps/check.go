@@ -115,7 +115,7 @@ func checkBlock(ctx context.Context, b cutover.Blocker, scope cutover.Scope, tim
 func (s *Steps) readTables(ctx context.Context) error {
 	spec := s.spec
 	spec.ExcludeMayMiss = true
-	pair, id := engine.Open(&spec, nil), s.sessions(workUnit, 0)
+	pair, id := engine.Open(&spec, nil), s.observer()
 	found, err := pair.Source.Inspect(ctx, id)
 	if err != nil {
 		return err
@@ -147,7 +147,7 @@ func (s *Steps) checkSchema(ctx context.Context, findings *fault.Findings) error
 	if carrier == nil {
 		return nil
 	}
-	differences, err := carrier.Differences(ctx, s.sessions(workUnit, 0), s.tables)
+	differences, err := carrier.Differences(ctx, s.observer(), s.tables)
 	for _, d := range differences {
 		if d.State == schema.Extra {
 			continue
@@ -174,7 +174,7 @@ func (s *Steps) checkSchema(ctx context.Context, findings *fault.Findings) error
 func (s *Steps) checkOtherWriters(ctx context.Context, findings *fault.Findings) error {
 	into := s.spec
 	into.To = s.spec.From
-	owners, err := connector.For(into.To).Store(&into, nil).Owners(ctx, s.sessions(workUnit, 0), s.sourceScope(false).Tables)
+	owners, err := connector.For(into.To).Store(&into, nil).Owners(ctx, s.observer(), s.sourceScope(false).Tables)
 	if fault.NeedsPerson(err) {
 		findings.Advisef("make sure that none does", "whether another job writes to the source's tables cannot be told: %v", errors.Unwrap(err))
 		return nil

@@ -158,7 +158,7 @@ func (s *Steps) positionReverse(ctx context.Context, record cutover.Record) erro
 		return err
 	}
 	tables := state.Live.Written()
-	if err := s.schemaStep(ctx, pair, schema.Deactivate, tables); err != nil {
+	if err := s.schemaStep(ctx, pair, record.Reverse.ID, schema.Deactivate, tables); err != nil {
 		return err
 	}
 	if err := writer.Create(ctx, transform.Sinks(tables)); err != nil {

@@ -26,11 +26,8 @@ import (
 	"github.com/baton-cdc/baton/reader/plan"
 )
 
-// The units of a cutover's own sessions. No task has them, so none ends these sessions as a predecessor's.
-const (
-	blockerUnit task.Unit = math.MaxUint32 - 1 - iota
-	workUnit
-)
+// workUnit is that of a cutover's sessions. No task has it, so none ends them as a predecessor's.
+const workUnit task.Unit = math.MaxUint32 - 1
 
 // Host is the coordinator.
 type Host interface {
@@ -53,8 +50,8 @@ type Steps struct {
 
 	// blockers stay connected, so that the pause does not have to wait for that.
 	blockers map[fault.End]cutover.Blocker
-	// generation is that of the sessions that do other work, once there has been one.
-	generation task.Generation
+	// working names the sessions of the schema's steps, for as long as those succeed.
+	working task.ID
 
 	tables   []transform.Table
 	versions map[change.Name]ledger.Version
@@ -114,10 +111,8 @@ func (s *Steps) Do(ctx context.Context, record cutover.Record) (outcome cutover.
 
 func (s *Steps) pair() engine.Pair { return engine.Open(&s.spec, nil) }
 
-// sessions names the cutover's own. They are not the job's, or dropping that would end them.
-func (s *Steps) sessions(unit task.Unit, generation task.Generation) task.ID {
-	return task.ID{Job: uuid.NewSHA1(s.job, []byte("cutover")), Unit: unit, Generation: generation}
-}
+// observer names the sessions that change nothing.
+func (s *Steps) observer() task.ID { return task.ID{Job: s.job, Unit: workUnit} }
 
 // withBlocker is how every write block is reached. A coordinator that was frozen cannot change one after
 // its successor has: the successor ends its session on connecting, and it asks whether it still leads
@@ -132,7 +127,9 @@ func (s *Steps) withBlocker(ctx context.Context, end fault.End, use func(cutover
 		if err != nil {
 			return err
 		}
-		blocker, err := connector.For(url).Blocker(ctx, end, url, s.sessions(blockerUnit, generation))
+		// These sessions are not named as the job's, because they have to outlast it.
+		id := task.ID{Job: uuid.NewSHA1(s.job, []byte("cutover")), Unit: workUnit, Generation: generation}
+		blocker, err := connector.For(url).Blocker(ctx, end, url, id)
 		if err != nil {
 			return err
 		}
@@ -176,22 +173,24 @@ func (s *Steps) sinkScope() cutover.Scope {
 
 // schemaStep takes one for a job's tables. It first ends the sessions of an earlier try, whose statement
 // could otherwise take effect later.
-func (s *Steps) schemaStep(ctx context.Context, pair engine.Pair, step schema.Step, tables []transform.Table) (err error) {
+func (s *Steps) schemaStep(ctx context.Context, pair engine.Pair, jobID uuid.UUID, step schema.Step, tables []transform.Table) error {
 	if pair.Schema == nil {
 		return nil
 	}
-	if s.generation == 0 {
+	if s.working.Job != jobID {
 		generation, err := s.host.Issue()
 		if err != nil {
 			return err
 		}
-		if err := pair.Sink.Evict(ctx, s.sessions(workUnit, generation).Predecessors()); err != nil {
+		id := task.ID{Job: jobID, Unit: workUnit, Generation: generation}
+		if err := pair.Sink.Evict(ctx, id.Predecessors()); err != nil {
 			return err
 		}
-		s.generation = generation
+		s.working = id
 	}
-	if err = pair.Schema.Cutover(ctx, s.sessions(workUnit, s.generation), step, tables); err != nil {
-		s.generation = 0
+	err := pair.Schema.Cutover(ctx, s.working, step, tables)
+	if err != nil {
+		s.working = task.ID{}
 	}
 	return err
 }
@@ -214,7 +213,7 @@ func (s *Steps) prepare(ctx context.Context, record cutover.Record) error {
 	if err != nil {
 		return err
 	}
-	if err := s.schemaStep(ctx, s.pair(), schema.Approach, s.tables); err != nil {
+	if err := s.schemaStep(ctx, s.pair(), s.job, schema.Approach, s.tables); err != nil {
 		return err
 	}
 	// The pause then has to drain only what is written from here on.
@@ -256,14 +255,14 @@ func (s *Steps) move(ctx context.Context, record cutover.Record) (offsets.Positi
 	if !maps.Equal(versions, s.versions) {
 		return nil, errors.New("a table was made, altered or dropped at the source after the checks")
 	}
-	if err := s.schemaStep(ctx, s.pair(), schema.Finish, s.tables); err != nil || !record.Reverse.Wanted() {
+	if err := s.schemaStep(ctx, s.pair(), s.job, schema.Finish, s.tables); err != nil || !record.Reverse.Wanted() {
 		return nil, err
 	}
 	reverse, err := s.reverseSpec(record)
 	if err != nil {
 		return nil, err
 	}
-	return engine.Open(&reverse, nil).Source.Head(ctx, s.sessions(workUnit, s.generation), s.pinned)
+	return engine.Open(&reverse, nil).Source.Head(ctx, s.observer(), s.pinned)
 }
 
 // recallTables is for a coordinator that did not make the checks. It does without the source, which may be gone.
@@ -288,7 +287,7 @@ func (s *Steps) openSink(ctx context.Context, record cutover.Record, mode cutove
 		return err
 	}
 	if !record.Switched {
-		if err := s.schemaStep(ctx, s.pair(), schema.Activate, s.tables); err != nil {
+		if err := s.schemaStep(ctx, s.pair(), s.job, schema.Activate, s.tables); err != nil {
 			return err
 		}
 	}
@@ -317,7 +316,7 @@ func (s *Steps) retract(ctx context.Context, record cutover.Record) (written boo
 	if err != nil || written {
 		return written, err
 	}
-	return false, s.schemaStep(ctx, s.pair(), schema.Deactivate, s.tables)
+	return false, s.schemaStep(ctx, s.pair(), s.job, schema.Deactivate, s.tables)
 }
 
 // retire removes the job's slot before the reverse job starts, or each would stream the other's changes.
