@@ -3,7 +3,9 @@ package change
 import (
 	"iter"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 )
 
 // Reference is a foreign key through which the source changes a table's rows without logging it.
@@ -35,6 +37,21 @@ type Matching struct {
 	// ASCIIOnly means that the above tells the whole truth only for printable ASCII; Unknown, not even for that.
 	ASCIIOnly bool `json:"ascii_only,omitempty"`
 	Unknown   bool `json:"unknown,omitempty"`
+}
+
+// plainCollation matches those that, on printable ASCII, ignore nothing but perhaps case and padding.
+var plainCollation = regexp.MustCompile(`^(latin1_swedish|(ascii|latin1|utf8|utf8mb3|utf8mb4)_(general|unicode|unicode_520|0900|uca1400))(_nopad)?(_a[is])?_c[is]$`)
+
+// MatchingOf says which texts a collation of MySQL takes for equal.
+func MatchingOf(collation string) Matching {
+	binary := strings.HasSuffix(collation, "_bin")
+	return Matching{
+		Text:           true,
+		IgnoresPadding: !strings.Contains(collation, "_0900_") && !strings.Contains(collation, "_nopad_"),
+		IgnoresCase:    strings.HasSuffix(collation, "_ci"),
+		ASCIIOnly:      !binary,
+		Unknown:        !binary && !plainCollation.MatchString(collation),
+	}
 }
 
 // Cause is the content of a Cascade: a parent row of one of a table's References lost its key.

@@ -2,7 +2,7 @@ package change
 
 // Exclusion says why a column's values must not leave the source.
 type Exclusion struct {
-	// Entry is the entry of the job's exclude_columns.
+	// Entry is the entry of the job's exclude_columns or, if Implied, perhaps one with a mask.
 	Entry string `json:"entry"`
 	// Implied means that the entry names another column, from which this one is inherited or computed.
 	Implied bool `json:"implied,omitempty"`

@@ -73,7 +73,7 @@ func (f *Folder) Fold(changes iter.Seq[Change], replay bool) *Batch {
 	}
 	sortByRank(f.order)
 	for _, next := range f.order {
-		f.emit(&f.nets[next.net])
+		f.emit(&f.nets[next.net], replay)
 	}
 	return &f.batch
 }
@@ -156,8 +156,11 @@ func (f *Folder) addKeyless(c Change) {
 	}
 }
 
-func (f *Folder) emit(n *net) {
-	d, replay := f.delta(int(n.table)), f.batch.Replay
+func (f *Folder) emit(n *net, replay bool) {
+	d := f.delta(int(n.table))
+	if n.existed && f.tables[n.table].MayLackRows {
+		replay, f.batch.Replay = true, true
+	}
 	switch {
 	case len(f.tables[n.table].Key) == 0:
 		for range n.removed {

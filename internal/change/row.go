@@ -158,7 +158,11 @@ func (t *Table) DescribeKey(row Row) string {
 	}
 	parts := make([]string, len(t.Key))
 	for i, column := range t.Key {
-		parts[i] = fmt.Sprintf("%s=%.80q", t.Columns[column].Name, row.At(column).Data)
+		if t.Columns[column].Secret {
+			parts[i] = t.Columns[column].Name + " is masked"
+		} else {
+			parts[i] = fmt.Sprintf("%s=%.80q", t.Columns[column].Name, row.At(column).Data)
+		}
 	}
 	return "(" + strings.Join(parts, ", ") + ")"
 }

@@ -35,6 +35,9 @@ type Table struct {
 	Computations []Computation `json:"computations,omitempty"`
 	// RowSecurity means that a grant on the table does not by itself show its rows.
 	RowSecurity bool `json:"row_security,omitempty"`
+	// MayLackRows is set only for a table of a sink. The job filters its rows, and the log does not say whether an
+	// old row was in the filter, so updates and deletes are written as in a replay. It is never stored.
+	MayLackRows bool `json:"-"`
 	// Scope is set only for a table of a sink. Whatever reads, counts, empties or fills all of the table
 	// keeps to it. It is never stored.
 	Scope Scope `json:"-"`
@@ -56,6 +59,10 @@ type Column struct {
 	Native Native `json:"native"`
 	// Exclusion is zero unless the job excludes the column.
 	Exclusion Exclusion `json:"exclusion,omitzero"`
+	// Secret marks a column of a source that is read only for a mask or a filter. No message may show its values.
+	Secret bool `json:"secret,omitempty"`
+	// Declared is the type that the job asks for, in the sink's SQL. Type is then that of the converted values.
+	Declared string `json:"declared,omitempty"`
 	// Number identifies the column within its table through renames. It is zero if the source has no such thing.
 	Number int16 `json:"number,omitempty"`
 }
@@ -79,6 +86,8 @@ type Index struct {
 	Columns []int `json:"columns,omitempty"`
 	// Native defines it in the SQL of the table's engine.
 	Native string `json:"native"`
+	// Reads names all columns that an index with expressions depends on, if the source's catalog tells.
+	Reads []string `json:"reads,omitempty"`
 }
 
 // Definition is a type, collation, extension or sequence, with the statement that creates it.

@@ -102,7 +102,7 @@ func (c *Comparison) planReading(ctx context.Context, tables []*Table) error {
 func described(side Side, tables []*Table) []change.Table {
 	list := make([]change.Table, len(tables))
 	for i, t := range tables {
-		list[i] = t.views[side].table
+		list[i] = t.views[side].read
 	}
 	return list
 }
@@ -140,7 +140,7 @@ func failed(side Side, doing string, err error) error {
 }
 
 func (t *Table) failed(side Side, err error) error {
-	return failed(side, "read "+t.views[side].table.Name.String(), err)
+	return failed(side, "read "+t.views[side].read.Name.String(), err)
 }
 
 // Differences passes on each identity that the two sides do not hold alike, with its compared key.
@@ -249,7 +249,7 @@ func (c *Comparison) find(ctx context.Context, v *view, side Side, keys []change
 			return err
 		}
 	}
-	return c.seekers[side].Find(ctx, &v.table, own, func(row change.Row) error { return each(v.compared(row)) })
+	return c.seekers[side].Find(ctx, &v.read, own, func(row change.Row) error { return each(v.compared(row)) })
 }
 
 // Close ends the sessions that Find has opened. The comparison can still be used.

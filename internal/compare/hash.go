@@ -95,7 +95,7 @@ func (c *Comparison) hold(ctx context.Context, t *Table, side Side, use func(sou
 		return use(v.snapshot)
 	}
 	var failure error
-	_, err := c.readers[side].(source.Snapshotter).Snapshot(ctx, c.ID, []change.Table{v.table}, false, func(held []source.TableSnapshot) error {
+	_, err := c.readers[side].(source.Snapshotter).Snapshot(ctx, c.ID, []change.Table{v.read}, false, func(held []source.TableSnapshot) error {
 		failure = use(held[0])
 		return failure
 	})

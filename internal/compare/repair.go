@@ -83,7 +83,7 @@ func (c *Comparison) Repair(ctx context.Context, mapped []transform.Table, how R
 func (c *Comparison) repairTogether(ctx context.Context, tables []*Table, chosen []int, how Repair, results []Result) error {
 	sources := make([]change.Table, len(chosen))
 	for n, i := range chosen {
-		sources[n] = tables[i].views[Source].table
+		sources[n] = tables[i].views[Source].read
 	}
 	c.Progress(tables[chosen[0]], 0, 0)
 	boundary, err := c.Ends.Source.Snapshot(ctx, c.ID, sources, how.Exact, func(held []source.TableSnapshot) error {

@@ -62,7 +62,9 @@ type Table struct {
 
 // view is how one side's rows become compared rows.
 type view struct {
-	table   change.Table // as the side describes it
+	// table describes the side's rows, and read is what its reader is asked for. They differ for the source, whose rows are transformed.
+	table   change.Table
+	read    change.Table
 	ranges  []change.Range
 	columns []int // by compared column
 	forms   []form
@@ -101,7 +103,7 @@ func pair(mapped *transform.Table, candidates []change.Table, engine change.Engi
 	}
 	to := candidates[at]
 	to.Scope = scope
-	t.views = [2]view{{table: mapped.Source}, {table: to}}
+	t.views = [2]view{{table: from, read: mapped.Source}, {table: to, read: to}}
 	t.places = slices.Repeat([]int{-1}, len(from.Columns))
 	for i, column := range from.Columns {
 		j := findByName(to.Columns, engine, column.Name, func(c change.Column) string { return c.Name })
@@ -117,7 +119,7 @@ func pair(mapped *transform.Table, candidates []change.Table, engine change.Engi
 			t.Compared.Columns = append(t.Compared.Columns, column)
 			t.sourceForms = append(t.sourceForms, sourceFormFor(&column, &to.Columns[j], engine))
 			forms := formsFor(&column, &to.Columns[j], from.Engine, engine, isKey)
-			for s, index := range [...]int{kept[i], j} {
+			for s, index := range [...]int{i, j} {
 				t.views[s].columns, t.views[s].forms = append(t.views[s].columns, index), append(t.views[s].forms, forms[s])
 			}
 		}
@@ -130,17 +132,19 @@ func pair(mapped *transform.Table, candidates []change.Table, engine change.Engi
 	}
 	for _, s := range Sides {
 		t.views[s].key = t.lookupKey(&t.views[s])
-		t.views[s].readCompared()
 	}
+	t.views[Source].readCompared(func(column int) int { return slices.Index(kept, column) })
+	t.views[Sink].readCompared(func(column int) int { return column })
 	return t
 }
 
 // readCompared has the side read exactly the compared columns and its key. That takes in the generated
 // columns that the log lacks, and leaves out any copy of an excluded column that the sink may have.
-func (v *view) readCompared() {
-	v.table.Columns = slices.Clone(v.table.Columns)
-	for i := range v.table.Columns {
-		v.table.Columns[i].Absent = !slices.Contains(v.columns, i) && !slices.Contains(v.table.Key, i)
+// InRow finds a column of what is read in the side's rows.
+func (v *view) readCompared(inRow func(column int) int) {
+	v.read.Columns = slices.Clone(v.read.Columns)
+	for i := range v.read.Columns {
+		v.read.Columns[i].Absent = !slices.Contains(v.columns, inRow(i)) && !slices.Contains(v.read.Key, i)
 	}
 }
 

@@ -23,7 +23,8 @@ import (
 
 // Pair is the two ends of a job.
 type Pair struct {
-	Source source.Source
+	// Source gives rows as the sink is to have them.
+	Source *transform.Source
 	// Sink is Feed or, if that is nil, Store. A history is a feed into a store, and has both.
 	Sink  sink.Sink
 	Feed  sink.Feed
@@ -61,7 +62,8 @@ func Open(spec *job.Spec, journal task.Journal) Pair {
 			return history.Reader(to.ReadSink(spec, tables), pair.written)
 		}
 	}
-	pair.Source = connector.For(spec.From).Source(spec, pair.Sink.Needs())
+	needs := pair.Sink.Needs()
+	pair.Source = transform.Wrap(connector.For(spec.From).Source(spec, needs), spec, needs)
 	return pair
 }
 

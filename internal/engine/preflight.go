@@ -40,7 +40,7 @@ func (p Pair) Inspect(ctx context.Context, id task.ID, wanted func(change.Name) 
 	if result.Findings = from.Findings; err != nil {
 		result.Errors = append(result.Errors, err)
 	} else if len(all) > 0 {
-		result.Findings = append(result.Findings, transform.Check(p.spec, all, p.Sink.Needs().OneSchema)...)
+		result.Findings = append(result.Findings, transform.Check(p.spec, all, p.Sink.Needs())...)
 	}
 	chosen := p.choose(all, change.CascadeGroups(from.Tables), wanted)
 
@@ -82,8 +82,8 @@ func (p Pair) choose(all []transform.Table, groups []int, wanted func(change.Nam
 		if !wanted(t.Source.Name) && !wantedGroups[groups[i]] {
 			continue
 		}
-		if !t.Valid() {
-			t.Omit = nil // transform.Check has refused it, and the sink could not judge it so
+		if !t.Valid(p.spec) {
+			t.Omit, t.Shapes = nil, nil // transform.Check has refused it, and the sink could not judge it so
 		}
 		chosen = append(chosen, t)
 	}

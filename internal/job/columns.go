@@ -49,6 +49,37 @@ func (s *Spec) ExclusionOf(table change.Name, column string) string {
 	return ""
 }
 
+// HidingOf returns the entry for which a column's values must not reach the sink, or "". That is one
+// of exclude_columns, or else one of columns with a mask.
+func (s *Spec) HidingOf(table change.Name, column string) string {
+	entry := s.ExclusionOf(table, column)
+	for _, rule := range s.RulesOf(table, column) {
+		if entry == "" && rule.Mask != "" {
+			entry = rule.text
+		}
+	}
+	return entry
+}
+
+// Hides reports whether the job excludes or masks a column.
+func (s *Spec) Hides(table change.Name, column string) bool { return s.HidingOf(table, column) != "" }
+
+// Hidings returns every entry that HidingOf can.
+func (s *Spec) Hidings() []ColumnPattern {
+	patterns := slices.Clone(s.ExcludeColumns)
+	for _, rule := range s.Columns {
+		if rule.Mask != "" {
+			patterns = append(patterns, rule.ColumnPattern)
+		}
+	}
+	return patterns
+}
+
+// HasHiding reports whether Hidings has that entry.
+func (s *Spec) HasHiding(entry string) bool {
+	return slices.ContainsFunc(s.Hidings(), func(p ColumnPattern) bool { return p.text == entry })
+}
+
 // HasExclusion reports whether exclude_columns has that entry.
 func (s *Spec) HasExclusion(entry string) bool {
 	return slices.ContainsFunc(s.ExcludeColumns, func(p ColumnPattern) bool { return p.text == entry })

@@ -121,7 +121,7 @@ func (d *draft) finish() (Spec, error) {
 	problems := slices.Clone(d.problems)
 	for _, problem := range invalid {
 		if !d.problems.concern(problem.Key) {
-			problem.Line = cmp.Or(d.lines[problem.Key], d.lineOfEntryIn(problem.Message))
+			problem.Line = cmp.Or(d.lineOfEntryIn(problem.Message), d.lines[problem.Key])
 			problems = append(problems, problem)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/condition"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 
@@ -62,6 +63,7 @@ func (r ColumnRule) Entry() string { return entryLabel("columns", r.text) }
 type Filter struct {
 	Table     Pattern
 	Condition string
+	Parsed    *condition.Expr
 }
 
 // Entry names the filter in a message, in the form that Spec.Locate finds.
@@ -185,8 +187,17 @@ func parseFilter(key, text string) (Filter, error) {
 
 const filterExample = `public.orders: "region = 'eu'"`
 
-func parseFilters(problems *Problems, wire map[string]string) []Filter {
-	return parsePatterns(problems, "where", slices.Sorted(maps.Keys(wire)), func(key string) (Filter, error) { return parseFilter(key, wire[key]) })
+func parseFilters(problems *Problems, wire map[string]string, from URL) []Filter {
+	return parsePatterns(problems, "where", slices.Sorted(maps.Keys(wire)), func(key string) (Filter, error) {
+		filter, err := parseFilter(key, wire[key])
+		if err != nil || from == (URL{}) {
+			return filter, err
+		}
+		if filter.Parsed, err = condition.Parse(from.Engine(), filter.Condition); err != nil {
+			return filter, fmt.Errorf("%s: %w", filter.Entry(), err)
+		}
+		return filter, nil
+	})
 }
 
 // addShape writes the keys that shape rows into the job's form on the wire.

@@ -79,7 +79,7 @@ func validate(wire *batonv1.JobSpec) (Spec, Problems) {
 	spec.Columns = parseColumnRules(&problems, wire.GetColumns())
 	spec.MaskKey, err = parseMaskKey(wire.GetMaskKey(), spec.Columns)
 	problems.note("mask_key", err)
-	spec.Where = parseFilters(&problems, wire.GetWhere())
+	spec.Where = parseFilters(&problems, wire.GetWhere(), spec.From)
 	spec.CopyParallelism = int(cmp.Or(wire.GetCopyParallelism(), defaultCopyParallelism))
 	problems.note("copy_parallelism", checkCount(spec.CopyParallelism, 1, maxCopyParallelism))
 	spec.CopyRowsPerSecond = int(wire.GetCopyRowsPerSecond())

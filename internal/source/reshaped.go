@@ -11,6 +11,17 @@ type Reshaped struct {
 
 func (*Reshaped) Error() string { return "the source's tables have changed" }
 
+// DoubtGroup doubts a table and those that share its cascades, since without it the log no longer shows what reaches them.
+func DoubtGroup(tables []change.Table, table int, reason string) *Reshaped {
+	groups, reshaped := change.CascadeGroups(tables), new(Reshaped)
+	for i, group := range groups {
+		if group == groups[table] {
+			reshaped.Revisions = append(reshaped.Revisions, Revision{Table: i, Doubt: reason})
+		}
+	}
+	return reshaped
+}
+
 // Revision is what became of one table. Exactly one of Altered, Doubt and Gone is set.
 type Revision struct {
 	Table int // index into the tables that were followed

@@ -11,12 +11,14 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/condition"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
 )
 
-// Source is one job's source. It holds no connection between calls.
+// Source is one job's source. It holds no connection between calls. Copy, Snapshot and Seek give only the
+// rows that meet transform.FilterOf, and its log gives all. A job uses it only through transform.Wrap.
 type Source interface {
 	Observer
 	Snapshotter
@@ -111,6 +113,12 @@ type Log interface {
 	Close()
 }
 
+// Judge is the Log of a source whose tables can be filtered.
+type Judge interface {
+	// Judge has the server say whether values meet a test on one of the tables. The receiver of Read may call it.
+	Judge(ctx context.Context, table int, test *condition.Test, values change.Row) (bool, error)
+}
+
 // ReadOptions says what the sink holds.
 type ReadOptions struct {
 	// ReplayUntil starts as the checkpoint's. Up to there, no change may depend on a row of the
@@ -124,6 +132,10 @@ type ReadOptions struct {
 	Splits map[int][]Split
 	// CompleteRows forbids Unchanged values, for a sink that may lack the row or cannot keep them.
 	CompleteRows bool
+	// NeedsComplete, if set, is asked about each update that has Unchanged values, and can forbid them in that one.
+	NeedsComplete func(change.Change) (bool, error)
+	// WholeOld marks, by table index, the tables whose old rows are to be as for a sink that needs events.
+	WholeOld map[int]bool
 	// Keep, if set, is the furthest position to confirm: other tables will need the log after it.
 	Keep offsets.Position
 	// Until, if set, is a position that some Commit must cover before any change past it is delivered.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/transform"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
@@ -139,34 +140,13 @@ func TestAlter(t *testing.T) {
 		"rename out of them":      {columns: []string{"tax_id", "id", "email"}, origins: from(0, 1, 2), revealed: "tax_id"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			a, revealed := before.Alter(transform.Of(spec, table("public.users", c.columns...)), c.origins)
-			wantEqual(t, revealed, c.revealed)
+			a, obstacle, err := before.Alter(spec, new(transform.Of(spec, table("public.users", c.columns...))), c.origins)
+			wantEqual(t, obstacle, "")
+			if (err != nil) != (c.revealed != "") || err != nil && !strings.Contains(err.Error(), "is now called public.users."+c.revealed) {
+				t.Errorf("got %v, want %q to be revealed", err, c.revealed)
+			}
 			wantEqual(t, a.Origins, c.want)
 		})
-	}
-}
-
-func TestProject(t *testing.T) {
-	row := func(values ...string) (packed change.Row) {
-		for _, value := range values {
-			packed = packed.AppendString(value)
-		}
-		return packed
-	}
-	unchanged := change.Value{State: change.Unchanged}
-	projector := transform.NewProjector(mapAll(newSpec(t, nil, "*.ssn"), table("public.users", "id", "ssn", "email"), table("public.tags", "id")))
-	for name, c := range map[string]struct{ source, sink change.Change }{
-		"insert": {change.Change{Op: change.Insert, New: row("1", "secret", "a")}, change.Change{Op: change.Insert, New: row("1", "a")}},
-		"update": {
-			change.Change{Op: change.Update, Old: row("1", "secret").AppendNull(), New: row("2", "secret").AppendValue(unchanged)},
-			change.Change{Op: change.Update, Old: row("1").AppendNull(), New: row("2").AppendValue(unchanged)},
-		},
-		"delete":        {change.Change{Op: change.Delete, Old: row("1", "secret", "a")}, change.Change{Op: change.Delete, Old: row("1", "a")}},
-		"truncate":      {change.Change{Op: change.Truncate}, change.Change{Op: change.Truncate}},
-		"cascade":       {change.Change{Op: change.Cascade, New: row("a", "b")}, change.Change{Op: change.Cascade, New: row("a", "b")}},
-		"another table": {change.Change{Table: 1, Op: change.Insert, New: row("1")}, change.Change{Table: 1, Op: change.Insert, New: row("1")}},
-	} {
-		t.Run(name, func(t *testing.T) { wantEqual(t, projector.Project(c.source), c.sink) })
 	}
 }
 
@@ -195,7 +175,7 @@ func TestCheck(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			spec := newSpec(t, c.rename, c.exclude...)
 			var about []string
-			for _, finding := range transform.Check(spec, mapAll(spec, sources...), c.oneSchema) {
+			for _, finding := range transform.Check(spec, mapAll(spec, sources...), sink.Needs{OneSchema: c.oneSchema}) {
 				if about = append(about, finding.Table.Name); finding.Advice || !strings.Contains(finding.Message, c.phrase) {
 					t.Errorf("got %+v, want a problem with %q", finding, c.phrase)
 				}

@@ -74,7 +74,7 @@ func (a *applier) repairChildren(ctx context.Context, position offsets.Position)
 		}
 		err := a.repairChild(ctx, i, effect, position)
 		if errors.Is(err, source.ErrChanged) {
-			return false, doubtGroup(a.set.Sources(), i)
+			return false, source.DoubtGroup(a.set.Sources(), i, "the definition of "+a.tables[i].Source.Name.String()+" changed before a cascade into it was repaired")
 		}
 		if err != nil {
 			return false, err
@@ -82,19 +82,6 @@ func (a *applier) repairChildren(ctx context.Context, position offsets.Position)
 	}
 	a.children = children{restUntil: time.Now().Add(time.Since(began))}
 	return true, nil
-}
-
-// doubtGroup is for a child whose definition is ahead of the log. The tables that share its cascades
-// are copied again with it, since without it the log no longer shows what reaches them.
-func doubtGroup(tables []change.Table, changed int) *source.Reshaped {
-	groups, reshaped := change.CascadeGroups(tables), new(source.Reshaped)
-	doubt := "the definition of " + tables[changed].Name.String() + " changed before a cascade into it was repaired"
-	for i, group := range groups {
-		if group == groups[changed] {
-			reshaped.Revisions = append(reshaped.Revisions, source.Revision{Table: i, Doubt: doubt})
-		}
-	}
-	return reshaped
 }
 
 // doubtRenamedChildren has a child table copied again if it or one of its columns was renamed.
@@ -123,7 +110,7 @@ func renames(a *change.Alteration) bool {
 // repairChild repairs one of the session's tables from a snapshot that covers a position.
 func (a *applier) repairChild(ctx context.Context, index int, effect *change.Effect, position offsets.Position) error {
 	table := &a.tables[index].Source
-	if err := a.ends.Source.(source.Cascading).AwaitVisible(ctx, a.task.ID, []change.Table{*table}, position); err != nil {
+	if err := a.ends.Source.AwaitVisible(ctx, a.task.ID, []change.Table{*table}, position); err != nil {
 		return err
 	}
 	moved := slices.ContainsFunc(table.Key, func(column int) bool { return slices.Contains(effect.Updated, column) })

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
@@ -75,7 +74,7 @@ const advancing = "advancing sequences or counters"
 
 // advanceCounters does not count it as an error that it has been blocked.
 func (s *session) advanceCounters(ctx context.Context, counters []change.Counter) (*sink.Blocked, error) {
-	err := s.writer.store.AdvanceCounters(ctx, inSink(s.tables, counters))
+	err := s.writer.store.AdvanceCounters(ctx, counters)
 	if blocked, ok := errors.AsType[*sink.Blocked](err); ok {
 		return blocked, nil
 	}
@@ -95,15 +94,5 @@ func (s *stream) finishCounters(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.persist(ctx, advancing, func() error { return s.writer.store.AdvanceCounters(ctx, inSink(tables, counters)) })
-}
-
-// inSink numbers the counters' columns as the sink does, and leaves out those that it does not get.
-func inSink(tables []transform.Table, counters []change.Counter) (kept []change.Counter) {
-	for _, counter := range counters {
-		if counter.Column = slices.Index(tables[counter.Table].Kept(), counter.Column); counter.Column >= 0 {
-			kept = append(kept, counter)
-		}
-	}
-	return kept
+	return s.persist(ctx, advancing, func() error { return s.writer.store.AdvanceCounters(ctx, counters) })
 }

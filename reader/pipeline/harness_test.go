@@ -19,6 +19,7 @@ import (
 	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/sink/adapter"
 	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/reader/plan"
@@ -118,7 +119,7 @@ func (j *testJob) resync(table change.Name) {
 
 func (j *testJob) runUnit(ctx context.Context, unit task.Unit) {
 	ends := engine.Open(&j.spec, nil)
-	ends.Source, ends.Sink, ends.Store, ends.ReadSink = j.source, j.sink, adapter.NewStore(j.sink, &j.spec), j.sink.Read
+	ends.Source, ends.Sink, ends.Store, ends.ReadSink = transform.Wrap(j.source, &j.spec, j.sink.Needs()), j.sink, adapter.NewStore(j.sink, &j.spec), j.sink.Read
 	var known offsets.Position
 	for ctx.Err() == nil && j.failed() == nil {
 		running, kill := context.WithCancel(ctx)

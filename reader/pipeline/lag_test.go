@@ -6,14 +6,13 @@ import (
 	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
-	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
 )
 
 const farEnd = offsets.LSN(1 << 30)
 
 func emptyQueue(t *testing.T) *queue {
-	q := newQueue(t.Context(), new(watchdog), transform.NewProjector(make([]transform.Table, 1)), nil)
+	q := newQueue(t.Context(), new(watchdog), nil)
 	q.delivery.position = offsets.LSN(1)
 	return q
 }

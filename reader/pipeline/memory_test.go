@@ -7,7 +7,6 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/memlimit"
-	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
 )
 
@@ -17,7 +16,7 @@ func insertOf(bytes int) change.Change {
 
 func TestOutsizedRowKeepsItsPlaceAndIsNotCopied(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := newQueue(t.Context(), new(watchdog), transform.NewProjector(make([]transform.Table, 1)), nil)
+		q := newQueue(t.Context(), new(watchdog), nil)
 		outsized := insertOf(batchBytes + 1)
 		go func() {
 			must(t, q.Change(insertOf(1)))
@@ -63,7 +62,7 @@ func TestQuietStreamLeavesItsMemoryToABusyOne(t *testing.T) {
 		}
 		var queues [2]*queue
 		for i := range queues {
-			queues[i] = newQueue(t.Context(), new(watchdog), nil, nil)
+			queues[i] = newQueue(t.Context(), new(watchdog), nil)
 			defer queues[i].drawOn(budget)()
 		}
 		want := func(q *queue, bytes int) {

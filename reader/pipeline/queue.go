@@ -11,7 +11,6 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/memlimit"
 	"github.com/baton-cdc/baton/internal/source"
-	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
 )
 
@@ -20,10 +19,9 @@ const batchBytes = 12 << 20
 
 // queue is the source.Receiver of a stream. The source fills one buffer while the sink applies the other.
 type queue struct {
-	ctx       context.Context
-	watchdog  *watchdog
-	projector *transform.Projector
-	until     offsets.Position // where to stop the source, or nil
+	ctx      context.Context
+	watchdog *watchdog
+	until    offsets.Position // where to stop the source, or nil
 	// applying is set while the sink works: life at the source is then no sign of progress.
 	applying atomic.Bool
 
@@ -70,9 +68,9 @@ const (
 	fullBuffer
 )
 
-func newQueue(ctx context.Context, watchdog *watchdog, projector *transform.Projector, until offsets.Position) *queue {
+func newQueue(ctx context.Context, watchdog *watchdog, until offsets.Position) *queue {
 	return &queue{
-		ctx: ctx, watchdog: watchdog, projector: projector, until: until,
+		ctx: ctx, watchdog: watchdog, until: until,
 		started: make(chan struct{}), ready: make(chan struct{}, 1), room: make(chan struct{}, 1), returned: make(chan struct{}, 1),
 		share: memlimit.NewBudget(batchBytes).Join(batchBytes), limit: memlimit.LeastBatch,
 		filling: new(change.Buffer), spare: new(change.Buffer),
@@ -107,7 +105,6 @@ func (q *queue) Heard(searching bool) {
 
 func (q *queue) Change(c change.Change) error {
 	q.Heard(false)
-	c = q.projector.Project(c)
 	for {
 		accepted, wait := q.offer(c)
 		if wait != nil {

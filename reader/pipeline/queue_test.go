@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
-	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/offsets"
 )
 
@@ -25,7 +24,7 @@ func wantTaken(t *testing.T, q *queue, changes int, position offsets.Position) {
 }
 
 func TestQueueKeepsAnOpenTransactionBack(t *testing.T) {
-	q := newQueue(t.Context(), new(watchdog), transform.NewProjector(make([]transform.Table, 1)), nil)
+	q := newQueue(t.Context(), new(watchdog), nil)
 	insert := change.Change{Op: change.Insert, New: change.Row(nil).AppendString("x")}
 	must(t, q.Change(insert))
 	if q.backlog() != nothing {
@@ -41,7 +40,7 @@ func TestQueueKeepsAnOpenTransactionBack(t *testing.T) {
 
 func TestQueuePassesAHugeTransactionInPartsAndBlocksTheSource(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := newQueue(t.Context(), new(watchdog), transform.NewProjector(make([]transform.Table, 1)), nil)
+		q := newQueue(t.Context(), new(watchdog), nil)
 		go func() {
 			for range 5 {
 				must(t, q.Change(change.Change{Op: change.Insert, New: change.Row(nil).Append(make([]byte, batchBytes/2))}))
@@ -59,7 +58,7 @@ func TestQueuePassesAHugeTransactionInPartsAndBlocksTheSource(t *testing.T) {
 
 func TestLagCountsFromTheSourcesCommitUntilTheSinks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := newQueue(t.Context(), new(watchdog), transform.NewProjector(make([]transform.Table, 1)), nil)
+		q := newQueue(t.Context(), new(watchdog), nil)
 		for i, age := range []time.Duration{time.Hour, time.Minute} {
 			must(t, q.Change(change.Change{Op: change.Truncate}))
 			must(t, q.Commit(offsets.Checkpoint{Position: offsets.LSN(i + 1), Time: time.Now().Add(-age)}))
@@ -76,7 +75,7 @@ func TestLagCountsFromTheSourcesCommitUntilTheSinks(t *testing.T) {
 }
 
 func TestQueueOffersTheBoundaryNearestItsMiddle(t *testing.T) {
-	q := newQueue(t.Context(), new(watchdog), transform.NewProjector(make([]transform.Table, 1)), nil)
+	q := newQueue(t.Context(), new(watchdog), nil)
 	for i, tenths := range []int{1, 3, 3, 2} {
 		must(t, q.Change(change.Change{Op: change.Insert, New: change.Row(nil).Append(make([]byte, tenths*batchBytes/10))}))
 		must(t, q.Commit(offsets.Checkpoint{Position: offsets.LSN(i + 1)}))

@@ -25,9 +25,8 @@ type passage struct {
 
 // rawPassage reports whether both ends agree on the form of every value.
 func (p *Pipeline) rawPassage(writer *output, ranges []change.Range) (passage, bool) {
-	from, gives := p.ends.Source.(source.RawCopier)
-	to := writer.extras.Raw
-	if !gives || to == nil || len(ranges) != 1 {
+	from, to := p.ends.Source, writer.extras.Raw
+	if to == nil || len(ranges) != 1 || !from.CopiesRaw(ranges[0].Table) {
 		return passage{}, false
 	}
 	columns := to.RawColumns(0)

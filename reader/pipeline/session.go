@@ -113,7 +113,7 @@ func (s *session) run(ctx context.Context, work sessionWork) (err error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	aside, stop := context.WithCancel(ctx)
-	changes := newQueue(aside, &s.watchdog, transform.NewProjector(s.tables), s.options.Until)
+	changes := newQueue(aside, &s.watchdog, s.options.Until)
 	defer changes.drawOn(memlimit.Process)()
 	helpers := guard.NewGroup()
 	defer func() { _ = helpers.Wait() }() // each has passed its own error on

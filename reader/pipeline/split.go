@@ -108,13 +108,10 @@ func (p *Pipeline) copyRows(ctx context.Context, writer *output, split *plan.Tas
 	if passage, ok := p.rawPassage(writer, ranges); ok {
 		return passage.copy(ctx, split)
 	}
-	projector := transform.NewProjector(tables)
 	group, ctx := guard.WithContext(ctx)
 	full := make(chan *change.Buffer)
 	read := func(emit emitRow) error {
-		boundary, err := p.ends.Source.Copy(ctx, p.task.ID, ranges, split.Exact, func(part int, row change.Row) error {
-			return emit(part, projector.Project(change.Change{Table: part, Op: change.Insert, New: row}).New)
-		})
+		boundary, err := p.ends.Source.Copy(ctx, p.task.ID, ranges, split.Exact, func(part int, row change.Row) error { return emit(part, row) })
 		split.SetBoundary(boundary)
 		return err
 	}

@@ -64,7 +64,7 @@ func postgresTable(name string) change.Table {
 func blockedStream(t *testing.T, locked *lockedSink, renames ...[2]string) *stream {
 	session, entry, err := adapter.NewStore(locked, new(shopSpec(t))).Open(t.Context(), task.ID{Generation: 1})
 	must(t, err)
-	p := New(Task{Spec: shopSpec(t)}, engine.Pair{Sink: locked, Source: memory.NewSource(nil)}, nil)
+	p := New(Task{Spec: shopSpec(t)}, engine.Pair{Sink: locked, Source: transform.Wrap(memory.NewSource(nil), new(shopSpec(t)), locked.Needs())}, nil)
 	planner, err := plan.Open(p.job(), entry)
 	must(t, err)
 	s := &stream{Pipeline: p, writer: storeOutput(session), planner: planner}

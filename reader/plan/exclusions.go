@@ -10,11 +10,11 @@ import (
 	"github.com/baton-cdc/baton/internal/transform"
 )
 
-// The job file excludes columns by name, so DDL can bring the same values back under another.
+// The job file excludes and masks columns by name, so DDL can bring the same values back under another.
 
 // excludes reports whether the entry for which the table omitted a column is still in the job.
 func (d *Detached) excludes(spec *job.Spec, column string) bool {
-	return spec.Omits(d.Name, column) || spec.HasExclusion(d.Implied[column])
+	return spec.Hides(d.Name, column) || spec.HasHiding(d.Implied[column])
 }
 
 // checkExclusions stops the job if a table is to be copied without one of the columns that it used to
@@ -26,17 +26,17 @@ func (p *Planner) checkExclusions(found engine.Preflight) error {
 		if now == nil || d.Former == nil {
 			continue
 		}
-		grew := slices.ContainsFunc(now.Sink().Columns, func(c change.Column) bool { return d.Former.ColumnIndex(c.Name) < 0 })
-		for _, column := range now.Sink().Columns {
-			if entry := d.Implied[column.Name]; p.job.Spec.HasExclusion(entry) && !isComputed(column) {
-				return fault.Stopf("name it in the job's `exclude_columns`, and apply the job again",
-					"column %s of source table %s no longer depends on the excluded %s, but may still hold its values", column.Name, d.Name, entry)
+		grew := slices.ContainsFunc(now.Shown(), func(c change.Column) bool { return d.Former.ColumnIndex(now.Column(c.Name).Name) < 0 })
+		for _, column := range now.Shown() {
+			if entry := d.Implied[column.Name]; p.job.Spec.HasHiding(entry) && !isComputed(column) {
+				return fault.Stopf(transform.HideColumn,
+					"column %s of source table %s no longer depends on the masked or excluded %s, but may still hold its values", column.Name, d.Name, entry)
 			}
 		}
 		for _, column := range d.Omitted {
-			if grew && now.Source.ColumnIndex(column) < 0 && p.job.Spec.Omits(d.Name, column) {
-				return fault.Stopf("correct or remove its entry in the job's `exclude_columns`, and apply the job again",
-					"source table %s has lost its excluded column %s and gained another, which may be the same one renamed", d.Name, column)
+			if grew && now.Source.ColumnIndex(column) < 0 && p.job.Spec.Hides(d.Name, column) {
+				return fault.Stopf("correct or remove its entry in the job's `exclude_columns` or `columns`, and apply the job again",
+					"source table %s has lost its masked or excluded column %s and gained another, which may be the same one renamed", d.Name, column)
 			}
 		}
 	}
@@ -54,11 +54,11 @@ func (p *Planner) checkRenamedExclusions(found engine.Preflight) error {
 			if d.OID != t.Source.OID {
 				continue
 			}
-			for _, column := range t.Sink().Columns {
+			for _, column := range t.Shown() {
 				was, omitted := d.OmittedByNumber[column.Number]
 				hasOtherInputs := d.Implied[was] != "" && isComputed(column)
 				if omitted && d.excludes(p.job.Spec, was) && !hasOtherInputs {
-					return revealedStop(d.Name, t.Source.Name, column.Name)
+					return transform.Revealed(d.Name, t.Source.Name, column.Name)
 				}
 			}
 		}
@@ -68,20 +68,15 @@ func (p *Planner) checkRenamedExclusions(found engine.Preflight) error {
 
 func isComputed(column change.Column) bool { return column.Native.Generated != "" || column.Absent }
 
-// omittedByNumber returns the names of a table's omitted columns, for those that have a number.
+// omittedByNumber returns the names of a table's omitted and masked columns, for those that have a number.
 func omittedByNumber(table *transform.Table) map[int16]string {
 	names := map[int16]string{}
 	for _, column := range table.Source.Columns {
-		if column.Number != 0 && slices.Contains(table.Omit, column.Name) {
+		if column.Number != 0 && slices.Contains(table.Hidden(), column.Name) {
 			names[column.Number] = column.Name
 		}
 	}
 	return names
-}
-
-func revealedStop(before, after change.Name, column string) error {
-	return fault.Stopf("name it in the job's `exclude_columns`, and apply the job again",
-		"an excluded column of source table %s is now called %s.%s, which is not excluded", before, after, column)
 }
 
 // holdBackLookalikes finds fault with a new table that would show the excluded column of a known
@@ -99,13 +94,13 @@ func (p *Planner) holdBackLookalikes(found *engine.Preflight) {
 		}
 		for _, original := range originals {
 			leak := slices.IndexFunc(original.Omitted, func(column string) bool {
-				return shown.ColumnIndex(column) >= 0 && original.excludes(p.job.Spec, column)
+				return slices.ContainsFunc(t.Shown(), func(c change.Column) bool { return c.Name == column }) && original.excludes(p.job.Spec, column)
 			})
 			lacking := slices.DeleteFunc(slices.Clone(original.Former.Columns), func(c change.Column) bool { return shown.ColumnIndex(c.Name) >= 0 })
 			if leak >= 0 && 2*len(lacking) < len(original.Former.Columns) {
 				done := found.Findings.About(name)
-				found.Findings.Problemf("add its column to the job's `exclude_columns`, or the table to `exclude`; to take it whole, name it in `tables`",
-					"source table %s looks like a copy of %s, whose column %s is excluded", name, original.Name, original.Omitted[leak])
+				found.Findings.Problemf("add its column to the job's `exclude_columns` or give it a mask, or add the table to `exclude`; to take it whole, name it in `tables`",
+					"source table %s looks like a copy of %s, whose column %s is excluded or masked", name, original.Name, original.Omitted[leak])
 				done()
 			}
 		}

@@ -63,6 +63,6 @@ func fits(before, after change.Table) bool {
 // sameValues reports whether a column still stores the same values in the same way.
 func sameValues(before, after change.Column) bool {
 	before.Native.Default, after.Native.Default = "", ""
-	return reflect.DeepEqual(before.Type, after.Type) && before.Native == after.Native &&
+	return reflect.DeepEqual(before.Type, after.Type) && before.Native == after.Native && before.Declared == after.Declared &&
 		before.Absent == after.Absent && (before.NotNull || !after.NotNull)
 }

@@ -58,8 +58,10 @@ func (j Job) overrule(tables []Table, taken uint64, isBuilt func(*Table) bool) (
 			removals = append(removals, Removal{t.Name, resyncAsked, Recopy})
 		case len(selected) == 0:
 			removals = append(removals, Removal{t.Name, "the job no longer selects it", Leave})
-		case now.Into != t.Into || !slices.Equal(now.Omit, t.Omit):
-			removals = append(removals, Removal{t.Name, "the job's rename or exclude_columns changed", Recopy})
+		case !now.SameColumns(&t.Table):
+			removals = append(removals, Removal{t.Name, "the job's rename, names, exclude_columns, columns or mask_key changed", Recopy})
+		case now.Filter != t.Filter:
+			removals = append(removals, Removal{t.Name, "the job's where changed", Repair})
 		case j.asked(t.Name, taken, Repair) && isBuilt(t):
 			removals = append(removals, Removal{t.Name, "a repair was asked for", Repair})
 		}

@@ -67,14 +67,12 @@ func namesFreedFirst(revisions []source.Revision) (ordered []source.Revision) {
 
 func (p *Planner) planAlteration(t *Table, altered *change.Alteration) error {
 	next := define(transform.Of(p.job.Spec, altered.After))
-	inSink, revealed := t.Alter(next.Table, altered.Origins)
+	inSink, obstacle, err := t.Alter(p.job.Spec, &next.Table, altered.Origins)
 	switch {
-	case revealed != "":
-		return revealedStop(t.Name, next.Name, revealed)
-	case !next.Valid():
-		p.detach(Removal{t.Name, "it now needs an excluded column", Recopy})
-	case inSink.Obstacle() != "":
-		p.detach(Removal{t.Name, inSink.Obstacle(), Recopy})
+	case err != nil:
+		return err
+	case obstacle != "":
+		p.detach(Removal{t.Name, obstacle, Recopy})
 	case next.Name != t.Name && (p.setOf(next.Name) != nil || p.findDetached(next.Name) != nil):
 		// A table that takes another's name is copied under that name, once the other is gone.
 		p.detach(Removal{t.Name, tookName(next.Name), Leave})

@@ -114,7 +114,8 @@ type Detached struct {
 	Removal
 	Former         *SinkTable     `json:"former,omitempty"` // what the job last wrote in the sink
 	MissingIndexes []MissingIndex `json:"missing_indexes,omitempty"`
-	Omitted        []string       `json:"omitted,omitempty"`
+	// Omitted names the columns whose values the sink did not get, the masked ones too.
+	Omitted []string `json:"omitted,omitempty"`
 	// Implied is as from transform.Table.Implied.
 	Implied map[string]string `json:"implied,omitempty"`
 	// OID and OmittedByNumber identify the table and its omitted columns, whatever they are called later.
@@ -153,7 +154,7 @@ func (s *State) detach(removal Removal) {
 func detached(t *Table) Detached {
 	return Detached{
 		Removal: Removal{Name: t.Name}, Former: &SinkTable{Table: t.Sink()}, MissingIndexes: t.MissingIndexes,
-		Omitted: t.Omit, Implied: t.Implied(), OID: t.Source.OID, OmittedByNumber: omittedByNumber(&t.Table),
+		Omitted: t.Hidden(), Implied: t.Implied(), OID: t.Source.OID, OmittedByNumber: omittedByNumber(&t.Table),
 	}
 }
 

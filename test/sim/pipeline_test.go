@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/baton-cdc/baton/internal/engine"
+	"github.com/baton-cdc/baton/internal/sink/adapter"
 	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/reader/pipeline"
 	"github.com/baton-cdc/baton/test/memory"
 )
@@ -57,7 +59,8 @@ type workKey struct{}
 // launch runs the real pipeline.
 func (d *tables) launch(k *work) {
 	ends := engine.Open(&k.order.Spec, nil)
-	ends.Source, ends.Sink, ends.Store, ends.ReadSink = selection{d.source, &k.order.Spec}, d.sink, d.sink, d.sink.Read
+	ends.Source = transform.Wrap(selection{d.source, &k.order.Spec}, &k.order.Spec, d.sink.Needs())
+	ends.Sink, ends.Store, ends.ReadSink = d.sink, adapter.NewStore(d.sink, &k.order.Spec), d.sink.Read
 	p := pipeline.New(pipeline.Task{ID: k.id, Spec: k.order.Spec, Known: k.order.Known, Resyncs: k.order.Resyncs}, ends, k)
 	ctx, stop := context.WithCancel(context.WithValue(d.bridge.life, workKey{}, k))
 	k.stop, k.report = stop, p.Progress

@@ -151,7 +151,10 @@ func sameType(a, b string) bool { return plainType(a) == plainType(b) }
 
 // holds reports whether the column keeps each value of the source's exactly, or else refuses it.
 func (c *sinkColumn) holds(source change.Column, sameEngine bool) bool {
-	if sameEngine && sameType(c.fullType, source.Native.Type) {
+	if source.Declared != "" && sameType(c.fullType, source.Declared) {
+		return true
+	}
+	if sameEngine && source.Declared == "" && sameType(c.fullType, source.Native.Type) {
 		return true
 	}
 	if !sameEngine && c.chosenLimits(source) != nil {

@@ -1,6 +1,7 @@
 package mysqlsink
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -113,7 +114,7 @@ func (p tablePlan) adoptText(table *change.Table, original *sinkTable) {
 		if kind, _, _ := strings.Cut(planned.sqlType, "("); (kind == "enum" || kind == "set") && strings.Contains(planned.sqlType, "?") {
 			planned.sqlType, planned.defaults = fmt.Sprintf("varchar(%d)", planned.source.Type.Size), ""
 		}
-		if chosen == nil || planned.collation != "" || chosen.logical(change.Text).Kind != change.Text || !chosen.holds(planned.source, false) {
+		if chosen == nil || planned.collation != "" || planned.source.Declared != "" || chosen.logical(change.Text).Kind != change.Text || !chosen.holds(planned.source, false) {
 			continue
 		}
 		planned.sqlType, planned.collation, planned.defaults, planned.counter = "longtext", chosen.collation, "", false
@@ -201,6 +202,9 @@ func (s *session) plan(ctx context.Context, findings *fault.Findings, table *cha
 		default:
 			s.planLogical(&column, lengths[i])
 		}
+		if source.Declared != "" {
+			s.planDeclared(&column)
+		}
 		if part := slices.Index(table.Key, i); part >= 0 {
 			column.source.NotNull = true
 			keyParts[part] = mysqlconn.Ident(source.Name)
@@ -271,6 +275,16 @@ func (s *session) planLogical(column *columnPlan, length int) {
 	var collated bool
 	if column.sqlType, collated = typeFor(column.source.Type, length); collated {
 		column.collation = exactCollation(s.Version())
+	}
+}
+
+// planDeclared gives a column the type that the job asks for. Text keeps the collation that it would have had.
+func (s *session) planDeclared(column *columnPlan) {
+	column.sqlType = column.source.Declared
+	if column.source.Type.Kind == change.Text {
+		column.collation = cmp.Or(column.collation, exactCollation(s.Version()))
+	} else {
+		column.collation = ""
 	}
 }
 

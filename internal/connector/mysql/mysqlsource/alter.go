@@ -170,6 +170,8 @@ func (e *editor) modify(ctx context.Context, was int, clause statement.ColumnCha
 		return after, err
 	case before.Excluded(): // whatever became of its values, they stay out
 		after.Exclusion = before.Exclusion
+	case before.Secret && hasLabels(&before):
+		return after, doubtf("the labels of column %s may have changed", before.Name)
 	case before.Native.Generated != "":
 		return after, doubtf("the generated column %s was changed", before.Name)
 	case !keepsValues(before, after):

@@ -2,6 +2,7 @@ package mysqlsource
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"strconv"
@@ -220,7 +221,9 @@ type unreadable struct {
 
 func (u *unreadable) note(c *codec, err error) {
 	if err != nil && u.cause == nil {
-		u.column, u.cause = c.column.Name, err
+		if u.column, u.cause = c.column.Name, err; c.column.Secret {
+			u.cause = errors.New("it is not a valid value of its type and character set") // the cause may quote a part of it
+		}
 	}
 }
 

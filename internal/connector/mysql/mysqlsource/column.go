@@ -70,8 +70,8 @@ func sameType(a, b change.Column) bool {
 	if a.Type != b.Type || a.Native.Collation != b.Native.Collation || typeName(a.Native.Type) != typeName(b.Native.Type) {
 		return false
 	}
-	if family := typeOf(a.Native.Type).family; family == enums || family == sets {
-		return slices.Equal(statement.Labels(a.Native.Type), statement.Labels(b.Native.Type))
+	if hasLabels(&a) { // those of a secret column are not kept either
+		return a.Secret || slices.Equal(statement.Labels(a.Native.Type), statement.Labels(b.Native.Type))
 	}
 	return a.Native.Type == b.Native.Type || a.Type.Kind == change.Int // an upgrade drops display widths
 }

@@ -24,7 +24,8 @@ func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, ex
 			boundary = source.BoundaryAt(h.position)
 		}
 		for part := range ranges {
-			if err := copyRange(ctx, h.conn, &ranges[part], h.codecs[part], func(row change.Row) error { return emit(part, row) }); err != nil {
+			within := between(&tables[part], ranges[part].Lower, ranges[part].Upper) + " AND " + h.filters[part]
+			if err := copyWhere(ctx, h.conn, &tables[part], within, h.codecs[part], func(row change.Row) error { return emit(part, row) }); err != nil {
 				return fmt.Errorf("copy %s: %w", tables[part].Name, err)
 			}
 		}
@@ -37,6 +38,7 @@ func (s *Source) Copy(ctx context.Context, id task.ID, ranges []change.Range, ex
 type held struct {
 	conn     *mysqlconn.Conn
 	codecs   [][]codec
+	filters  []string         // by table, in SQL
 	position offsets.Position // nil unless the snapshot is exact
 }
 
@@ -46,9 +48,12 @@ func (s *Source) hold(ctx context.Context, id task.ID, tables []change.Table, ex
 		return err
 	}
 	defer conn.Close()
-	h, loaded := held{conn: conn, codecs: make([][]codec, len(tables))}, charsets{}
+	h, loaded := held{conn: conn, codecs: make([][]codec, len(tables)), filters: make([]string, len(tables))}, charsets{}
 	for i := range tables {
 		if h.codecs[i], err = loaded.codecs(ctx, conn, &tables[i]); err != nil {
+			return err
+		}
+		if h.filters[i], err = s.filterSQL(&tables[i]); err != nil {
 			return err
 		}
 	}
@@ -91,10 +96,6 @@ func (s *Source) holdDefinitions(ctx context.Context, conn *mysqlconn.Conn, tabl
 		}
 	}
 	return s.checkUnchanged(ctx, conn, tables)
-}
-
-func copyRange(ctx context.Context, conn *mysqlconn.Conn, keys *change.Range, codecs []codec, emit func(change.Row) error) error {
-	return copyWhere(ctx, conn, &keys.Table, between(&keys.Table, keys.Lower, keys.Upper), codecs, emit)
 }
 
 func between(table *change.Table, lower, upper change.Row) string {

@@ -26,7 +26,7 @@ func (s *Source) Snapshot(ctx context.Context, id task.ID, tables []change.Table
 		}
 		snapshots := make([]source.TableSnapshot, len(tables))
 		for i := range tables {
-			snapshots[i] = &tableSnapshot{conn: h.conn, table: &tables[i], codecs: h.codecs[i]}
+			snapshots[i] = &tableSnapshot{conn: h.conn, table: &tables[i], codecs: h.codecs[i], filter: h.filters[i]}
 		}
 		return use(snapshots)
 	})
@@ -37,10 +37,11 @@ type tableSnapshot struct {
 	conn   *mysqlconn.Conn
 	table  *change.Table
 	codecs []codec
+	filter string
 }
 
 func (t *tableSnapshot) condition(part source.Part) string {
-	within := between(t.table, part.Lower, part.Upper)
+	within := between(t.table, part.Lower, part.Upper) + " AND " + t.filter
 	if part.Bits == 0 {
 		return within
 	}
@@ -98,7 +99,7 @@ func (t *tableSnapshot) image(columns []int, seed uint32) string {
 		case c.family == bits:
 			value += "+0"
 		case c.family == texts, c.family == enums, c.family == sets, c.family == blobs, c.family == paddedBytes, c.family == uuids, c.family == addresses:
-			value = "QUOTE(CAST(" + value + " AS BINARY))"
+			value = "'x',HEX(CAST(" + value + " AS BINARY))" // QUOTE would refuse bytes that are not UTF-8
 		}
 		values = append(values, "IFNULL(CONCAT("+value+"),'')")
 	}

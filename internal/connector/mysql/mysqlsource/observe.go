@@ -95,6 +95,7 @@ func (*lookout) Heard(bool) {}
 
 type seeker struct {
 	*mysqlconn.Conn
+	source   *Source
 	charsets charsets
 	codecs   map[change.Name][]codec
 }
@@ -105,7 +106,7 @@ func (s *Source) Seek(ctx context.Context, id task.ID) (source.Seeker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &seeker{conn, charsets{}, map[change.Name][]codec{}}, nil
+	return &seeker{conn, s, charsets{}, map[change.Name][]codec{}}, nil
 }
 
 func (s *seeker) Find(ctx context.Context, table *change.Table, keys []change.Row, emit func(change.Row) error) error {
@@ -134,7 +135,11 @@ func (s *seeker) Find(ctx context.Context, table *change.Table, keys []change.Ro
 			return err
 		}
 	}
-	return copyWhere(ctx, s.Conn, table, strings.Join(alternatives, " OR "), s.codecs[table.Name], emit)
+	filter, err := s.source.filterSQL(table)
+	if err != nil {
+		return err
+	}
+	return copyWhere(ctx, s.Conn, table, "("+strings.Join(alternatives, " OR ")+") AND "+filter, s.codecs[table.Name], emit)
 }
 
 // keyLiteral spells a value that may come from another database, and need not be of its kind.

@@ -151,6 +151,9 @@ func (p *preflight) describeTables(ctx context.Context) error {
 		case p.checkColumns(&table):
 			define(&table, definition)
 			table = transform.Redact(p.spec, table)
+			if err := p.checkWhere(ctx, &table); err != nil {
+				return err
+			}
 			readable, p.definitions[p.variables.fold(table.Name)] = append(readable, table), definition
 		}
 		done()

@@ -9,7 +9,6 @@ import (
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/baton-cdc/baton/internal/change"
-	"github.com/baton-cdc/baton/internal/connector/mysql/charset"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/connector/mysql/statement"
 	"github.com/baton-cdc/baton/internal/fault"
@@ -57,7 +56,7 @@ func matching(column change.Column) change.Matching {
 	if typeOf(column.Native.Type).family != texts {
 		return change.Matching{}
 	}
-	return charset.Matching(column.Native.Collation)
+	return change.MatchingOf(column.Native.Collation)
 }
 
 // checkComputed refuses a generated column that a cascade would change. Only a virtual one can be such.

@@ -218,13 +218,14 @@ func (s *stream) rows(event binlog.Event) error {
 			"a session logged only part of a row of %s, at %s", w.name, s.txn.start)
 	}
 	defer s.release()
+	wholeOld := s.events || w.table != nil && s.wholeOld[w.index]
 	for number, images := uint32(0), rows.Images; len(images) > 0; number++ {
 		c := change.Change{Table: w.index, Op: rows.Op}
 		if s.events {
 			c.Place = change.Place{Offset: s.at.Offset - uint64(event.EventSize), Row: number}
 		}
 		if c.Op != change.Insert {
-			s.before, images, err = s.image(w, s.before, images, !s.events)
+			s.before, images, err = s.image(w, s.before, images, !wholeOld)
 			c.Old = s.before
 		}
 		if c.Op != change.Delete && err == nil {
@@ -233,7 +234,7 @@ func (s *stream) rows(event binlog.Event) error {
 		}
 		switch {
 		case err != nil || w.table == nil:
-		case s.events:
+		case wholeOld:
 			err = s.add(c)
 		default:
 			err = s.add(w.trimmed(c))

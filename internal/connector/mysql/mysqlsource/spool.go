@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 
@@ -15,9 +14,9 @@ import (
 )
 
 // spool holds the changes of a transaction that may yet roll back: the latest in memory, and those
-// that were spilled in a temporary file without a name.
+// that were spilled in a file.
 type spool struct {
-	file    *os.File
+	file    *scratchFile
 	spilled int64
 	tail    []byte
 	// savepoint is the offset of the last savepoint's record, plus one. Each record has that of the
@@ -42,12 +41,10 @@ func readRecord(from io.Reader, buffer []byte) ([]byte, error) {
 // spill moves what is in memory to the file.
 func (s *spool) spill() (err error) {
 	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "baton-transaction-"); err == nil {
-			err = os.Remove(s.file.Name())
-		}
+		s.file, err = newScratchFile()
 	}
 	if err == nil {
-		_, err = s.file.WriteAt(s.tail, s.spilled)
+		err = s.file.consume(s.tail, s.spilled)
 	}
 	if err != nil {
 		return fmt.Errorf("set a large transaction aside until it commits (TMPDIR on the reader says where): %w", err)
@@ -113,7 +110,7 @@ func (s *spool) drain(to func(change.Change) error) (err error) {
 
 func (s *spool) discard() {
 	if s.file != nil {
-		_ = s.file.Close() // nothing in it is needed
+		s.file.close()
 	}
 	*s = spool{tail: reusable(s.tail)}
 }

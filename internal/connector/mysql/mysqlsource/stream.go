@@ -24,6 +24,7 @@ type stream struct {
 	events  bool // as in sink.Needs
 	decoder
 	to         source.Receiver
+	wholeOld   map[int]bool // as in source.ReadOptions
 	boundaries map[int]offsets.Position
 	until      offsets.Position // as in source.ReadOptions
 	reordered  bool             // a transaction past until came early, and was left out
@@ -111,7 +112,7 @@ func (s *stream) close() {
 // run returns only with an error.
 func (s *stream) run(ctx context.Context, options source.ReadOptions, to source.Receiver) (err error) {
 	s.to, s.checkpoint.ReplayUntil, s.until = s.forFeed(ctx, options, to), options.ReplayUntil, options.Until
-	s.boundaries = map[int]offsets.Position{}
+	s.wholeOld, s.boundaries = options.WholeOld, map[int]offsets.Position{}
 	for table, boundary := range options.Boundaries {
 		if s.boundaries[table], err = offsets.Decode(string(boundary)); err != nil {
 			return fault.Stopf(fault.ResyncTable(fault.Source, s.session.tables[table].Name), "the record of the copy of %s is damaged: %w", s.session.tables[table].Name, err)

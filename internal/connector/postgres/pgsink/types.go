@@ -13,6 +13,9 @@ import (
 
 // columnType gives the type of a column that Baton makes, spelled as format_type does.
 func columnType(engine change.Engine, column change.Column) string {
+	if column.Declared != "" {
+		return column.Declared
+	}
 	if engine == change.Postgres {
 		return column.Native.Type
 	}

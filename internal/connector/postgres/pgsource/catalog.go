@@ -28,6 +28,8 @@ type relation struct {
 	oidColumns map[int16]bool
 	// condition, if set, limits the rows that a copy reads.
 	condition string
+	// filter, if set, is the job's condition on its rows.
+	filter string
 }
 
 type relationRow struct {

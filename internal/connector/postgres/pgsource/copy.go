@@ -94,7 +94,7 @@ func (s *Source) hold(ctx context.Context, id task.ID, tables []change.Table, ex
 			if err != nil {
 				return err
 			}
-			relations, err := unchangedRelations(ctx, conn, tables)
+			relations, err := s.filteredRelations(ctx, conn, tables)
 			if err != nil {
 				return err
 			}
@@ -157,7 +157,7 @@ func (r *relation) comparableKey() string {
 
 // selectRange spells out the bounds, because COPY takes no parameters.
 func selectRange(list string, r *relation, keys *change.Range) string {
-	conditions := []string{cmp.Or(r.condition, "true")}
+	conditions := []string{cmp.Or(r.condition, "true"), cmp.Or(r.filter, "true")}
 	if scope := keys.Table.Scope; scope != (change.Scope{}) {
 		conditions = append(conditions, scope.Condition(pg.Literal))
 	}

@@ -31,6 +31,10 @@ type decoder struct {
 	replayUntil  offsets.LSN
 	until        offsets.LSN // zero if there is none
 
+	// These two are as in source.ReadOptions.
+	needsComplete func(change.Change) (bool, error)
+	wholeOld      map[int]bool
+
 	position offsets.LSN // every transaction up to here has been delivered
 	searched offsets.LSN // how far the server has read while it is still behind the position
 	probe    probe
@@ -54,6 +58,7 @@ func newDecoder(l *log, options source.ReadOptions, to source.Receiver) (*decode
 	d.events = l.needs.Events
 	d.types, d.oids = pgtype.NewMap(), map[uint32]place{}
 	d.replayUntil, _ = options.ReplayUntil.(offsets.LSN)
+	d.needsComplete, d.wholeOld = options.NeedsComplete, options.WholeOld
 	d.until, _ = options.Until.(offsets.LSN)
 	for table, boundary := range options.Boundaries {
 		var err error
@@ -211,10 +216,10 @@ func (d *decoder) row(ctx context.Context, kind pglogrepl.MessageType, relation 
 
 // oldColumns says how much of an old tuple the sink is given.
 func (d *decoder) oldColumns(layout *layout, full bool) extent {
-	switch {
-	case len(layout.key) == 0, d.events && full:
+	switch whole := d.events || d.wholeOld[layout.table]; {
+	case len(layout.key) == 0, whole && full:
 		return allColumns
-	case d.events:
+	case whole:
 		return keyAndUnchanged
 	default:
 		return keyAndNulls
@@ -228,7 +233,14 @@ func (d *decoder) partialUpdate(ctx context.Context, c change.Change) error {
 	key := table.AppendKey(nil, c.New)
 	moved := c.Old != nil && !slices.Equal(key, table.AppendKey(nil, c.Old))
 	_, exact := d.boundaries[c.Table]
-	if !d.completeRows && (!moved || exact || !d.replaying()) {
+	complete := d.completeRows
+	if !complete && d.needsComplete != nil {
+		var err error
+		if complete, err = d.needsComplete(c); err != nil {
+			return err
+		}
+	}
+	if !complete && (!moved || exact || !d.replaying()) {
 		return d.to.Change(c)
 	}
 	current, later, err := d.log.currentRow(ctx, c.Table, key, d.xid)
@@ -238,7 +250,7 @@ func (d *decoder) partialUpdate(ctx context.Context, c change.Change) error {
 	if err != nil {
 		return err
 	}
-	d.readAhead = d.readAhead || later && !d.completeRows
+	d.readAhead = d.readAhead || later && !complete
 	if current != nil {
 		c.New = change.Row(nil).AppendFilled(c.New, current)
 		return d.to.Change(c)

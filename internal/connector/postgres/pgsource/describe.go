@@ -47,6 +47,7 @@ type indexRow struct {
 	Immediate bool
 	Columns   []string // empty unless it is a plain index on whole columns
 	Native    string
+	Reads     []string // empty unless it has expressions or a predicate
 }
 
 // readIndexes gives each index as a constraint's definition, or as the part of CREATE INDEX from USING on.
@@ -57,7 +58,10 @@ func readIndexes(ctx context.Context, conn *pg.Conn, oids []uint32) ([]indexRow,
 		             WHERE attrelid = i.indrelid AND place <= i.indnkeyatts AND i.indexprs IS NULL AND i.indpred IS NULL AND m.amname = 'btree'
 		             ORDER BY place),
 		       coalesce((SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = i.indrelid AND conindid = i.indexrelid AND contype IN ('p', 'u', 'x')),
-		                substr(def, strpos(def, owner || ' USING ') + length(owner) + 1))
+		                substr(def, strpos(def, owner || ' USING ') + length(owner) + 1)),
+		       (SELECT array_agg(attname::text ORDER BY attnum) FROM pg_attribute
+		        WHERE attrelid = i.indrelid AND (i.indexprs IS NOT NULL OR i.indpred IS NOT NULL) AND attnum > 0 AND (attnum = ANY(i.indkey) OR attnum IN (
+		            SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = i.indexrelid AND refclassid = classid AND refobjid = i.indrelid)))
 		FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid JOIN pg_am m ON m.oid = c.relam,
 		     pg_get_indexdef(i.indexrelid) def, concat(i.indrelid::regclass) owner
 		WHERE i.indrelid = ANY($1) AND i.indisvalid ORDER BY c.relname`, oids)
@@ -104,7 +108,7 @@ func (s *Source) describe(ctx context.Context, conn *pg.Conn, now *catalog, oids
 			if index.Unique && !index.Immediate {
 				columns = nil // no other engine can defer it
 			}
-			table.Indexes = append(table.Indexes, change.Index{Name: index.Name, Unique: index.Unique, Columns: columns, Native: index.Native})
+			table.Indexes = append(table.Indexes, change.Index{Name: index.Name, Unique: index.Unique, Columns: columns, Native: index.Native, Reads: index.Reads})
 		}
 	}
 	if err := addComputations(ctx, conn, oids, byOID); err != nil {

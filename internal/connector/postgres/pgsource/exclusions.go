@@ -7,14 +7,14 @@ import (
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 )
 
-// exclusions has, by table and column number, the entry of exclude_columns that keeps a column out.
+// exclusions has, by table and column number, the entry of the job that keeps a column's values from the sink.
 type exclusions map[uint32]map[int16]string
 
-// readExclusions finds the columns that the job excludes, and those that hold their values: the same
+// readExclusions finds the columns that the job excludes or masks, and those that hold their values: the same
 // column in an heir or in the table above a partition, a column of such a table's row type, and a
 // column that is generated from any of these.
 func (s *Source) readExclusions(ctx context.Context, conn *pg.Conn, now *catalog, oids []uint32) (exclusions, error) {
-	if len(s.spec.ExcludeColumns) == 0 {
+	if len(s.spec.Hidings()) == 0 {
 		return nil, nil
 	}
 	found := exclusions{}
@@ -31,7 +31,7 @@ func (s *Source) readExclusions(ctx context.Context, conn *pg.Conn, now *catalog
 		return nil, err
 	}
 	for _, r := range relatives {
-		add(r.Root, r.Number, s.spec.ExclusionOf(change.Name{Schema: r.Schema, Name: r.Table}, r.Column))
+		add(r.Root, r.Number, s.spec.HidingOf(change.Name{Schema: r.Schema, Name: r.Table}, r.Column))
 	}
 	for oid, r := range now.relations {
 		for _, column := range r.columns {
@@ -55,7 +55,7 @@ type relative struct {
 // readRelatives returns only the columns with a name that some entry has.
 func (s *Source) readRelatives(ctx context.Context, conn *pg.Conn, oids []uint32) ([]relative, error) {
 	var names []string
-	for _, pattern := range s.spec.ExcludeColumns {
+	for _, pattern := range s.spec.Hidings() {
 		names = append(names, pattern.Column)
 	}
 	return pg.Collect[relative](ctx, conn, partitionTree+`,
@@ -76,7 +76,7 @@ func (s *Source) exclusionInType(now *catalog, typeOID uint32) string {
 	for _, oid := range now.typesIn(typeOID) {
 		t := now.types[oid]
 		for _, field := range t.Fields {
-			if entry := s.spec.ExclusionOf(change.Name{Schema: t.Schema, Name: t.Name}, field.Name); t.OfTable && entry != "" {
+			if entry := s.spec.HidingOf(change.Name{Schema: t.Schema, Name: t.Name}, field.Name); t.OfTable && entry != "" {
 				return entry
 			}
 		}
@@ -126,8 +126,9 @@ func (l *log) unfit(now *catalog, excluded exclusions, index int) string {
 	for i, column := range shape.Columns {
 		current := r.numbered(column.Number)
 		// A column that was only renamed to an excluded name is followed in place.
-		if current != nil && excluded[r.OID][column.Number] != "" && !table.Columns[i].Excluded() && !l.spec.Omits(r.name(), current.Name) {
-			return "its column " + current.Name + " holds the values of an excluded column"
+		hidden := table.Columns[i].Excluded() || table.Columns[i].Secret
+		if current != nil && excluded[r.OID][column.Number] != "" && !hidden && !l.spec.Hides(r.name(), current.Name) {
+			return "its column " + current.Name + " holds the values of an excluded column, or of a masked one"
 		}
 	}
 	return ""

@@ -1,6 +1,7 @@
 package pgsource
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -71,6 +72,7 @@ func (s *Source) Pending(ctx context.Context, id task.ID, job uuid.UUID, _ []cha
 
 type seeker struct {
 	*pg.Conn
+	source    *Source
 	relations map[change.Name]*relation
 }
 
@@ -80,12 +82,12 @@ func (s *Source) Seek(ctx context.Context, id task.ID) (source.Seeker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &seeker{conn, map[change.Name]*relation{}}, nil
+	return &seeker{conn, s, map[change.Name]*relation{}}, nil
 }
 
 func (s *seeker) Find(ctx context.Context, table *change.Table, keys []change.Row, emit func(change.Row) error) error {
 	if s.relations[table.Name] == nil {
-		found, err := unchangedRelations(ctx, s.Conn, []change.Table{*table})
+		found, err := s.source.filteredRelations(ctx, s.Conn, []change.Table{*table})
 		if err != nil {
 			return err
 		}
@@ -102,7 +104,7 @@ func (s *seeker) Find(ctx context.Context, table *change.Table, keys []change.Ro
 	for i, name := range r.Key {
 		conditions[i] = fmt.Sprintf("%s%sk.column%d", r.column(name).Comparable("t."), r.column(name).Operator("="), i+1)
 	}
-	sql := fmt.Sprintf("SELECT %s FROM %s t WHERE EXISTS (SELECT FROM (VALUES %s) k WHERE %s) AND %s",
-		selectList(table), r.from(), strings.Join(tuples, ", "), strings.Join(conditions, " AND "), table.Scope.Condition(pg.Literal))
+	sql := fmt.Sprintf("SELECT %s FROM %s t WHERE EXISTS (SELECT FROM (VALUES %s) k WHERE %s) AND %s AND %s",
+		selectList(table), r.from(), strings.Join(tuples, ", "), strings.Join(conditions, " AND "), table.Scope.Condition(pg.Literal), cmp.Or(r.filter, "true"))
 	return readRows(ctx, s.Conn, table, sql, params, func(row change.Row, _ [][]byte) error { return emit(row) })
 }

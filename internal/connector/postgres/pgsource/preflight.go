@@ -162,6 +162,9 @@ func (s *Source) checkTables(ctx context.Context, conn *pg.Conn, id task.ID, fin
 		if what := now.illegible(now.relations[a.OID], &tables[i]); what != "" {
 			findings.Problem(fault.Remedyf("rename it, or %s", fault.Exclude(a.name())), "in source table %s, %s is not UTF-8", a.name(), what)
 		}
+		if err := s.checkFilter(ctx, conn, now.relations[a.OID], &tables[i], findings); err != nil {
+			return nil, err
+		}
 		stop, err := s.searchBriefly(ctx, conn, now.relations[a.OID], &tables[i])
 		if err != nil {
 			return nil, err
