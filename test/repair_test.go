@@ -148,6 +148,19 @@ func TestRepairIsTheRemedyForADivergedSink(t *testing.T) {
 	}
 }
 
+// The rows that trade their unique values are more than one batch holds.
+func TestTableInDoubtIsRepairedInPlace(t *testing.T) {
+	t.Parallel()
+	job := postgresJob(t, `CREATE TABLE t(id int PRIMARY KEY, seat int UNIQUE, pad text);
+		INSERT INTO t SELECT g, g, repeat('p', 1500) FROM generate_series(0, 4000) g`)
+	job.Start(rig.NewCluster(t, rig.Options{}))
+	const identity = "SELECT tableoid, xmin FROM t WHERE id = 0"
+	before := rig.Format(job.Sink.Exec(t, identity))
+	job.Source.Exec(t, "ALTER TABLE t ALTER seat TYPE int USING (4001 - seat) % 4001, ADD later text")
+	job.RequireEqual()
+	rig.Expect(t, job.Sink, identity, before)
+}
+
 func TestModeExistingRepairsAndThenStreams(t *testing.T) {
 	t.Parallel()
 	const schema = `CREATE TABLE parent(id int PRIMARY KEY, name varchar(9) UNIQUE);

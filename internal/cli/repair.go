@@ -18,7 +18,9 @@ func (v *verification) compareAndRepair(ctx context.Context, name string, compar
 	request := &batonv1.ResyncRequest{Job: name, Repair: true}
 	// A failed job repairs all its tables. The row that stopped it may be one that the source has since deleted too.
 	if !failed {
+		v.options.Quick = true
 		report, err := compare()
+		v.options.Quick = false
 		if err != nil || report.Result == verify.Equal {
 			return report, err
 		}

@@ -222,7 +222,7 @@ func (c *recheck) finishRound(ctx context.Context, final bool) error {
 // decide reports on a suspect if enough is known.
 func (c *recheck) decide(t *table, s *suspect, final bool) (decided bool) {
 	from := c.round + 1 - roundsToConvict
-	if final {
+	if final || c.options.Quick {
 		from = c.round
 	}
 	lacking := s.held[compare.Source].count - s.held[compare.Sink].count

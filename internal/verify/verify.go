@@ -36,6 +36,9 @@ type Options struct {
 	Patience time.Duration
 	// Listed is the most differences to list for each table.
 	Listed int
+	// Quick only finds out which tables differ, for a caller that will repair them. It may stop reading a
+	// table at its first differences, and may rarely take a row that changes and changes back for one.
+	Quick bool
 	// Coordinator is asked about a job whose sink keeps no ledger.
 	Coordinator Ledger
 	// Progress is called often, and never concurrently.
