@@ -52,17 +52,17 @@ func TestKeepDeleted(t *testing.T) {
 		job.Source.Exec(t, `DELETE FROM t WHERE id IN (1, 2); INSERT INTO t VALUES (5, 'b', '');
 			BEGIN; INSERT INTO t VALUES (6, 'e', ''); DELETE FROM t WHERE id = 6; INSERT INTO t VALUES (1, 'again', ''); COMMIT;
 			UPDATE t SET id = 7 WHERE id = 3`)
-		expect("1|again|0|live\n2|b|9000|deleted\n3|c|9000|deleted\n4|d|0|live\n5|b|0|live\n6|e|0|deleted\n7|c|9000|live")
+		expect("1 | again | 0 | live\n2 | b | 9000 | deleted\n3 | c | 9000 | deleted\n4 | d | 0 | live\n5 | b | 0 | live\n6 | e | 0 | deleted\n7 | c | 9000 | live")
 		rig.Expect(t, job.Sink, "SELECT count(*) FROM t WHERE _baton_committed_at > (SELECT _baton_committed_at FROM t WHERE id = 4)", "6")
 
 		job.Do("pause")
 		job.Source.Exec(t, "DELETE FROM t WHERE id = 4; ALTER TABLE t ADD COLUMN n int; UPDATE t SET email = 'z' WHERE id = 5")
 		job.Do("resync")
 		job.Try("resume", job.Name)
-		expect("1|again|0|live\n2|b|9000|deleted\n3|c|9000|deleted\n4|d|0|deleted\n5|z|0|live\n6|e|0|deleted\n7|c|9000|live")
+		expect("1 | again | 0 | live\n2 | b | 9000 | deleted\n3 | c | 9000 | deleted\n4 | d | 0 | deleted\n5 | z | 0 | live\n6 | e | 0 | deleted\n7 | c | 9000 | live")
 
 		job.Source.Exec(t, "INSERT INTO t VALUES (8, 'f', '', 1); TRUNCATE TABLE t; INSERT INTO t VALUES (2, 'new', '', 2)")
-		expect("1|again|0|deleted\n2|new|0|live\n3|c|9000|deleted\n4|d|0|deleted\n5|z|0|deleted\n6|e|0|deleted\n7|c|9000|deleted\n8|f|0|deleted")
+		expect("1 | again | 0 | deleted\n2 | new | 0 | live\n3 | c | 9000 | deleted\n4 | d | 0 | deleted\n5 | z | 0 | deleted\n6 | e | 0 | deleted\n7 | c | 9000 | deleted\n8 | f | 0 | deleted")
 	})
 }
 
@@ -72,7 +72,7 @@ func TestHistory(t *testing.T) {
 		job.Source.Exec(t, "CREATE TABLE t(id int PRIMARY KEY, v int, body text); INSERT INTO t VALUES (1, 0, "+largeValue()+")")
 		job.Options = "write: history"
 		job.Start(rig.NewCluster(t, rig.Options{Readers: 1}))
-		want := []string{"copy|1|0|9000"}
+		want := []string{"copy | 1 | 0 | 9000"}
 		expect := func(more ...string) {
 			t.Helper()
 			job.Wait()
@@ -82,15 +82,15 @@ func TestHistory(t *testing.T) {
 			job.Do("verify")
 		}
 		job.Source.Exec(t, `BEGIN; UPDATE t SET v = 1; UPDATE t SET v = 2; INSERT INTO t VALUES (2, 0, ''); DELETE FROM t WHERE id = 2; COMMIT`)
-		expect("update|1|1|9000", "update|1|2|9000", "insert|2|0|0", "delete|2|-1|-1")
+		expect("update | 1 | 1 | 9000", "update | 1 | 2 | 9000", "insert | 2 | 0 | 0", "delete | 2 | -1 | -1")
 		job.Source.Exec(t, "UPDATE t SET id = 3")
-		expect("delete|1|-1|-1", "insert|3|2|9000")
+		expect("delete | 1 | -1 | -1", "insert | 3 | 2 | 9000")
 		job.Do("resync")
-		expect("truncate|0|-1|-1", "copy|3|2|9000")
+		expect("truncate | 0 | -1 | -1", "copy | 3 | 2 | 9000")
 		job.Source.Exec(t, "TRUNCATE TABLE t")
-		expect("truncate|0|-1|-1")
+		expect("truncate | 0 | -1 | -1")
 		job.Source.Exec(t, "ALTER TABLE t DROP COLUMN v; ALTER TABLE t ADD COLUMN w int; INSERT INTO t VALUES (4, '', 5)")
-		expect("insert|4|-1|0")
+		expect("insert | 4 | -1 | 0")
 	})
 }
 
@@ -170,7 +170,7 @@ func TestShardsShareATable(t *testing.T) {
 			eu.Do("verify")
 			us.Do("verify")
 		}
-		expect("v", "eu|1|a\neu|2|b\nus|1|a\nus|2|b")
+		expect("v", "eu | 1 | a\neu | 2 | b\nus | 1 | a\nus | 2 | b")
 
 		twin := shard("eu")
 		twin.Name = "twin"
@@ -179,19 +179,19 @@ func TestShardsShareATable(t *testing.T) {
 		widen := map[string]string{"postgresql": "ALTER v TYPE varchar(9)", "mysql": "MODIFY v varchar(9) NOT NULL"}[source]
 		eu.Source.Exec(t, "ALTER TABLE t ADD COLUMN n int NOT NULL DEFAULT 7; ALTER TABLE t "+widen+"; INSERT INTO t VALUES (3, 'much more', 8); DELETE FROM keyless")
 		us.Source.Exec(t, "DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (3, 'c')")
-		expect("v, coalesce(n, 0)", "eu|1|a|7\neu|2|b|7\neu|3|much more|8\nus|2|b|0\nus|3|c|0")
+		expect("v, coalesce(n, 0)", "eu | 1 | a | 7\neu | 2 | b | 7\neu | 3 | much more | 8\nus | 2 | b | 0\nus | 3 | c | 0")
 
 		us.Source.Exec(t, "ALTER TABLE t ADD COLUMN n int DEFAULT 9")
 		eu.Source.Exec(t, "TRUNCATE TABLE t; INSERT INTO t VALUES (4, 'd', 1); ALTER TABLE t DROP COLUMN n")
-		expect("v, n", "eu|4|d|1\nus|2|b|9\nus|3|c|9")
+		expect("v, n", "eu | 4 | d | 1\nus | 2 | b | 9\nus | 3 | c | 9")
 
 		shared.Exec(t, "UPDATE "+table+" SET v = 'wrong' WHERE _baton_source = 'us'")
 		us.Do("resync")
-		expect("v, n", "eu|4|d|1\nus|2|b|9\nus|3|c|9")
+		expect("v, n", "eu | 4 | d | 1\nus | 2 | b | 9\nus | 3 | c | 9")
 
 		eu.Do("drop")
 		us.Source.Exec(t, "UPDATE t SET v = 'last' WHERE id = 2")
 		us.Wait()
-		rig.Expect(t, shared, "SELECT _baton_source, id, v FROM "+table+" ORDER BY 1, 2", "eu|4|d\nus|2|last\nus|3|c")
+		rig.Expect(t, shared, "SELECT _baton_source, id, v FROM "+table+" ORDER BY 1, 2", "eu | 4 | d\nus | 2 | last\nus | 3 | c")
 	})
 }
