@@ -87,10 +87,10 @@ func TestHistory(t *testing.T) {
 		expect("delete | 1 | -1 | -1", "insert | 3 | 2 | 9000")
 		job.Do("resync")
 		expect("truncate | 0 | -1 | -1", "copy | 3 | 2 | 9000")
-		job.Source.Exec(t, "TRUNCATE TABLE t")
-		expect("truncate | 0 | -1 | -1")
 		job.Source.Exec(t, "ALTER TABLE t DROP COLUMN v; ALTER TABLE t ADD COLUMN w int; INSERT INTO t VALUES (4, '', 5)")
 		expect("insert | 4 | -1 | 0")
+		job.Source.Exec(t, "TRUNCATE TABLE t")
+		expect("truncate | 0 | -1 | -1")
 	})
 }
 

@@ -147,6 +147,9 @@ func (d *draft) readPair(keyNode, value *yaml.Node) {
 		})
 	case "columns":
 		d.readColumns(value)
+	case "source_id":
+		d.readValue(key, value)
+		d.noteLabel(SourceIDEntry(d.wire.GetSourceId()), keyNode)
 	default:
 		d.readValue(key, value)
 	}
@@ -200,11 +203,13 @@ func (d *draft) readColumn(column string, options *yaml.Node) error {
 }
 
 // noteEntry keeps an entry's line, for what preflight may find about it.
-func (d *draft) noteEntry(key, entry string, at *yaml.Node) {
+func (d *draft) noteEntry(key, entry string, at *yaml.Node) { d.noteLabel(entryLabel(key, entry), at) }
+
+func (d *draft) noteLabel(label string, at *yaml.Node) {
 	if d.entries == nil {
 		d.entries = map[string]int{}
 	}
-	d.entries[entryLabel(key, entry)] = at.Line
+	d.entries[label] = at.Line
 }
 
 func (d *draft) readMapping(key string, mapping *yaml.Node, example string, check func(left, right string) error) map[string]string {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 
 	"github.com/baton-cdc/baton/internal/change"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
@@ -66,3 +67,6 @@ func (s *Spec) readWrite(problems *Problems, wire *batonv1.JobSpec) {
 func (s *Spec) Scope() change.Scope {
 	return change.Scope{Source: s.SourceID, Undeleted: s.Write == KeepDeleted}
 }
+
+// SourceIDEntry names a job's source_id in a message, in the form that Spec.Locate finds.
+func SourceIDEntry(id string) string { return "source_id " + strconv.Quote(id) }

@@ -107,7 +107,7 @@ func (c *Checker) Owners(table *change.Table, name string, owners Owners) bool {
 		switch {
 		case source == "" && o.Source == "":
 		case source == o.Source:
-			rival += ", which has the same source_id, " + source
+			rival += ", which has the same " + job.SourceIDEntry(source)
 			fix = "give this job a source_id of its own. Or, " + fix
 		case source == "":
 			rival += ", which shares it only with jobs that have a source_id"

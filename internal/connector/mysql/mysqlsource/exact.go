@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/offsets"
@@ -175,8 +177,12 @@ type listedEvent struct {
 	end        uint64
 }
 
+// listEvents may give fewer events than the log has, or none.
 func listEvents(ctx context.Context, conn *mysqlconn.Conn, from offsets.FilePosition) ([]listedEvent, error) {
 	rows, err := conn.Query(ctx, fmt.Sprintf("SHOW BINLOG EVENTS IN %s FROM %d LIMIT %d", mysqlconn.Literal(from.File), from.Offset, mostEvents))
+	if mysqlconn.Code(err) == gomysql.ER_ERROR_WHEN_EXECUTING_COMMAND { // it has run into an event that is still being written
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}
