@@ -93,3 +93,74 @@ func TestClickHouseRefusesATableWithoutAKey(t *testing.T) {
 	}
 	rig.Expect(t, job.Sink, "SHOW TABLES", "")
 }
+
+const largeValues = `CREATE TABLE t(id int PRIMARY KEY, v int NOT NULL, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
+	INSERT INTO t SELECT g, 0, repeat('x', 9000) FROM generate_series(1, 3) g`
+
+// expectAfter changes the source, and requires a query's result and the verdict of verify.
+func expectAfter(t *testing.T, job *rig.Job, change, query, want string) {
+	t.Helper()
+	job.Source.Exec(t, change)
+	job.Wait()
+	rig.Expect(t, job.Sink, query, want)
+	job.Do("verify")
+}
+
+func TestClickHouseKeepsDeletedRows(t *testing.T) {
+	job := clickHouseJob(t, "postgresql", largeValues, "write: keep_deleted")
+	const all = "SELECT id, length(body), _baton_deleted FROM t FINAL ORDER BY id"
+	expectAfter(t, job, "DELETE FROM t WHERE id = 1; UPDATE t SET id = 4 WHERE id = 2", all, "1 | 9000 | true\n2 | 9000 | true\n3 | 9000 | false\n4 | 9000 | false")
+
+	job.Do("pause")
+	job.Source.Exec(t, "DELETE FROM t WHERE id = 3; ALTER TABLE t ADD n int")
+	job.Do("resync")
+	job.Try("resume", job.Name)
+	expectAfter(t, job, "SELECT", all, "1 | 9000 | true\n2 | 9000 | true\n3 | 9000 | true\n4 | 9000 | false")
+	expectAfter(t, job, "TRUNCATE t; INSERT INTO t VALUES (1, 1, '', 1)", all, "1 | 0 | false\n2 | 9000 | true\n3 | 9000 | true\n4 | 9000 | true")
+}
+
+func TestClickHouseKeepsAHistory(t *testing.T) {
+	job := clickHouseJob(t, "postgresql", largeValues+"; CREATE TABLE bag(n int); ALTER TABLE bag REPLICA IDENTITY FULL; INSERT INTO bag VALUES (1), (1)", "write: history")
+	expectAfter(t, job, "BEGIN; UPDATE t SET v = 1 WHERE id = 1; UPDATE t SET body = repeat('y', 8000) WHERE id = 1; UPDATE t SET v = 2 WHERE id = 2; UPDATE t SET v = 2 WHERE id = 1; COMMIT; TRUNCATE t",
+		"SELECT _baton_op, id, v, length(body) FROM t FINAL WHERE _baton_op != 'copy' ORDER BY _baton_seq",
+		"update | 1 | 1 | 9000\nupdate | 1 | 1 | 8000\nupdate | 2 | 2 | 9000\nupdate | 1 | 2 | 8000\ntruncate | NULL | NULL | NULL")
+	rig.Expect(t, job.Sink, "SELECT count() FROM bag FINAL", "2")
+}
+
+func TestClickHouseMergesShards(t *testing.T) {
+	shared, cluster := rig.Sink(t, "clickhouse"), rig.NewCluster(t, rig.Options{})
+	shard := func(id, setup string) *rig.Job {
+		job := rig.NewJob(t, rig.Source(t, "postgresql"), shared)
+		job.Source.Exec(t, setup)
+		job.Options = "source_id: " + id
+		return job
+	}
+	const setup = "CREATE TABLE t(id int PRIMARY KEY, v int NOT NULL); INSERT INTO t VALUES (1, 10), (2, 20)"
+	eu, us := shard("eu", setup), shard("us", setup)
+	eu.Submit(cluster)
+	us.Start(cluster)
+	const all = "SELECT _baton_source, id, v, n FROM t FINAL ORDER BY 1, 2"
+	expectAfter(t, eu, "ALTER TABLE t ADD n int DEFAULT 7, ALTER v TYPE bigint; INSERT INTO t VALUES (3, 5000000000, 8)", all,
+		"eu | 1 | 10 | 7\neu | 2 | 20 | 7\neu | 3 | 5000000000 | 8\nus | 1 | 10 | NULL\nus | 2 | 20 | NULL")
+	expectAfter(t, us, "TRUNCATE t; INSERT INTO t VALUES (2, 22)", all, "eu | 1 | 10 | 7\neu | 2 | 20 | 7\neu | 3 | 5000000000 | 8\nus | 2 | 22 | NULL")
+
+	rig.Must(t, rig.Mentions(shard("eu", setup).Apply(cluster).String(), "source_id"))
+	rig.Must(t, rig.Mentions(shard("asia", "CREATE TABLE bag(n int); ALTER TABLE bag REPLICA IDENTITY FULL").Apply(cluster).String(), "no usable key"))
+
+	// The manual says how to remove the versions that mark deletes.
+	shared.Exec(t, "ALTER TABLE t MODIFY SETTING allow_experimental_replacing_merge_with_cleanup = 1")
+	shared.Exec(t, "OPTIMIZE TABLE t FINAL CLEANUP")
+	rig.Expect(t, shared, "SELECT count() FROM t", "4")
+}
+
+func TestClickHouseStartsOnASnapshot(t *testing.T) {
+	job := clickHouseJob(t, "postgresql", "CREATE TABLE t(id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a'), (2, 'b')", "mode: snapshot")
+	job.Drop()
+	job.Source.Exec(t, "DELETE FROM t WHERE id = 1; UPDATE t SET v = 'c'; INSERT INTO t VALUES (3, NULL)")
+
+	next, cluster := rig.NewJob(t, job.Source, job.Sink), rig.NewCluster(t, rig.Options{})
+	rig.Must(t, rig.Mentions(next.Apply(cluster).String(), "holds rows", "mode: existing"))
+	next.Options = "mode: existing"
+	next.Start(cluster)
+	next.RequireEqual()
+}

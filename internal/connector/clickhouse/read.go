@@ -1,10 +1,12 @@
 package clickhouse
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/ClickHouse/ch-go/proto"
 
@@ -90,10 +92,14 @@ func (t *target) keys(columns []int, keys []change.Row) *sent {
 
 // latest is as in sink.Extras.
 func (w *writer) latest(ctx context.Context, table int, columns []int, values change.Row, before uint64) (found change.Row, err error) {
-	if err := w.flush(ctx); err != nil {
-		return nil, err
-	}
 	t := w.targets[table]
+	// To send what is pending makes a part, so that is done only if the row could be among it.
+	first := t.keys(columns[:1], []change.Row{change.Row(nil).AppendValue(values.At(0))}).Buf
+	if slices.ContainsFunc(t.pending, func(in *insert) bool { return in.rows == nil || bytes.Contains(in.rows.Buf, first) }) {
+		if err := w.flush(ctx); err != nil {
+			return nil, err
+		}
+	}
 	rest := fmt.Sprintf("AND %s AND %s < %d ORDER BY %[2]s DESC LIMIT 1", t.among(columns), change.SequenceColumn, before)
 	err = w.selectRows(ctx, t, rest, t.keys(columns, []change.Row{values}), func(row change.Row) error {
 		found = row
