@@ -58,6 +58,9 @@ func (c *Comparison) Pair(ctx context.Context, mapped []transform.Table, which C
 		return nil, fmt.Errorf("describe the sink: %w", err)
 	}
 	c.SinkInstance = to.Instance
+	if encoded, ok := c.readers[Sink].(source.Encoded); ok {
+		return pairEncoded(mapped, encoded, to.Tables)
+	}
 	tables := make([]*Table, len(mapped))
 	for i := range mapped {
 		tables[i] = pair(&mapped[i], to.Tables, c.Spec.To.Engine(), change.Scope{Source: c.Spec.SourceID, Undeleted: c.Spec.Write == job.KeepDeleted}, which)

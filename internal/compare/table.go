@@ -69,6 +69,8 @@ type view struct {
 	columns []int // by compared column
 	forms   []form
 	mapper  *unfit.Mapper // nil unless the job may have written other values than these
+	// encode is set for the source if the sink is source.Encoded.
+	encode func(change.Row) change.Row
 	// key has, for each column of the side's key, its place in the compared key. It is nil if the
 	// side's rows cannot be looked up.
 	key []int
@@ -210,6 +212,9 @@ func (v *view) compared(row change.Row) change.Row {
 		v.picked = v.picked.AppendValue(v.values[column])
 	}
 	row = v.picked
+	if v.encode != nil {
+		return v.encode(row)
+	}
 	if v.mapper != nil {
 		// A value that the job does not map stays as it is, and so differs.
 		rows := []change.Row{row}

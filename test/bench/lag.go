@@ -34,9 +34,6 @@ func lag(r *round) {
 	}
 	turns[r.number%2]()
 	turns[1-r.number%2]()
-	percentile := func(samples []float64, p int) float64 {
-		return slices.Sorted(slices.Values(samples))[(len(samples)-1)*p/100]
-	}
 	r.record("Baton p50, ms", percentile(baton, 50))
 	r.record("native p50, ms", percentile(theirs, 50))
 	r.record("Baton p99, ms", percentile(baton, 99))
@@ -50,17 +47,28 @@ func lag(r *round) {
 	native.requireBothEqual()
 }
 
-// sampleLag commits 500 transactions of 10 inserts each second, and returns for each how many
-// milliseconds passed until a query of the sink, repeated every millisecond, showed it.
-func sampleLag(r *round, source, sink rig.Database) (lags []float64) {
-	const rowsEach, spacing = 10, 2 * time.Millisecond
+func percentile(samples []float64, p int) float64 {
+	return slices.Sorted(slices.Values(samples))[(len(samples)-1)*p/100]
+}
+
+// sampleLag is sampleInserts with a query of the sink that is repeated every millisecond.
+func sampleLag(r *round, source, sink rig.Database) []float64 {
 	writer, watcher := rig.Connect(r, source), rig.Connect(r, sink)
 	highest := func(session *rig.Session) int {
 		return int(r.parse(session.Exec("SELECT coalesce(max(id), 0) FROM t")[0][0]))
 	}
 	base := highest(writer)
 	r.poll(watcher, fmt.Sprint("SELECT 1 FROM t HAVING coalesce(max(id), 0) = ", base))
+	return sampleInserts(r, writer, base, func() int {
+		rig.Sleep(r, time.Millisecond)
+		return highest(watcher)
+	})
+}
 
+// sampleInserts commits 500 transactions of 10 inserts each second, with keys above base, and returns
+// for each how many milliseconds passed until the sink's highest key showed it.
+func sampleInserts(r *round, writer *rig.Session, base int, highest func() int) (lags []float64) {
+	const rowsEach, spacing = 10, 2 * time.Millisecond
 	count := r.scaled(5000)
 	committed := make(chan time.Time, count)
 	go func() {
@@ -74,11 +82,10 @@ func sampleLag(r *round, source, sink rig.Database) (lags []float64) {
 		r.record("changes a second", float64(count*rowsEach)/time.Since(start).Seconds())
 	}()
 	for len(lags) < count {
-		visible, now := (highest(watcher)-base)/rowsEach, time.Now()
+		visible, now := (highest()-base)/rowsEach, time.Now()
 		for len(lags) < visible {
 			lags = append(lags, max(0, float64(now.Sub(<-committed).Microseconds())/1000))
 		}
-		rig.Sleep(r, time.Millisecond)
 	}
 	<-committed
 	return lags

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -144,7 +145,7 @@ func (c *Connect) call(ctx context.Context, method, path string, body map[string
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
+	response, err := (&http.Client{Timeout: time.Minute}).Do(request)
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +160,7 @@ func (c *Connect) call(ctx context.Context, method, path string, body map[string
 // Do makes a call to the worker's REST API, such as PUT /connectors/NAME/config, and returns the answer.
 func (c *Connect) Do(t T, method, path string, body map[string]string) string {
 	t.Helper()
-	answer, err := c.call(t.Context(), method, path, body)
+	answer, err := c.call(context.WithoutCancel(t.Context()), method, path, body) // a cleanup may make it
 	must(t, err)
 	return string(answer)
 }

@@ -188,6 +188,10 @@ func TestAvro(t *testing.T) {
 	registry := srfake.New(srfake.WithAuth("Basic dXNlcjpvcGVuc2VzYW1l"))
 	t.Cleanup(registry.Close)
 	f := newFixture(t, "format=avro&partitions=2&schema.registry.user=user&schema.registry.password=opensesame&schema.registry.url="+registry.URL())
+	f.must(f.inspect())
+	wrong := *f
+	wrong.sink = sinkAt(t, strings.Replace(f.topics.JobURL(f.topics.Addr()), "opensesame", "wrong", 1))
+	f.wantProblem(wrong.inspect(), "schema.registry.password")
 	w := f.start()
 	f.must(f.commit(w, insert("1", "gone"), truncate, insert("2", "é😀"), update(nil, row("2", "?"))))
 	f.wantRows(`2 é\uD83D\uDE00`)

@@ -145,7 +145,7 @@ func (in *inspector) checkRegistry(ctx context.Context) error {
 	}
 	schemas := in.newRegistry()
 	defer schemas.close()
-	return schemas.check(ctx)
+	return schemas.check(ctx, in.prefix+"-value")
 }
 
 func (in *inspector) checkTopics(ctx context.Context, tables []change.Table, named []int) error {

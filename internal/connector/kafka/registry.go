@@ -70,13 +70,17 @@ func (r *registry) explain(err error, doing string) error {
 	}
 }
 
-// check makes sure that the registry answers the user.
-func (r *registry) check(ctx context.Context) error {
+// check makes sure that the registry answers the user about a subject, which need not exist.
+func (r *registry) check(ctx context.Context, subject string) error {
+	const subjectNotFound = 40401
 	if err := r.open(); err != nil {
 		return err
 	}
-	_, err := r.client.SupportedTypes(ctx)
-	return r.explain(err, "asking for its types of schema")
+	_, err := r.client.SubjectVersions(ctx, subject)
+	if refusal, refused := errors.AsType[*sr.ResponseError](err); refused && refusal.ErrorCode == subjectNotFound {
+		return nil
+	}
+	return r.explain(err, "asking about the subject "+subject)
 }
 
 func (r *registry) registrar(ctx context.Context) debezium.Register {
