@@ -63,7 +63,7 @@ func (c *Comparison) Pair(ctx context.Context, mapped []transform.Table, which C
 	}
 	tables := make([]*Table, len(mapped))
 	for i := range mapped {
-		tables[i] = pair(&mapped[i], to.Tables, c.Spec.To.Engine(), change.Scope{Source: c.Spec.SourceID, Undeleted: c.Spec.Write == job.KeepDeleted}, which)
+		tables[i] = pair(&mapped[i], to.Tables, c.Spec.To.Engine(), c.Spec.Scope(), which)
 	}
 	return tables, nil
 }
@@ -149,8 +149,23 @@ func (t *Table) failed(side Side, err error) error {
 // Differences passes on each identity that the two sides do not hold alike, with its compared key.
 // Unless the source is quiet and the job has caught up, many of them are only lag.
 func (c *Comparison) Differences(ctx context.Context, t *Table, each func(tally.Mark) error) error {
-	return c.differences(ctx, t, func(_ Side, key change.Row) []byte { return key }, each)
+	return c.differences(ctx, t, toEnd, carryKey, each)
 }
+
+// FirstDifferences is Differences, but may stop after the first range that differs. Differences goes on from there.
+func (c *Comparison) FirstDifferences(ctx context.Context, t *Table, each func(tally.Mark) error) error {
+	return c.differences(ctx, t, toFirst, carryKey, each)
+}
+
+// extent says how far a table is compared.
+type extent int
+
+const (
+	toEnd extent = iota
+	toFirst
+)
+
+func carryKey(_ Side, key change.Row) []byte { return key }
 
 // payload returns what a mark is to carry of the row that a side has just given.
 type payload func(side Side, key change.Row) []byte
@@ -158,7 +173,7 @@ type payload func(side Side, key change.Row) []byte
 // rows passes on some of a side's rows, as the side gives them.
 type rows func(ctx context.Context, side Side, emit func(change.Row) error) error
 
-func (c *Comparison) differences(ctx context.Context, t *Table, carry payload, each func(tally.Mark) error) error {
+func (c *Comparison) differences(ctx context.Context, t *Table, far extent, carry payload, each func(tally.Mark) error) error {
 	marks := tally.New(c.Budget)
 	defer marks.Close()
 	marks.Working = func() { c.Progress(t, 0, 0) }
@@ -168,7 +183,7 @@ func (c *Comparison) differences(ctx context.Context, t *Table, carry payload, e
 	var err error
 	if t.hashed {
 		// The sums have counted these rows.
-		err = c.readDiffering(ctx, t, func(read rows) error { return add(read, func(_, _ uint64) { c.Progress(t, 0, 0) }) })
+		err = c.readDiffering(ctx, t, far, func(read rows) error { return add(read, func(_, _ uint64) { c.Progress(t, 0, 0) }) })
 	} else {
 		err = add(c.allRows(t), func(source, sink uint64) { c.Progress(t, source, sink) })
 	}

@@ -106,11 +106,12 @@ func (c *Comparison) hold(ctx context.Context, t *Table, side Side, use func(sou
 }
 
 // readDiffering has both servers hash each range, and passes on the rows of the parts that differ.
-func (c *Comparison) readDiffering(ctx context.Context, t *Table, add func(rows) error) error {
+func (c *Comparison) readDiffering(ctx context.Context, t *Table, far extent, add func(rows) error) error {
 	edges := slices.Concat([]change.Row{nil}, t.bounds, []change.Row{nil})
+	more := func() bool { return !t.Finished() && (far == toEnd || t.differing == nil) }
 	forAWhile := func(held [2]source.TableSnapshot) error {
-		for began := time.Now(); len(edges) > 1 && time.Since(began) < holdTime; edges = edges[1:] {
-			part, differs, err := c.narrow(ctx, t, held, source.Part{Lower: edges[0], Upper: edges[1]})
+		for began := time.Now(); more() && time.Since(began) < holdTime; t.rangesDone++ {
+			part, differs, err := c.narrow(ctx, t, held, source.Part{Lower: edges[t.rangesDone], Upper: edges[t.rangesDone+1]})
 			if err == nil && differs {
 				t.remember(part)
 				err = add(func(ctx context.Context, side Side, emit func(change.Row) error) error {
@@ -123,7 +124,7 @@ func (c *Comparison) readDiffering(ctx context.Context, t *Table, add func(rows)
 		}
 		return nil
 	}
-	for len(edges) > 1 {
+	for more() {
 		err := c.hold(ctx, t, Source, func(from source.TableSnapshot) error {
 			return c.hold(ctx, t, Sink, func(to source.TableSnapshot) error { return forAWhile([2]source.TableSnapshot{from, to}) })
 		})

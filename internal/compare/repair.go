@@ -125,7 +125,7 @@ func (r *repairer) run(ctx context.Context) error {
 	later := tally.New(r.Budget)
 	defer later.Close()
 	later.Working = func() { r.Progress(r.table, 0, 0) }
-	err := r.differences(ctx, r.table, carry, func(m tally.Mark) error { return r.remove(ctx, m, later) })
+	err := r.differences(ctx, r.table, toEnd, carry, func(m tally.Mark) error { return r.remove(ctx, m, later) })
 	if err == nil {
 		err = r.flush(ctx)
 	}

@@ -55,9 +55,10 @@ type Table struct {
 	places      []int
 	sourceForms []form // by compared column
 	// hashed means that the servers hash the ranges between bounds, and only the parts that differ are read.
-	hashed    bool
-	bounds    []change.Row
-	differing []source.Part // as found by Differences
+	hashed     bool
+	bounds     []change.Row
+	rangesDone int
+	differing  []source.Part // as found by Differences
 }
 
 // view is how one side's rows become compared rows.
@@ -181,6 +182,9 @@ func (t *Table) lookupKey(v *view) (places []int) {
 
 // Comparable reports whether the two tables have any column in common.
 func (t *Table) Comparable() bool { return len(t.Compared.Columns) > 0 }
+
+// Finished reports, after a call of Differences, whether no range is left to compare.
+func (t *Table) Finished() bool { return !t.hashed || t.rangesDone > len(t.bounds) }
 
 // Keyed reports whether rows are told apart by a key.
 func (t *Table) Keyed() bool { return len(t.Compared.Key) > 0 }
