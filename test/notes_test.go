@@ -10,7 +10,7 @@ import (
 func TestIndexesThatWereLeftOutStayInTheStatus(t *testing.T) {
 	t.Parallel()
 	job := postgresJob(t, oneRow+`;
-		CREATE FUNCTION twice(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 2 * $1';
+		CREATE FUNCTION twice(int) RETURNS int IMMUTABLE SECURITY DEFINER LANGUAGE sql AS 'SELECT 2 * $1';
 		CREATE INDEX by_twice ON t (twice(v))`)
 	job.Start(rig.NewCluster(t, rig.Options{}))
 	job.AwaitNote("public.t", "lacks_index", "by_twice of public.t", "CREATE INDEX")

@@ -50,6 +50,8 @@ func (a *app) verifyCommand() *cobra.Command {
 	cmd.Use = verifyName + " (JOB | JOB.yaml | --from URL --to URL)"
 	cmd.Flags().BoolVar(&v.asJSON, "json", false, "print the report as JSON")
 	cmd.Flags().BoolVar(&v.repair, "repair", false, "have the job repair the tables that differ, in place, and then verify again")
+	cmd.Flags().BoolVar(&v.options.Schema, "schema", false, "compare the schemas instead of the rows, and print the statements that mend the sink's")
+	cmd.MarkFlagsMutuallyExclusive("schema", "repair")
 	cmd.Flags().IntVar(&v.options.Listed, "list", 20, "list at most `N` differences for each table")
 	cmd.Flags().DurationVar(&v.options.Patience, "patience", 20*time.Second, "how long to wait for a job that does not move, or to watch rows that keep changing")
 	withFile := cmd.RunE
@@ -96,6 +98,8 @@ func (v *verification) present(ctx context.Context, name string, compare func() 
 		return err
 	case v.asJSON:
 		err = v.out.json(report)
+	case v.options.Schema:
+		printObjects(v.out, report.Objects)
 	default:
 		printReport(v.out, report)
 	}

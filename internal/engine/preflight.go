@@ -65,6 +65,7 @@ func (p Pair) Inspect(ctx context.Context, id task.ID, wanted func(change.Name) 
 		finding.Table = sources[finding.Table]
 		result.Findings = append(result.Findings, finding)
 	}
+	p.inspectSchema(ctx, id, chosen, &result)
 	return result
 }
 

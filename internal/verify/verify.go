@@ -32,6 +32,8 @@ const (
 
 // Options tunes a comparison.
 type Options struct {
+	// Schema asks for the objects of the schemas to be compared, instead of the rows.
+	Schema bool
 	// Patience is how long to wait for a job that does not move, and to watch rows that keep changing.
 	Patience time.Duration
 	// Listed is the most differences to list for each table.
@@ -75,6 +77,9 @@ type table struct {
 
 // Run compares every table of the job. Its sessions belong to no job, so it ends none of another's.
 func Run(ctx context.Context, spec *job.Spec, options Options) (*Report, error) {
+	if options.Schema {
+		return compareSchema(ctx, spec, options)
+	}
 	options.Budget = cmp.Or(options.Budget, defaultBudget)
 	r := &run{spec: spec, options: options, report: &Report{Job: spec.Name, Reasons: []string{}, perTable: options.Listed, room: MaxListed}}
 	id := task.ID{Job: uuid.New(), Generation: 1}

@@ -26,7 +26,7 @@ func (p *Pipeline) runTask(ctx context.Context, writer *output, entry ledger.Ent
 	}
 	if !t.Done {
 		if err := p.doTask(ctx, writer, t); err != nil {
-			return err
+			return p.relax(ctx, writer, t.Written(), err)
 		}
 		t.Done, t.Mapped = true, t.Mapped+writer.takeMapped()
 		if err := p.storeTask(ctx, writer, t); err != nil {

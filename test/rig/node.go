@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -114,6 +115,9 @@ func command(ctx context.Context, t T, program string, env, args []string) *exec
 	t.Helper()
 	cmd := exec.CommandContext(ctx, Binary(t, program), args...)
 	cmd.Env = append(append(os.Environ(), "GORACE=atexit_sleep_ms=0"), env...)
+	if bin := postgresBin.Load(); bin != nil && !slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "PATH=") }) {
+		cmd.Env = append(cmd.Env, "PATH="+*bin+string(os.PathListSeparator)+os.Getenv("PATH"))
+	}
 	return cmd
 }
 

@@ -3,6 +3,7 @@ package rig
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/baton-cdc/baton/test/servers"
 )
@@ -21,9 +22,13 @@ func init() {
 // Postgres is a PostgreSQL database.
 type Postgres struct{ *servers.Database }
 
+// postgresBin is where Baton finds pg_dump: beside the first server that a test has used.
+var postgresBin atomic.Pointer[string]
+
 // NewPostgres makes an empty database and its job's role on a server.
 func NewPostgres(t T, server *servers.Server) Postgres {
 	t.Helper()
+	postgresBin.CompareAndSwap(nil, &server.Bin)
 	db := Postgres{server.Database(t)}
 	// The usual 4,096 rounds of hashing for each connection are slow under the race detector.
 	const quickHash = "SELECT set_config(name, '1', false) FROM pg_settings WHERE name = 'scram_iterations'; "

@@ -7,6 +7,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pgcutover"
+	"github.com/baton-cdc/baton/internal/connector/postgres/pgschema"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pgsink"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pgsource"
 	"github.com/baton-cdc/baton/internal/job"
@@ -27,6 +28,7 @@ func init() {
 		Blocker:    pgcutover.Connect,
 		ReadSink:   func(spec *job.Spec, tables []change.Name) source.Reader { return pgsource.ReadSink(spec.To, tables) },
 	})
+	connector.RegisterSchema(change.Postgres, change.Postgres, pgschema.New)
 }
 
 func nativeType(t change.Type) change.Native {

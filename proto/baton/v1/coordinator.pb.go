@@ -516,7 +516,9 @@ type VerifyRequest struct {
 	// How long to wait for a job that does not move, and to watch rows that keep changing. It must be above zero.
 	Patience *durationpb.Duration `protobuf:"bytes,3,opt,name=patience,proto3" json:"patience,omitempty"`
 	// Asks only which tables differ. A table's comparison may then end at its first differences.
-	Quick         bool `protobuf:"varint,9,opt,name=quick,proto3" json:"quick,omitempty"`
+	Quick bool `protobuf:"varint,9,opt,name=quick,proto3" json:"quick,omitempty"`
+	// Compare the objects of the schemas, instead of the rows.
+	Schema        bool `protobuf:"varint,10,opt,name=schema,proto3" json:"schema,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -575,6 +577,13 @@ func (x *VerifyRequest) GetPatience() *durationpb.Duration {
 func (x *VerifyRequest) GetQuick() bool {
 	if x != nil {
 		return x.Quick
+	}
+	return false
+}
+
+func (x *VerifyRequest) GetSchema() bool {
+	if x != nil {
+		return x.Schema
 	}
 	return false
 }
@@ -1838,12 +1847,14 @@ const file_baton_v1_coordinator_proto_rawDesc = "" +
 	"\fWaitResponse\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\tR\bposition\x12,\n" +
 	"\x06tables\x18\x02 \x01(\v2\x14.baton.v1.TableNotesR\x06tables\x12/\n" +
-	"\arepairs\x18\x03 \x03(\v2\x15.baton.v1.TableRepairR\arepairs\"\x86\x01\n" +
+	"\arepairs\x18\x03 \x03(\v2\x15.baton.v1.TableRepairR\arepairs\"\x9e\x01\n" +
 	"\rVerifyRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x16\n" +
 	"\x06listed\x18\x02 \x01(\rR\x06listed\x125\n" +
 	"\bpatience\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bpatience\x12\x14\n" +
-	"\x05quick\x18\t \x01(\bR\x05quick\"y\n" +
+	"\x05quick\x18\t \x01(\bR\x05quick\x12\x16\n" +
+	"\x06schema\x18\n" +
+	" \x01(\bR\x06schema\"y\n" +
 	"\x0eVerifyResponse\x12\x14\n" +
 	"\x05doing\x18\x01 \x01(\tR\x05doing\x12\x12\n" +
 	"\x04rows\x18\x02 \x01(\x04R\x04rows\x12%\n" +

@@ -8,6 +8,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/sink/check"
 	"github.com/baton-cdc/baton/internal/task"
@@ -27,11 +28,13 @@ type inspector struct {
 	role, database string // quoted
 	createsSchemas bool
 	replica        bool
+	// restored means that the job's tables and their keys are made from the source's own definitions, before Create.
+	restored bool
 }
 
 // Inspect implements sink.Store.
 func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (sink.Inspection, error) {
-	in := inspector{copyScope: copyScope{job: id.Job, tables: tables}}
+	in := inspector{copyScope: copyScope{job: id.Job, tables: tables}, restored: s.spec.Schema == job.SchemaAll && s.spec.From.Engine() == change.Postgres}
 	in.checker = s.checker(id, &in.Findings)
 	err := s.server.Do(ctx, id.Session(), "preflight", func(conn *pg.Conn) (err error) {
 		if in.conn = conn; conn.Version < oldestVersion {
@@ -56,7 +59,7 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 			name := t.source.Name
 			standing := in.checker.Standing(t.source, check.Found{Name: name.String(), Exists: t.isTable(), Owners: in.owners[name]})
 			in.Whole, in.Held = append(in.Whole, t.constrained()), append(in.Held, standing == check.Held)
-			in.Staged = append(in.Staged, stages && t.OID == 0 && !rowTypes[t.source.Name])
+			in.Staged = append(in.Staged, stages && !in.restored && t.OID == 0 && !rowTypes[t.source.Name])
 			err = in.checkTable(ctx, t, standing)
 			done()
 		}
@@ -132,7 +135,9 @@ func (in *inspector) checkTable(ctx context.Context, t *target, standing check.S
 		return err
 	}
 	if err := in.checkNeeds(ctx, t); err != nil || t.OID == 0 {
-		in.checkCreatable(t.source)
+		if !in.restored {
+			in.checkCreatable(t.source)
+		}
 		return err
 	}
 	if standing == check.Held {
@@ -151,7 +156,7 @@ func (in *inspector) checkTable(ctx context.Context, t *target, standing check.S
 	}
 	checkNames(t.source, &in.Findings)
 	t.check(in.conn, in.replica, &in.Findings)
-	if !made { // the job that shares it builds the key after its copy
+	if !made && !in.restored { // the job that shares it builds the key after its copy
 		t.checkKey(&in.Findings)
 	}
 	if err := in.checkSequences(ctx, t); err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/job"
 )
 
 // A large object is in no table and its changes are in no publication, so the sink would get only its
@@ -29,9 +30,14 @@ const (
 )
 
 func largeObjectStop(table change.Name, column string) error {
-	remedy := fault.Remedyf("add the column to the job's `exclude_columns`, or %s, and apply the job again; "+
+	remedy := fault.Remedyf("add the column to the job's `exclude_columns`, or %s, and apply the job again; or, into PostgreSQL, use `schema: all`; "+
 		"or keep the contents in a bytea column instead, which lo_get() can fill", fault.Exclude(table))
 	return fault.Stopf(remedy, "column %s of source table %s refers to a large object, whose contents Baton cannot carry", column, table)
+}
+
+// carriesAll reports whether the job brings over what is in no log by other means: large objects and unlogged tables.
+func (s *Source) carriesAll() bool {
+	return s.spec.Schema == job.SchemaAll && s.spec.To.Engine() == change.Postgres
 }
 
 // holdsOIDs reports whether a type is oid or is made of it, as the lo extension's is.
@@ -52,7 +58,7 @@ func (c *catalog) findOIDColumns() {
 
 // findLargeObject returns a fault.Stop if a row of the range refers to a large object. The relation must be as the range's table describes it.
 func (s *Source) findLargeObject(ctx context.Context, conn *pg.Conn, r *relation, keys *change.Range) error {
-	if s.server.Side != "source" {
+	if s.server.Side != "source" || s.carriesAll() {
 		return nil
 	}
 	for i, column := range r.columns {
@@ -133,7 +139,7 @@ func (l *log) searchForObjects(ctx context.Context) error {
 func (l *log) noteOIDColumns(now *catalog, table int) {
 	l.oidColumns[table] = nil
 	for i, column := range l.shapes[table].Columns {
-		if now.holdsOIDs(column.Type) && !l.tables[table].Columns[i].Excluded() {
+		if !l.carriesAll() && now.holdsOIDs(column.Type) && !l.tables[table].Columns[i].Excluded() {
 			l.oidColumns[table] = append(l.oidColumns[table], i)
 		}
 	}

@@ -182,7 +182,7 @@ func (l *log) Audit(ctx context.Context) (backlog source.Backlog, err error) {
 
 func (l *log) Tables(ctx context.Context) (selected []change.Name, err error) {
 	err = l.use("listing tables", func() error {
-		all, err := pg.Collect[change.Name](ctx, l.conn, `SELECT n.nspname, c.relname`+userTables)
+		all, err := pg.Collect[change.Name](ctx, l.conn, `SELECT n.nspname, c.relname`+l.userTables())
 		selected, _ = l.spec.Select(all)
 		return err
 	})

@@ -82,13 +82,19 @@ func (a access) check(findings *fault.Findings) {
 	}
 }
 
-// userTables is the FROM clause of the tables that a job can select.
+// userTables is the FROM clause of the tables that the job can select.
+func (s *Source) userTables() string {
+	if s.carriesAll() {
+		return userTables + ` AND c.relpersistence <> 'u' ORDER BY n.nspname, c.relname`
+	}
+	return userTables + ` ORDER BY n.nspname, c.relname`
+}
+
 const userTables = `
 	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 	WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence <> 't' AND c.oid >= ` + pg.FirstUserOID + `
 	  AND n.nspname <> 'information_schema' AND n.nspname !~ '^` + pg.LedgerSchema + `($|_)'
-	  AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
-	ORDER BY n.nspname, c.relname`
+	  AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')`
 
 func (s *Source) selectTables(ctx context.Context, conn *pg.Conn, findings *fault.Findings) ([]access, error) {
 	if s.sinkTables != nil {
@@ -99,7 +105,7 @@ func (s *Source) selectTables(ctx context.Context, conn *pg.Conn, findings *faul
 		return pg.Collect[access](ctx, conn, accessColumns+` FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 			WHERE c.relkind IN ('r', 'p') AND (n.nspname, c.relname) IN (SELECT * FROM unnest($1::name[], $2::name[]))`, schemas, names)
 	}
-	all, err := pg.Collect[access](ctx, conn, accessColumns+userTables)
+	all, err := pg.Collect[access](ctx, conn, accessColumns+s.userTables())
 	if err != nil {
 		return nil, err
 	}
