@@ -87,7 +87,9 @@ func TestHistory(t *testing.T) {
 		expect("delete | 1 | -1 | -1", "insert | 3 | 2 | 9000")
 		job.Do("resync")
 		expect("truncate | 0 | -1 | -1", "copy | 3 | 2 | 9000")
-		job.Source.Exec(t, "ALTER TABLE t DROP COLUMN v; ALTER TABLE t ADD COLUMN w int; INSERT INTO t VALUES (4, '', 5)")
+		job.Source.Exec(t, "ALTER TABLE t DROP COLUMN v")
+		job.Wait()
+		job.Source.Exec(t, "ALTER TABLE t ADD COLUMN w int; INSERT INTO t VALUES (4, '', 5)")
 		expect("insert | 4 | -1 | 0")
 		job.Source.Exec(t, "TRUNCATE TABLE t")
 		expect("truncate | 0 | -1 | -1")
@@ -182,7 +184,9 @@ func TestShardsShareATable(t *testing.T) {
 		expect("v, coalesce(n, 0)", "eu | 1 | a | 7\neu | 2 | b | 7\neu | 3 | much more | 8\nus | 2 | b | 0\nus | 3 | c | 0")
 
 		us.Source.Exec(t, "ALTER TABLE t ADD COLUMN n int DEFAULT 9")
-		eu.Source.Exec(t, "TRUNCATE TABLE t; INSERT INTO t VALUES (4, 'd', 1); ALTER TABLE t DROP COLUMN n")
+		eu.Source.Exec(t, "TRUNCATE TABLE t; INSERT INTO t VALUES (4, 'd', 1)")
+		eu.Wait()
+		eu.Source.Exec(t, "ALTER TABLE t DROP COLUMN n")
 		expect("v, n", "eu | 4 | d | 1\nus | 2 | b | 9\nus | 3 | c | 9")
 
 		shared.Exec(t, "UPDATE "+table+" SET v = 'wrong' WHERE _baton_source = 'us'")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"strconv"
 	"time"
@@ -106,6 +107,11 @@ func (s *stream) prepare(ctx context.Context, prepare plan.Prepare) (err error) 
 	}
 	s.enter("creating tables in the sink")
 	create := s.planner.Prepared(prepare, division)
+	for _, t := range s.planner.Run.Tables {
+		if t.Reason != "" {
+			slog.InfoContext(ctx, "reading a table from the source", "job", s.task.Spec.Name, "table", t.Name, "reason", t.Reason)
+		}
+	}
 	for _, shadow := range create.Discard {
 		if err := s.writer.store.Discard(ctx, shadow); err != nil {
 			return err
