@@ -9,13 +9,11 @@ RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -o /out/ 
         -ldflags "-s -w -X github.com/baton-cdc/baton/internal/version.release=$VERSION" ./cmd/... \
     && mkdir -p /skeleton/baton
 
-FROM scratch
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+FROM alpine:3.23
+# A job with `schema: all` needs a pg_dump that is as new as its PostgreSQL servers.
+RUN apk add --no-cache ca-certificates postgresql18-client
 COPY --from=build /out/ /usr/local/bin/
-# A large MySQL transaction, and the rows that a repair compares, are spooled to /tmp.
-COPY --from=build --chown=65532:65532 /skeleton/baton /tmp
 COPY --from=build --chown=65532:65532 /skeleton/ /var/lib/
-ENV PATH=/usr/local/bin
 USER 65532:65532
 WORKDIR /var/lib/baton
 CMD ["baton", "--help"]

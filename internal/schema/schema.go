@@ -19,12 +19,11 @@ import (
 )
 
 // Carrier is one job's schema, for a pair of engines. It holds no connection between calls, and is
-// always given tables under their own names in the sink, never those of shadows. If the job's Spec
-// Reshapes its tables, it carries no default, check, foreign key or unique index.
+// always given tables under their own names in the sink, never those of shadows.
 type Carrier interface {
 	// Inspect is preflight for tables that are about to be copied. It says what will not be carried, and changes nothing.
 	Inspect(ctx context.Context, id task.ID, tables []transform.Table) (fault.Findings, error)
-	// Follower returns the part that changes the sink, for a stream's task that has claimed its unit. It does not connect.
+	// Follower returns the part that changes the sink, for a task that has claimed its unit. It does not connect.
 	Follower(id task.ID) Follower
 	// Differences lists every object of the source that the sink lacks or has differently, whether or
 	// not the job carries it. It is given all the job's tables, and changes nothing.
@@ -114,9 +113,10 @@ type Step int
 // The steps of a cutover, in order.
 const (
 	// Approach runs while the application still writes, and does as much of Finish as can be done early.
+	// It also refreshes materialized views.
 	Approach Step = iota
 	// Finish runs once writes have stopped and the stream has drained. It brings over what no log
-	// carries: sequences, large objects, unlogged tables and materialized views. With nothing to bring
+	// carries: sequences, large objects and unlogged tables. With nothing to bring
 	// over it takes milliseconds, however many tables there are.
 	Finish
 	// Activate runs once the job is fenced out of the sink, and brings the sink's triggers and events into action.
