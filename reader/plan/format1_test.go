@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -245,7 +247,7 @@ func TestStoredTableLosesWhatItHeldOfAnExcludedColumn(t *testing.T) {
 	s.job.Spec = s.spec(func(spec *batonv1.JobSpec) { spec.ExcludeColumns = []string{"*.ssn"} })
 	s.inherit(ledger.Entry{Position: offsets.LSN(9), State: []byte(unredacted)})
 	s.expectNotes()
-	stored := fmt.Sprintf("%s %s", s.ledger[task.Stream].State, s.ledger[task.Stream].Definitions)
+	stored := fmt.Sprintf("%s %s", s.ledger[task.Stream].State, slices.Collect(maps.Values(s.ledger[task.Stream].Definitions)))
 	if strings.Contains(stored, "s3cret") || strings.Count(stored, "gold") != 3 {
 		t.Errorf("the ledger holds %s", stored)
 	}

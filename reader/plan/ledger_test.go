@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,7 +35,7 @@ func TestLedgerKeepsOnlyTheDefinitionsInUseAndTheSinksOwn(t *testing.T) {
 	s.begin(20, s.held(table("b"))...)
 	s.complete(20)
 	if stored := s.ledger[task.Stream].Definitions; len(stored) != 3 || stored[ledger.WrapperVersion] == nil {
-		t.Errorf("the ledger has %s", stored)
+		t.Errorf("the ledger has %s", slices.Collect(maps.Values(stored)))
 	}
 }
 
