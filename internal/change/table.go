@@ -76,6 +76,8 @@ type Native struct {
 	Generated string `json:"generated,omitempty"`
 	// Counter is set if the source numbers this column from a sequence or auto-increment.
 	Counter bool `json:"counter,omitempty"`
+	// RefersToCounter is set if foreign keys lead from this column to such a one, and that decides its type in the sink.
+	RefersToCounter bool `json:"refers_to_counter,omitempty"`
 }
 
 // Index is a secondary index or unique constraint.

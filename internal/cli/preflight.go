@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
@@ -18,6 +19,9 @@ import (
 
 // eitherEnd is the value of a bare --sql: the source, unless only the sink has statements to run.
 const eitherEnd = "auto"
+
+// searchForValues is how long `baton check` reads the source's rows, in one session, for values that will not fit.
+const searchForValues = 10 * time.Second
 
 func (a *app) checkCommand() *cobra.Command {
 	var scriptFor string
@@ -38,6 +42,9 @@ func (a *app) checkCommand() *cobra.Command {
 			if id, known := a.knownOwner(ctx, pair, spec.Name); known {
 				findings, verdict = pair.CheckAs(ctx, id), "exists, and passes preflight"
 			}
+		}
+		if scriptFor == "" {
+			findings = append(findings, pair.CheckValues(ctx, searchForValues)...)
 		}
 		if ctx.Err() != nil {
 			return errInterrupted

@@ -124,6 +124,9 @@ func (t *Table) Sink() change.Table {
 	table.Columns, table.Key, table.Indexes, table.References = nil, renumber(table.Key, kept), nil, nil
 	for _, i := range kept {
 		table.Columns = append(table.Columns, t.sinkColumn(t.Source.Columns[i]))
+		if enum := t.shapeOf(t.Source.Columns[i].Name).Enum; enum.Name != "" {
+			table.Needs = append(slices.Clip(table.Needs), enumDefinition(enum, &t.Source.Columns[i]))
+		}
 	}
 	for _, index := range t.Source.Indexes {
 		if t.keepsIndex(&index) {

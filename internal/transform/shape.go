@@ -20,6 +20,8 @@ type Shape struct {
 	Declared string `json:"declared,omitempty"`
 	// Type is that of the values that the sink gets. It is zero if Declared is no type that Baton knows.
 	Type change.Type `json:"type,omitzero"`
+	// Enum is set if Declared is an enum of the column's labels, which the sink has to make.
+	Enum change.Name `json:"enum,omitzero"`
 }
 
 func shapeFor(spec *job.Spec, table *change.Table, column *change.Column) Shape {
@@ -31,17 +33,18 @@ func shapeFor(spec *job.Spec, table *change.Table, column *change.Column) Shape 
 	if shape.Mask == job.Hash {
 		shape.KeyID = keyID(spec.MaskKey)
 	}
-	switch declared := cmp.Or(options.Type, impliedType(spec, table, column)); {
+	switch declared := cmp.Or(options.Type, impliedType(spec, column)); {
 	case options.Type == "" && shape.Mask != "":
 		shape.Type = maskedType(table.Engine, column, shape.Mask)
 	case declared != "":
 		shape.Declared, shape.Type = parseType(spec.To.Engine(), declared, column.Type)
+	default:
+		if shape.Enum = impliedEnum(spec, table, column, cmp.Or(shape.Name, column.Name)); shape.Enum.Name != "" {
+			shape.Declared, shape.Type = spellEnum(shape.Enum), column.Type
+		}
 	}
 	return shape
 }
-
-// impliedType is the type that a column gets in the sink although no entry of columns gives it one, or "".
-func impliedType(*job.Spec, *change.Table, *change.Column) string { return "" }
 
 // erases reports whether the sink gets the same for all values.
 func (s Shape) erases() bool { return s.Mask == job.Redact || s.Mask == job.ToNull }

@@ -79,7 +79,7 @@ func (m *Mapper) mapDeletes(delta *change.Delta) (err error) {
 		delta.Deletes = slices.DeleteFunc(delta.Deletes, func(key change.Row) bool {
 			m.values = key.Values(m.values)
 			for i, column := range table.Key {
-				if m.columns[delta.Table][column].check(m.values[i]) != nil {
+				if m.columns[delta.Table][column].Check(m.values[i]) != nil {
 					return true
 				}
 			}
@@ -98,7 +98,8 @@ func (m *Mapper) mapDeletes(delta *change.Delta) (err error) {
 	return nil
 }
 
-func (c *Column) check(value change.Value) *Misfit {
+// Check returns the first objection to a value, or nil if it fits.
+func (c *Column) Check(value change.Value) *Misfit {
 	if value.State == change.Present {
 		for _, limit := range c.Limits {
 			if misfit := limit(value.Data); misfit != nil {
@@ -114,12 +115,12 @@ func (m *Mapper) mapRow(table int, row change.Row) (change.Row, error) {
 	m.values = row.Values(m.values)
 	for i := range m.values {
 		column := &m.columns[table][i]
-		misfit := column.check(m.values[i])
+		misfit := column.Check(m.values[i])
 		if misfit != nil {
 			m.mapped++
 		}
 		// The nearest value by one limit may break another.
-		for ; misfit != nil; misfit = column.check(m.values[i]) {
+		for ; misfit != nil; misfit = column.Check(m.values[i]) {
 			isKey := slices.Contains(m.tables[table].Key, i)
 			switch action := m.policy[misfit.Class]; {
 			case action == ToNull && !isKey && !column.NotNull:

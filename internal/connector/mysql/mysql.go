@@ -7,6 +7,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlcutover"
+	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlschema"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlsink"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlsource"
 	"github.com/baton-cdc/baton/internal/job"
@@ -24,6 +25,9 @@ func init() {
 		Blocker:    mysqlcutover.Connect,
 		ReadSink:   func(spec *job.Spec, tables []change.Name) source.Reader { return mysqlsource.ReadSink(spec.To, tables) },
 	})
+	connector.RegisterSchema(change.MySQL, change.MySQL, mysqlschema.New)
+	connector.RegisterSchema(change.MySQL, change.Postgres, mysqlschema.New)
+	connector.RegisterSchema(change.Postgres, change.MySQL, mysqlschema.New)
 }
 
 func nativeType(t change.Type) change.Native {

@@ -149,8 +149,6 @@ func (w *writer) mysqlConstant(constant token, column Column) string {
 		return "(X" + w.quote(constant.text[2:]) + ")"
 	case kind == change.Instant:
 		return w.quote(strings.TrimSuffix(constant.text, "+00"))
-	case kind == change.JSON, column.Sink.Kind == change.Text && column.Sink.Size == 0:
-		return "(" + w.quote(constant.text) + ")" // these types take only an expression
 	default:
 		return w.quote(constant.text)
 	}

@@ -31,6 +31,9 @@ type Table struct {
 	Columns map[string]Column
 }
 
+// Withheld, with a name after it, is the reason for an expression that reads any other column.
+const Withheld = "the sink does not get the values of column "
+
 // Check translates the condition of a check constraint. The result never refuses a row that the source accepts.
 func (t Table) Check(condition string) (string, error) {
 	tree, err := parse(t.From, condition)
@@ -169,7 +172,7 @@ func (w *writer) leaf(t token) value {
 func (w *writer) column(name string) value {
 	column, found := w.Columns[name]
 	if !found {
-		return w.failf("the sink does not get the values of column %s", name)
+		return w.failf("%s%s", Withheld, name)
 	}
 	v := value{sql: w.ident(column.Name), kind: column.Source.Kind, origin: column}
 	switch from, to := column.Source.Kind, column.Sink.Kind; {

@@ -54,3 +54,15 @@ func (c *sinkColumn) isNarrower(source change.Type) bool {
 	bits := integerBits[c.dataType]
 	return source.Kind == change.Int && bits > 0 && (bits < source.Size || strings.Contains(c.fullType, "unsigned"))
 }
+
+// IndexPrefixes returns the length of the prefix that an index on columns of another engine's table
+// holds of each that it cannot hold whole, in a table that Baton has made.
+func IndexPrefixes(table *change.Table, columns []int) map[int]int {
+	made, prefixes := stringLengths(table), map[int]int{}
+	for column, length := range keyLengths(table, columns) {
+		if made[column] == 0 || made[column] > length {
+			prefixes[column] = min(length, longestPrefix)
+		}
+	}
+	return prefixes
+}

@@ -192,7 +192,7 @@ func (c *conformer) reshape() {
 		}
 		next := c.merge(found, was, now)
 		next.source.Name = found.name
-		if c.made && !isVirtual(next.generated) {
+		if c.made && now.generated == "" && !isVirtual(next.generated) {
 			next.generated = ""
 		}
 		if c.needsRowID() {

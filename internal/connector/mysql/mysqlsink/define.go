@@ -10,6 +10,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/job"
 )
 
 // rowIDColumn is the primary key of a table that has none at the source, on a server that insists on one.
@@ -297,7 +298,7 @@ func (s *session) planNative(ctx context.Context, findings *fault.Findings, tabl
 		return nil
 	}
 	column.sqlType, column.collation, column.defaults = native.Type, native.Collation, withoutDefaultNull(native.Default)
-	if isVirtual(native.Generated) {
+	if isVirtual(native.Generated) || s.spec.Schema == job.SchemaAll {
 		column.generated = native.Generated
 	} else if native.Generated != "" {
 		// What the source stored can depend on its version, and on the time zone, locale and sql_mode of the session that wrote it.

@@ -150,9 +150,11 @@ func (w *writer) buildIndex(ctx context.Context, findings *fault.Findings, table
 	return add(spareIndexName(index))
 }
 
+// longestPrefix is as much as an index holds of a value that it cannot hold whole.
+const longestPrefix = 255
+
 // indexParts lists another engine's columns for an index, and reports whether it holds all of each.
 func indexParts(table *change.Table, found *sinkTable, columns []int) (list string, whole bool) {
-	const longestPrefix = 255
 	lengths := keyLengths(table, columns)
 	parts := make([]string, len(columns))
 	whole = true

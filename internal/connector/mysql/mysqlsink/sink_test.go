@@ -3,6 +3,7 @@ package mysqlsink_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/sink/sinktest"
 	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/unfit"
 	"github.com/baton-cdc/baton/test/rig"
 	"github.com/baton-cdc/baton/test/servers"
 )
@@ -87,12 +89,10 @@ func TestTablesThatWouldChangeRowsAreRefused(t *testing.T) {
 			{integer, text, "(c0 int PRIMARY KEY)", "lacks column c1"},
 			{integer, text, "(c0 int, c1 text)", "no unique index"},
 			{integer, text, "(" + key + "c1 text, more int NOT NULL)", "needs a value for more"},
-			{integer, text, "(" + key + "c1 char(9))", "char(9), which would alter"},
-			{integer, text, "(" + key + "c1 enum('a'))", "would alter"},
+			{integer, integer, "(" + key + "c1 enum('1'))", "enum('1'), which would alter"},
+			{integer, text, "(" + key + "c1 binary(9))", "would alter"},
 			{integer, text, "(" + key + "c1 text AS (c0))", "is generated"},
-			{integer, integer, "(" + key + "c1 year)", "would alter"},
 			{integer, integer, "(" + key + "c1 int AUTO_INCREMENT UNIQUE)", "NULLs into numbers"},
-			{integer, change.Type{Kind: change.Bytes}, "(" + key + "c1 binary(9))", "would alter"},
 			{integer, change.Type{Kind: change.Float, Size: 64}, "(" + key + "c1 float)", "would alter"},
 			{integer, change.Type{Kind: change.Float, Size: 64}, "(" + key + "c1 double(9,2))", "would alter"},
 			{integer, change.Type{Kind: change.Timestamp, Scale: 6}, "(" + key + "c1 datetime(3))", "would alter"},
@@ -155,6 +155,28 @@ func TestNothingIsCutOrRounded(t *testing.T) {
 				wantStop(t, write(t, db.start(t, foreign("t", integer, c.kind)), delta), "public.t", "c1", `c0="2"`)
 			}
 		}
+	})
+}
+
+func TestTypesThatWouldAlterSomeValuesRefuseThose(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, engine servers.Engine) {
+		db := newDatabase(t, engine)
+		db.Exec(t, "CREATE TABLE t (c0 int PRIMARY KEY, c1 char(3), c2 enum('a','b'), c3 set('a','b'), c4 year, c5 binary(2))")
+		writer := db.start(t, foreign("t", integer, text, text, text, integer, change.Type{Kind: change.Bytes}))
+		for i, c := range []struct {
+			fits    string
+			altered []string
+		}{{"ab", []string{"ab ", "abcd"}}, {"b", []string{"B", "2", ""}}, {"a,b", []string{"b,a", "a,a", "3"}}, {"1901", []string{"69", "2156"}}, {"xy", []string{"x"}}} {
+			limits := writer.Limits(0, i+1).Limits
+			refuses := func(value string) bool {
+				return slices.ContainsFunc(limits, func(limit unfit.Limit) bool { return limit([]byte(value)) != nil })
+			}
+			if refuses(c.fits) || slices.ContainsFunc(c.altered, func(value string) bool { return !refuses(value) }) {
+				t.Errorf("column c%d should take %q, and refuse each of %q", i+1, c.fits, c.altered)
+			}
+		}
+		rig.Must(t, write(t, writer, change.Delta{Inserts: []change.Row{row("1", "ab", "b", "a,b", "1901", "xy")}}))
+		rig.Expect(t, db, "SELECT CONCAT_WS(' ', c1, c2, c3, c4, c5) FROM t", "ab b a,b 1901 xy")
 	})
 }
 

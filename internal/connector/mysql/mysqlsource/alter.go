@@ -162,6 +162,7 @@ func (e *editor) add(ctx context.Context, clause statement.ColumnChange) (edited
 func (e *editor) modify(ctx context.Context, was int, clause statement.ColumnChange) (change.Column, error) {
 	before := e.before.Columns[was]
 	after, err := e.describe(ctx, clause.New, clause.Definition)
+	after.Native.RefersToCounter = before.Native.RefersToCounter
 	if slices.Contains(e.before.Key, was) && !slices.ContainsFunc(e.before.Indexes, func(i change.Index) bool { return servesAsKey(e.before, i) }) {
 		after.NotNull = true // as every column of a primary key
 	}

@@ -45,6 +45,10 @@ func (s *Source) compare(ctx context.Context, conn *mysqlconn.Conn, tables []cha
 	if err != nil {
 		return nil, err
 	}
+	unmarked, err := s.referrers(ctx, conn, tables)
+	if err != nil {
+		return nil, err
+	}
 	var settings variables
 	for i := range tables {
 		table := &tables[i]
@@ -63,7 +67,7 @@ func (s *Source) compare(ctx context.Context, conn *mysqlconn.Conn, tables []cha
 			}
 			same = settings.logsCascades()
 		}
-		if !same {
+		if !same || len(unmarked[i]) > 0 {
 			changed = append(changed, i)
 		}
 	}

@@ -37,7 +37,7 @@ func (s *Source) Inspect(ctx context.Context, id task.ID) (source.Inspection, er
 	}
 	defer conn.Close()
 	p := preflight{Source: s, conn: conn, mariaDB: conn.Version().MariaDB, definitions: map[change.Name]statement.Definition{}}
-	steps := []func(context.Context) error{p.identify, p.findTables, p.describeTables}
+	steps := []func(context.Context) error{p.identify, p.findTables, p.describeTables, p.markReferrers}
 	if s.spec.Mode != job.Snapshot {
 		steps = append(steps, p.findCascades, p.checkSettings, p.checkFilters, p.checkReplica, p.checkGrants, p.checkXA, p.checkChecksums)
 	}

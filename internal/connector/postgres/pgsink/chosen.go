@@ -133,3 +133,13 @@ func plannedColumn(from change.Column) *pg.Column {
 		change.JSON: pgtype.JSONBOID, change.Date: pgtype.DateOID, change.Timestamp: pgtype.TimestampOID, change.Instant: pgtype.TimestamptzOID,
 	}[from.Type.Kind], BaseTypmod: -1}
 }
+
+// labels returns those of the enum that the job gives another engine's column, or nil.
+func (t *target) labels(column int) []string {
+	for _, need := range t.source.Needs {
+		if declared := t.source.Columns[column].Declared; declared != "" && strings.HasPrefix(need.Create, "CREATE TYPE "+declared+" AS ENUM") {
+			return need.Labels
+		}
+	}
+	return nil
+}

@@ -55,6 +55,8 @@ func (d *definition) differs() bool {
 		return false
 	case d.sameBase():
 		return len(d.checkChanges()) > 0
+	case d.isEnum():
+		return !slices.Equal(d.Labels, d.wanted.Labels)
 	default:
 		return d.Create != d.wanted.Create
 	}

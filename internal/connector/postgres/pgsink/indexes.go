@@ -52,7 +52,7 @@ func indexName(table *change.Table, index change.Index) string {
 		return index.Name
 	}
 	// Other engines name indexes within a table, and PostgreSQL within a schema.
-	return shortName(table.Name.Name + "_" + index.Name)
+	return pg.ShortName(table.Name.Name + "_" + index.Name)
 }
 
 // find returns the sink's index for one of the source's, or nil. It looks only among one table's own.

@@ -32,15 +32,6 @@ func clip(name string, bytes int) string {
 	return strings.ToValidUTF8(name[:min(len(name), bytes)], "")
 }
 
-// shortName fits a name into the server's limit.
-func shortName(name string) string {
-	if len(name) <= longestName {
-		return name
-	}
-	suffix := fmt.Sprintf("_%08x", crc32.ChecksumIEEE([]byte(name)))
-	return clip(name, longestName-len(suffix)) + suffix
-}
-
 // freeName returns the wanted name if none of the schemas has it, or else an alias.
 func (w *writer) freeName(ctx context.Context, wanted string, schemas ...string) (string, error) {
 	for n, name := 1, wanted; ; n++ {

@@ -92,9 +92,6 @@ func (r redefinition) report(d *definition, findings *fault.Findings) {
 
 // checkNeeds is preflight for the types, collations and extensions of a table.
 func (in *inspector) checkNeeds(ctx context.Context, t *target) error {
-	if t.source.Engine != change.Postgres {
-		return nil
-	}
 	creates := t.OID == 0 || t.isTable() && in.owners[t.source.Name].Has(in.job)
 	for _, need := range t.source.Needs {
 		d, err := findDefinition(ctx, in.conn, need)
@@ -151,7 +148,7 @@ func distinctNeeds(tables []change.Table) (needs []change.Definition) {
 	seen := map[key]bool{}
 	for _, table := range tables {
 		for _, need := range table.Needs {
-			if k := (key{need.Class, need.Name}); table.Engine == change.Postgres && !seen[k] {
+			if k := (key{need.Class, need.Name}); !seen[k] {
 				seen[k] = true
 				needs = append(needs, need)
 			}

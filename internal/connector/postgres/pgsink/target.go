@@ -255,15 +255,10 @@ func (t *target) outdated() string {
 
 // checkReactions is for a session that cannot switch triggers off.
 func (t *target) checkReactions(conn *pg.Conn, findings *fault.Findings) {
-	const parameterGrants = 150000
 	if !t.Reactive {
 		return
 	}
 	role := pg.Ident(conn.Config().User)
-	fix := "GRANT SET ON PARAMETER session_replication_role TO " + role
-	if conn.Version < parameterGrants {
-		fix = "ALTER ROLE " + role + " SET session_replication_role = replica"
-	}
-	findings.Problem(sinkFix(fix), "sink table %s has triggers, rules or foreign keys, and role %s may not set session_replication_role to keep them from firing", t.source.Name, role).
+	findings.Problem(sinkFix(pg.GrantReplicaRole(conn)), "sink table %s has triggers, rules or foreign keys, and role %s may not set session_replication_role to keep them from firing", t.source.Name, role).
 		Among("role "+role+" may not set session_replication_role to keep the triggers, rules or foreign keys of these sink tables from firing", t.source.Name.String())
 }

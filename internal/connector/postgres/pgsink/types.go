@@ -109,6 +109,9 @@ func (w *writer) Limits(table, column int) unfit.Column {
 			limits.Limits = append(limits.Limits, unfit.Characters(size))
 		}
 	}
+	if labels := t.labels(column); labels != nil {
+		limits.Limits = append(limits.Limits, unfit.OneOf(labels))
+	}
 	if limit := t.choice(column).limit; limit != nil {
 		limits.Limits = append(limits.Limits, limit)
 	}
