@@ -159,6 +159,14 @@ func TestTableInDoubtIsRepairedInPlace(t *testing.T) {
 	job.Source.Exec(t, "ALTER TABLE t ALTER seat TYPE int USING (4001 - seat) % 4001, ADD later text")
 	job.RequireEqual()
 	rig.Expect(t, job.Sink, identity, before)
+
+	// Lag in the first range does not hide a wrong row in the last.
+	load := rig.StartLoad(t, job.Source, time.Millisecond, func() string { return "UPDATE t SET later = random() WHERE id = 1" })
+	load.Advance(3)
+	job.Sink.Exec(t, "UPDATE t SET pad = '' WHERE id = 4000")
+	requireRepair(t, job, "repaired: ")
+	load.Stop()
+	job.RequireEqual()
 }
 
 func TestModeExistingRepairsAndThenStreams(t *testing.T) {

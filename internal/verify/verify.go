@@ -169,7 +169,7 @@ func (r *run) compareAll(ctx context.Context, tables []*table) error {
 		r.progress.EstimatedRows += t.EstimatedRows
 	}
 	for _, t := range tables {
-		if err := r.findSuspects(ctx, t); err != nil {
+		if err := r.compareTable(ctx, t); err != nil {
 			return err
 		}
 	}
@@ -185,9 +185,22 @@ func (r *run) count(t *compare.Table, fromSource, fromSink uint64) {
 	r.tell("reading " + report.Name)
 }
 
-// findSuspects adds a table's suspects to the batch.
-func (r *run) findSuspects(ctx context.Context, t *table) error {
-	return r.compare.Differences(ctx, t.Table, func(m tally.Mark) error {
+// compareTable leaves the table's last suspects in the batch.
+func (r *run) compareTable(ctx context.Context, t *table) error {
+	if r.options.Quick {
+		if err := r.compare.FirstDifferences(ctx, t.Table, r.suspectsOf(ctx, t)); err != nil || t.Finished() {
+			return err
+		}
+		if err := r.decideBatch(ctx); err != nil || t.report.Differing() > 0 {
+			return err
+		}
+	}
+	return r.compare.Differences(ctx, t.Table, r.suspectsOf(ctx, t))
+}
+
+// suspectsOf returns what adds a table's differences to the batch.
+func (r *run) suspectsOf(ctx context.Context, t *table) func(tally.Mark) error {
+	return func(m tally.Mark) error {
 		scanned := !t.Seekable(compare.Source) || !t.Seekable(compare.Sink)
 		switch {
 		case r.spec.Mode == job.Latest && m.Count > 0:
@@ -205,7 +218,7 @@ func (r *run) findSuspects(ctx context.Context, t *table) error {
 			}
 		}
 		return ctx.Err()
-	})
+	}
 }
 
 // decideBatch takes in several tables, so that they share the waiting.
