@@ -8,6 +8,7 @@ package sink
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/google/uuid"
@@ -93,6 +94,11 @@ const RowsTakenOver = "these sink tables hold rows: those that differ from the s
 
 // ErrNeedsCopy is returned by Alter if the sink refuses a change in place, for whatever reason.
 var ErrNeedsCopy = errors.New("the sink cannot make the change in place")
+
+// NeedsCopy returns ErrNeedsCopy with a reason, which is formatted as by fmt.Sprintf.
+func NeedsCopy(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrNeedsCopy, fmt.Sprintf(format, args...))
+}
 
 // Session is what a Writer and a TableWriter have in common: one task's connection to the sink. It is not
 // for concurrent use. After an error it can only be closed, except that Rollback may follow a fault.Stop

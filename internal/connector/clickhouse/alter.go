@@ -10,17 +10,14 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/sink/check"
 )
-
-func needsCopy(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", sink.ErrNeedsCopy, fmt.Sprintf(format, args...))
-}
 
 // Alter implements sink.Session. It goes by the names that the table has, so it takes up where an earlier attempt stopped.
 func (w *writer) Alter(ctx context.Context, a change.Alteration) error {
 	err := w.define(ctx, func() error { return w.alter(ctx, &a) })
 	if refusal, ok := errors.AsType[*serverError](err); ok && fault.NeedsPerson(err) {
-		return needsCopy("%v", refusal)
+		return sink.NeedsCopy("%v", refusal)
 	}
 	return err
 }
@@ -35,19 +32,16 @@ func (w *writer) alter(ctx context.Context, a *change.Alteration) error {
 	if err != nil {
 		return err
 	}
-	t := found[from]
-	if t == nil || !owners[change.Name{Name: from}].Has(w.id.Job) {
-		t = found[to] // an earlier attempt may have renamed it
+	renamed, err := check.Locate(w.id.Job, lookUp(from, found, owners), lookUp(to, found, owners))
+	if err != nil {
+		return err
 	}
-	switch {
-	case t == nil || t.version == "" || !owners[change.Name{Name: t.name}].Has(w.id.Job):
-		return needsCopy("the table is missing")
-	case t.name != to && (found[to] != nil || owners[change.Name{Name: to}].HasOthers(w.id.Job)):
-		return needsCopy("the name %s is taken", to)
-	case t.name != to && owners[change.Name{Name: from}].HasOthers(w.id.Job):
-		return needsCopy("other jobs share the table")
-	case !checkSource(&a.After, new(fault.Findings)):
-		return needsCopy("it cannot have such a table")
+	t := found[from]
+	if renamed {
+		t = found[to]
+	}
+	if t.version == "" || !checkSource(&a.After, new(fault.Findings)) {
+		return sink.NeedsCopy("it cannot have such a table")
 	}
 	if err := w.alterColumns(ctx, t, a); err != nil || from == to {
 		return err
@@ -109,9 +103,9 @@ func (p *columnPlan) add(t *table, a *change.Alteration, i int) error {
 	existing := t.column(name)
 	switch {
 	case err != nil:
-		return needsCopy("the value of column %s cannot be written, because %v", name, err)
+		return sink.NeedsCopy("the value of column %s cannot be written, because %v", name, err)
 	case existing != nil && (!existing.writable() || !existing.holds(&a.After, i) || name == t.version || name == t.mark):
-		return needsCopy("the table has another column %s", name)
+		return sink.NeedsCopy("the table has another column %s", name)
 	case existing != nil:
 		p.fills[name] = value
 	case fill.State == change.Null:
@@ -129,19 +123,19 @@ func (p *columnPlan) keep(t *table, a *change.Alteration, i int) error {
 	c := t.column(name)
 	if old := t.column(before.Name); old != nil && before.Name != name {
 		if c != nil {
-			return needsCopy("the table has another column %s", name)
+			return sink.NeedsCopy("the table has another column %s", name)
 		}
 		c, p.renames[before.Name] = old, name
 		p.renamesKey = p.renamesKey || old.inKey
 	}
 	if c == nil || before.Absent {
-		return needsCopy("the table lacks column %s", before.Name)
+		return sink.NeedsCopy("the table lacks column %s", before.Name)
 	}
 	wanted.nullable = wanted.nullable || c.nullable
 	switch {
 	case c.holds(&a.After, i):
 	case c.inKey || !wanted.covers(c.columnType):
-		return needsCopy("column %s cannot become %s", name, wanted)
+		return sink.NeedsCopy("column %s cannot become %s", name, wanted)
 	default:
 		p.changes = append(p.changes, fmt.Sprintf("MODIFY COLUMN %s %s", ident(name), wanted))
 	}

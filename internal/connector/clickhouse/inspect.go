@@ -78,7 +78,7 @@ func (c *client) inspect(ctx context.Context, checker *check.Checker, tables []c
 	for i := 0; i < len(tables) && err == nil; i++ {
 		source, name := &tables[i], tables[i].Name.Name
 		done := checker.Findings.About(source.Name)
-		standing := checker.Standing(source, check.Found{Name: name, Exists: found[name] != nil, Owners: owners[change.Name{Name: name}]})
+		standing := checker.Standing(source, lookUp(name, found, owners))
 		held[i] = standing == check.Held
 		if standing != check.Refused && checkSource(source, checker.Findings) && standing == check.Offered {
 			err = c.checkOffered(ctx, checker, source, found[name])
@@ -86,6 +86,10 @@ func (c *client) inspect(ctx context.Context, checker *check.Checker, tables []c
 		done()
 	}
 	return held, err
+}
+
+func lookUp(name string, tables map[string]*table, owners check.Register) check.Found {
+	return check.Found{Name: name, Exists: tables[name] != nil, Owners: owners[change.Name{Name: name}]}
 }
 
 // checkSource reports whether any table in ClickHouse could take this one's rows.

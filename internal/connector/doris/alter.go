@@ -10,11 +10,8 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/sink/check"
 )
-
-func needsCopy(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", sink.ErrNeedsCopy, fmt.Sprintf(format, args...))
-}
 
 // Alter implements sink.TableWriter. It makes only the changes that Doris finishes before it answers:
 // adding, dropping and renaming columns of a table with light_schema_change, and renaming a table.
@@ -29,7 +26,7 @@ func (w *writer) Alter(ctx context.Context, a change.Alteration) error {
 	if err := w.Fence(ctx); err != nil {
 		return err
 	}
-	return needsCopy("%v", mysqlconn.Cause(err))
+	return sink.NeedsCopy("%v", mysqlconn.Cause(err))
 }
 
 func (w *writer) alter(ctx context.Context, db *catalog, a *change.Alteration) error {
@@ -38,24 +35,19 @@ func (w *writer) alter(ctx context.Context, db *catalog, a *change.Alteration) e
 	if err != nil {
 		return err
 	}
-	table := from
-	if !db.has(from) {
-		table = to // an earlier attempt renamed it
+	renamed, err := check.Locate(w.id.Job, db.found(from, owners), db.found(to, owners))
+	if err != nil {
+		return err
 	}
-	moves := db.canonical(table) != db.canonical(to)
-	switch {
-	case !db.has(table) || !owners[db.registered(table)].Has(w.id.Job):
-		return needsCopy("the table is missing")
-	case moves && owners[db.registered(from)].HasOthers(w.id.Job):
-		return needsCopy("other jobs share the table")
-	case moves && (db.has(to) || owners[db.registered(to)].HasOthers(w.id.Job)):
-		return needsCopy("the name %s is taken", to)
+	table := from
+	if renamed {
+		table = to
 	}
 	if err := w.alterColumns(ctx, db, table, a); err != nil {
 		return err
 	}
 	if from != to {
-		if err := w.rename(ctx, db, a, moves); err != nil {
+		if err := w.rename(ctx, db, a, db.canonical(table) != db.canonical(to)); err != nil {
 			return err
 		}
 	}
@@ -101,7 +93,7 @@ func (w *writer) alterColumns(ctx context.Context, db *catalog, table string, a 
 	if text, err := db.definition(ctx, table); err != nil {
 		return err
 	} else if !lightProperty.MatchString(text) {
-		return needsCopy("the table in Doris lacks light_schema_change")
+		return sink.NeedsCopy("the table in Doris lacks light_schema_change")
 	}
 	for _, step := range steps {
 		if err := w.takeStep(ctx, db, table, step); err != nil {
@@ -148,7 +140,7 @@ func planSteps(a *change.Alteration, columns []column) (steps []columnStep, err 
 		origin := a.Origins[i]
 		for n, other := range a.Before.Columns {
 			if n != origin.Column && strings.EqualFold(other.Name, after.Name) {
-				return nil, needsCopy("Doris takes the columns %s and %s for one", other.Name, after.Name)
+				return nil, sink.NeedsCopy("Doris takes the columns %s and %s for one", other.Name, after.Name)
 			}
 		}
 		var step *columnStep
@@ -180,11 +172,11 @@ func planChange(before, after change.Column, columns []column) (*columnStep, err
 	}
 	switch {
 	case found == nil || before.Absent:
-		return nil, needsCopy("it has no column %s", before.Name)
+		return nil, sink.NeedsCopy("it has no column %s", before.Name)
 	case renamed != nil && renamed != found:
-		return nil, needsCopy("it already has a column %s", after.Name)
+		return nil, sink.NeedsCopy("it already has a column %s", after.Name)
 	case found.notNull && before.NotNull && !after.NotNull, !keeps(found, before.Type, after.Type):
-		return nil, needsCopy("Doris changes the definition of a column such as %s only in the background", after.Name)
+		return nil, sink.NeedsCopy("Doris changes the definition of a column such as %s only in the background", after.Name)
 	case found.name == after.Name || before.Name == after.Name:
 		return nil, nil
 	}
@@ -210,12 +202,12 @@ func planAddition(c change.Column, fill change.Value, found *column) (*columnSte
 		stored := parseType(spelled)
 		for _, limit := range limits(stored, c.Type) {
 			if misfit := limit(fill.Data); misfit != nil {
-				return nil, needsCopy("column %s cannot hold %s", c.Name, misfit.Why)
+				return nil, sink.NeedsCopy("column %s cannot hold %s", c.Name, misfit.Why)
 			}
 		}
 		member := (&field{prefix: []byte{}, from: c.Type.Kind, to: stored}).append(nil, fill)
 		if text = string(member[1 : len(member)-len(`",`)]); unsafeDefault.MatchString(text) {
-			return nil, needsCopy("Doris might misread the default of column %s", c.Name)
+			return nil, sink.NeedsCopy("Doris might misread the default of column %s", c.Name)
 		}
 		step.definition += " DEFAULT " + literal(text)
 	}
@@ -223,7 +215,7 @@ func planAddition(c change.Column, fill change.Value, found *column) (*columnSte
 	case found == nil:
 		return step, nil
 	case found.defaults != (fill.State == change.Present) || found.fallback != text || !holds(parseType(found.spelledType), c.Type):
-		return nil, needsCopy("it already has a column %s, with other values", c.Name)
+		return nil, sink.NeedsCopy("it already has a column %s, with other values", c.Name)
 	}
 	return nil, nil
 }

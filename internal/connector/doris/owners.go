@@ -54,6 +54,10 @@ func (db *catalog) owners(ctx context.Context) (check.Register, error) {
 	return owners, err
 }
 
+func (db *catalog) found(table string, owners check.Register) check.Found {
+	return check.Found{Name: table, Folded: db.canonical(table), Exists: db.has(table), Owners: owners[db.registered(table)]}
+}
+
 // tablesOf returns the names of a job's tables as it spells them.
 func (db *catalog) tablesOf(ctx context.Context, job uuid.UUID) (names []string, err error) {
 	owners, err := db.owners(ctx)

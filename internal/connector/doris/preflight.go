@@ -78,7 +78,7 @@ func (db *catalog) inspect(ctx context.Context, checker *check.Checker, tables [
 	for i := 0; i < len(tables) && err == nil; i++ {
 		table, name := &tables[i], tables[i].Name.Name
 		done := findings.About(table.Name)
-		standing := checker.Standing(table, check.Found{Name: name, Folded: db.canonical(name), Exists: db.has(name), Owners: owners[db.registered(name)]})
+		standing := checker.Standing(table, db.found(name, owners))
 		switch {
 		case db.canonical(name) == ownersTable:
 			findings.Problemf(check.RenameTable, "%s and Baton's own table would share one table in Doris", table.Name)

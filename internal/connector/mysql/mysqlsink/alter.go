@@ -21,14 +21,10 @@ const mostRowsFilled = 100_000
 // after a crash nothing else would tell the fill from a default of the user's.
 const unfinishedMark = "COMMENT 'being added by Baton'"
 
-func needsCopy(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", sink.ErrNeedsCopy, fmt.Sprintf(format, args...))
-}
-
 // copyIfRefused is for statements that a new copy of the table makes needless.
 func copyIfRefused(err error) error {
 	if fault.NeedsPerson(err) {
-		return needsCopy("%v", mysqlconn.Cause(err))
+		return sink.NeedsCopy("%v", mysqlconn.Cause(err))
 	}
 	return err
 }
@@ -66,7 +62,7 @@ func (w *writer) alter(ctx context.Context, a *change.Alteration) error {
 		if surplus, err := w.Query(ctx, fmt.Sprintf("SELECT 1 FROM %s%s LIMIT %d, 1", mysqlconn.Ident(found.name), fills.where, mostRowsFilled)); err != nil {
 			return err
 		} else if len(surplus) > 0 {
-			return needsCopy("it would have to write the new column into more than %d rows", mostRowsFilled)
+			return sink.NeedsCopy("it would have to write the new column into more than %d rows", mostRowsFilled)
 		}
 	}
 	if err := w.alterTable(ctx, found.name, c.clauses); err != nil {
@@ -87,37 +83,32 @@ func (w *writer) alter(ctx context.Context, a *change.Alteration) error {
 
 // locate finds a table under its old name or, if an earlier attempt renamed it, under its new one.
 func (w *writer) locate(ctx context.Context, from, to string) (*sinkTable, check.Owners, error) {
-	var found *sinkTable
-	var owners check.Owners
 	if !validName(to) {
-		return nil, nil, needsCopy("it cannot have a table %s", to)
+		return nil, nil, sink.NeedsCopy("it cannot have a table %s", to)
 	}
 	same, err := w.sameName(ctx, from, to)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, name := range []string{from, to} {
-		table, err := w.describe(ctx, name)
-		if err != nil {
+	var tables [2]*sinkTable
+	var found [2]check.Found
+	for i, name := range []string{from, to} {
+		if tables[i], err = w.describe(ctx, name); err != nil {
 			return nil, nil, err
 		}
-		o, err := w.owners(ctx, name)
-		switch {
-		case err != nil:
-			return nil, nil, err
-		case table != nil && (found != nil || !o.Has(w.id.Job)), from != to && o.HasOthers(w.id.Job):
-			return nil, nil, needsCopy("the name %s is taken", name)
-		case table != nil:
-			found, owners = table, o
-		}
+		found[i] = check.Found{Name: name, Exists: tables[i] != nil}
 		if same {
-			break
+			found[i].Folded = from
+		}
+		if found[i].Owners, err = w.owners(ctx, name); err != nil {
+			return nil, nil, err
 		}
 	}
-	if found == nil {
-		return nil, nil, needsCopy("the table is missing")
+	renamed, err := check.Locate(w.id.Job, found[0], found[1])
+	if renamed {
+		return tables[1], found[1].Owners, nil
 	}
-	return found, owners, nil
+	return tables[0], found[0].Owners, err
 }
 
 func (s *session) sameName(ctx context.Context, a, b string) (bool, error) {
@@ -157,7 +148,7 @@ func (w *writer) planColumn(ctx context.Context, c *conformer, now *columnPlan, 
 	name := now.source.Name
 	for i, other := range c.Before.Columns {
 		if i != origin.Column && strings.EqualFold(other.Name, name) {
-			return needsCopy("it takes the columns %s and %s for one", other.Name, name)
+			return sink.NeedsCopy("it takes the columns %s and %s for one", other.Name, name)
 		}
 	}
 	found := c.found.column(name)
@@ -168,17 +159,17 @@ func (w *writer) planColumn(ctx context.Context, c *conformer, now *columnPlan, 
 	if old := c.found.column(before.Name); found == nil {
 		found = old
 	} else if old != nil && old != found {
-		return needsCopy("it already has a column %s", name)
+		return sink.NeedsCopy("it already has a column %s", name)
 	}
 	was := c.was.column(before.Name)
 	switch {
 	case found == nil || was == nil:
-		return needsCopy("it has no column %s", before.Name)
+		return sink.NeedsCopy("it has no column %s", before.Name)
 	case was.source.Type.Kind != now.source.Type.Kind && (isString(was.source.Type.Kind) != isString(now.source.Type.Kind) || was.collation == "" && was.sqlType != now.sqlType):
-		return needsCopy("it might not convert the values of %s as the source did", name)
+		return sink.NeedsCopy("it might not convert the values of %s as the source did", name)
 	}
 	if !c.change(found, was, now) {
-		return needsCopy("column %s became virtual, or ceased to be", name)
+		return sink.NeedsCopy("column %s became virtual, or ceased to be", name)
 	}
 	return nil
 }
@@ -242,13 +233,13 @@ func (c columnPlan) described(version mysqlconn.Version) *sinkColumn {
 func (w *writer) spellFill(ctx context.Context, engine change.Engine, source change.Column, stored *sinkColumn, fill change.Value) (string, error) {
 	if fill.State != change.Present {
 		if stored.notNull {
-			return "", needsCopy("column %s takes no NULL", source.Name)
+			return "", sink.NeedsCopy("column %s takes no NULL", source.Name)
 		}
 		return "NULL", nil
 	}
 	for _, limit := range stored.limits(source, w.Version()) {
 		if misfit := limit(fill.Data); misfit != nil && engine != change.MySQL {
-			return "", needsCopy("column %s cannot hold %s", source.Name, misfit.Why)
+			return "", sink.NeedsCopy("column %s cannot hold %s", source.Name, misfit.Why)
 		}
 	}
 	value := string(encoderFor(source.Type, stored, w.Version())(nil, fill.Data))

@@ -10,6 +10,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/sink/check"
 )
 
 func (w *writer) Alter(ctx context.Context, a change.Alteration) error {
@@ -118,16 +119,11 @@ func (w *writer) rename(ctx context.Context, from change.Name, after *change.Tab
 	if err != nil {
 		return err
 	}
-	pending := owners[from].Has(w.id.Job) // its record moves with the table, so an earlier attempt that finished has left none
-	switch {
-	case !pending && owners[to].Has(w.id.Job):
-		return nil
-	case both[0].OID == 0:
-		return errMissing
-	case owners[from].HasOthers(w.id.Job):
-		return fmt.Errorf("%w: other jobs share the table", sink.ErrNeedsCopy)
-	case both[1].OID != 0, owners[to].HasOthers(w.id.Job):
-		return fmt.Errorf("%w: it already has a table %s", sink.ErrNeedsCopy, to)
+	renamed, err := check.Locate(w.id.Job,
+		check.Found{Name: from.String(), Exists: both[0].OID != 0, Owners: owners[from]},
+		check.Found{Name: to.String(), Exists: both[1].OID != 0, Owners: owners[to]})
+	if renamed || err != nil {
+		return err
 	}
 	if err := w.move(ctx, both[0].OID, from, to); err != nil {
 		return err
