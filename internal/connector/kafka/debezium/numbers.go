@@ -73,7 +73,10 @@ func (p *Options) decimalCodec(digits, scale int) codec {
 	case p.Decimals == Double:
 		return floatCodec(64)
 	case p.Decimals == String:
-		return codec{schema{of: typeString}, putDecimalString, "0"}
+		return codec{schema{of: typeString}, func(o *output, value []byte) error {
+			putDecimalString(o, value, scale)
+			return nil
+		}, "0"}
 	case digits == 0:
 		s := named(typeStruct, "io.debezium.data.VariableScaleDecimal")
 		s.doc, s.fields = "Variable scaled decimal", []field{required("scale", typeInt32), required("value", typeBytes)}
@@ -85,13 +88,21 @@ func (p *Options) decimalCodec(digits, scale int) codec {
 
 var specialDecimals = map[string]string{"NaN": "NAN", "Infinity": "POSITIVE_INFINITY", "-Infinity": "NEGATIVE_INFINITY"}
 
-func putDecimalString(o *output, value []byte) error {
+// putDecimalString pads the fraction to the scale, which only a default can be short of.
+func putDecimalString(o *output, value []byte, scale int) {
 	if special, ok := specialDecimals[string(value)]; ok {
 		o.string(special)
-	} else {
-		o.text(value)
+		return
 	}
-	return nil
+	o.scratch = append(o.scratch[:0], value...)
+	_, fraction, hasPoint := bytes.Cut(value, []byte("."))
+	if !hasPoint && scale > 0 {
+		o.scratch = append(o.scratch, '.')
+	}
+	for range scale - len(fraction) {
+		o.scratch = append(o.scratch, '0')
+	}
+	o.text(o.scratch)
 }
 
 func fixedDecimalCodec(digits, scale int) codec {
