@@ -36,18 +36,19 @@ func (w *writer) truncate(ctx context.Context, t *target, from debezium.Origin, 
 	if w.sink.truncation == onlyEvent {
 		return w.sendTruncate(ctx, t, len(t.topic.leaders), &from)
 	}
-	// The deletes of a table without a key match the earlier rows only while its columns are the same.
-	wanted := w.sink.truncation == deletesAndEvent || forCopy && len(t.table.Key) == 0
-	sendsEvent := wanted && t.owned.Partitions == 1 && !compacts(t.settings)
+	takesEvent := t.owned.Partitions == 1 && !compacts(t.settings)
+	sendsEvent := takesEvent && w.sink.truncation == deletesAndEvent
 	if r.expired() && !sendsEvent {
 		remedy := fault.Remedyf("if the topic's consumers act on truncate events, add truncate=event to the job's `to` and apply it again; "+
 			"or else delete the topic, empty what they have made of it, and %s", fault.ResyncTable(fault.Sink, t.table.Name))
 		return fault.Stopf(remedy, "table %s has to be emptied, but its rows cannot be deleted one by one, since topic %s no longer has its oldest events", t.table.Name, t.topic.name)
 	}
 	err := r.rows(ctx, func(row *heldRow) error {
-		// The job may have come to mask a column, whose values must then not be written again.
-		if forCopy {
+		switch {
+		case forCopy && len(row.key) > 0: // the job may have come to mask a column, whose values must then not be written again
 			row.image = t.KeyOnly(row.image)
+		case forCopy: // a delete without a key matches the earlier row only while the table's columns are the same
+			sendsEvent = takesEvent
 		}
 		return w.sendDelete(ctx, t, row, &from)
 	})
