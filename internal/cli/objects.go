@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/verify"
@@ -25,6 +26,11 @@ func printObjects(out printer, objects []verify.Object) {
 			comment("because %s", object.Reason)
 		}
 		for _, statement := range object.Statements {
+			// MySQL's client would take a semicolon in a stored program for the statement's end.
+			if strings.HasPrefix(statement, "CREATE DEFINER=") && strings.Contains(statement, ";") {
+				out.printf("DELIMITER ;;\n%s\n;;\nDELIMITER ;\n", statement)
+				continue
+			}
 			out.printf("%s;\n", statement)
 		}
 		if object.Note != "" {

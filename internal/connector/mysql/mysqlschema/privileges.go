@@ -187,7 +187,7 @@ func (p privileges) checkTrust(ctx context.Context) error {
 
 // checkDefiner sees to it that a program can run as the account that it runs as at the source.
 func (p privileges) checkDefiner(ctx context.Context, definer string) error {
-	err := p.Run(ctx, "ALTER DEFINER = "+definer+" VIEW "+absent+" AS SELECT 1")
+	err := p.Run(ctx, "ALTER DEFINER = "+definer+" EVENT "+absent+" COMMENT ''")
 	if mysqlconn.Code(err) == 0 {
 		return err
 	}

@@ -91,6 +91,7 @@ func (p *program) read(row []string) {
 	default:
 		mode, p.create, collation = row[1], row[2], row[4]
 	}
+	p.create = strings.TrimRight(p.create, "; \n") // the server keeps what ended the statement among several
 	// MySQL does not know this mode of MariaDB's, and no statement of a program depends on it.
 	modes := slices.DeleteFunc(strings.Split(mode, ","), func(m string) bool { return m == "NO_AUTO_CREATE_USER" })
 	p.mode = statement.Mode{ANSIQuotes: slices.Contains(modes, "ANSI_QUOTES"), NoBackslashEscapes: slices.Contains(modes, "NO_BACKSLASH_ESCAPES")}
