@@ -33,7 +33,9 @@ func startStrayWriter(t *testing.T, databases ...rig.Database) *strayWriter {
 			}
 			defer conn.Close()
 			// The job's role may not end a superuser's session, so no commit is ever in doubt.
-			_, _ = conn.Query(t.Context(), "SET default_transaction_read_only = off")
+			if _, err := conn.Query(t.Context(), readWrite(db)); err != nil {
+				t.Error(err)
+			}
 			for ; !w.stopping.Load(); time.Sleep(5 * time.Millisecond) {
 				if only := w.only.Load(); only != nil && *only != db {
 					continue
@@ -75,9 +77,21 @@ var (
 
 func TestCutoverSurvivesAKillAtEveryStage(t *testing.T) {
 	t.Parallel()
-	server := cutoverServer(t, servers.PostgreSQL)
-	job := rig.NewJob(t, rig.NewPostgres(t, server), rig.NewPostgres(t, server))
-	job.Source.Exec(t, postgresOrders)
+	killAtEveryStage(t, servers.PostgreSQL, postgresOrders, *full)
+}
+
+func TestCutoverOfMySQLSurvivesAKillAtEveryStage(t *testing.T) {
+	onlyInFullRun(t)
+	t.Parallel()
+	killAtEveryStage(t, servers.MySQL, mysqlOrders, false)
+}
+
+// killAtEveryStage kills the coordinator, the command and the reader in turn, or else each of them at each stage.
+func killAtEveryStage(t *testing.T, engine servers.Engine, schema string, each bool) {
+	t.Helper()
+	server := cutoverServer(t, engine)
+	job := rig.NewJob(t, databaseOn(t, server), databaseOn(t, server))
+	job.Source.Exec(t, schema)
 	job.GrantCutover()
 	cluster := rig.NewCluster(t, rig.Options{})
 	job.Start(cluster)
@@ -109,12 +123,12 @@ func TestCutoverSurvivesAKillAtEveryStage(t *testing.T) {
 	}
 	for turn, victim := range victims {
 		for i := range forwardStages {
-			if *full || i%len(victims) == turn {
+			if each || i%len(victims) == turn {
 				round(forwardStages[i:], "sleep 0.05", victim)
 			}
 		}
 		for i := range backwardStages {
-			if *full || i == turn {
+			if each || i == turn {
 				writer.only.Store(new(job.Source))
 				round(backwardStages[i:], "sleep 0.05; false", victim)
 			}

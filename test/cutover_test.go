@@ -38,6 +38,14 @@ const (
 	newOrder       = "INSERT INTO orders(n) VALUES (1)"
 )
 
+// readWrite is the statement that switches read-only off for a session.
+func readWrite(db rig.Database) string {
+	if _, postgres := db.(rig.Postgres); postgres {
+		return "SET default_transaction_read_only = off"
+	}
+	return "SET SESSION TRANSACTION READ WRITE"
+}
+
 // try runs SQL in a new session of the administrator, who has switched read-only off.
 func try(t *testing.T, db rig.Database, sql string) error {
 	t.Helper()
@@ -46,11 +54,7 @@ func try(t *testing.T, db rig.Database, sql string) error {
 		return err
 	}
 	defer conn.Close()
-	readWrite := "SET SESSION TRANSACTION READ WRITE"
-	if _, postgres := db.(rig.Postgres); postgres {
-		readWrite = "SET default_transaction_read_only = off"
-	}
-	if _, err = conn.Query(t.Context(), readWrite); err == nil {
+	if _, err = conn.Query(t.Context(), readWrite(db)); err == nil {
 		_, err = conn.Query(t.Context(), sql)
 	}
 	return err

@@ -3,7 +3,7 @@
 // MySQL can make one database read-only, but then Baton cannot write to it either. The variable read_only
 // would stop the server's other databases, and no administrator. So wherever the former will not do, a
 // write block is a table that holds its mode, and row triggers that read it. They keep a shared lock on the
-// mode, so that changing it waits for exactly the transactions that have written, prepared ones included.
+// mode, so that changing it waits for exactly the transactions that have written.
 package mysqlcutover
 
 import (
@@ -74,7 +74,11 @@ func (b *blocker) explain(err error, step string) error {
 	return fmt.Errorf("%s, %s: %w", b.end, step, err)
 }
 
-// mode is empty if there is no such block. The block's first row has the mode, and any others are noted writes.
+// writes names the table that has a row for each noted write. If triggers wrote to the block's own table,
+// the server would make their lock on the mode exclusive.
+func writes(block string) string { return block + "_writes" }
+
+// mode is empty if there is no such block.
 func (b *blocker) mode(ctx context.Context, block string) (cutover.Mode, error) {
 	rows, err := b.conn.Query(ctx, "SELECT mode FROM "+block+" WHERE id = 1")
 	if mysqlconn.Code(err) == protocol.ER_NO_SUCH_TABLE {
@@ -136,17 +140,18 @@ func (t trigger) definition() string {
 			IF %[5]s IS NULL THEN
 				SELECT mode INTO current_mode FROM %[1]s WHERE id = 1 LOCK IN SHARE MODE;
 				IF current_mode = '%[6]s' THEN SIGNAL SQLSTATE '25006' SET MYSQL_ERRNO = %[7]d, MESSAGE_TEXT = %[8]s; END IF;
-				IF current_mode = '%[9]s' THEN INSERT INTO %[1]s (mode) VALUES (''); END IF;
+				IF current_mode = '%[9]s' THEN INSERT INTO %[10]s VALUES (NULL); END IF;
 			END IF;
 		END`, t.block, name[:8], t.event, mysqlconn.Ident(t.table), mysqlconn.OwnSession,
-		cutover.Refuse, protocol.ER_OPTION_PREVENTS_STATEMENT, mysqlconn.Literal(cutover.Refusal), cutover.Note)
+		cutover.Refuse, protocol.ER_OPTION_PREVENTS_STATEMENT, mysqlconn.Literal(cutover.Refusal), cutover.Note, writes(t.block))
 }
 
 func (b *blocker) Install(ctx context.Context, block string, scope cutover.Scope, patience time.Duration) error {
 	lacking, err := b.lacking(ctx, block, scope)
 	if err == nil && len(lacking) > 0 {
 		err = b.conn.Run(ctx,
-			"CREATE TABLE IF NOT EXISTS "+block+" (id bigint AUTO_INCREMENT PRIMARY KEY, mode varbinary(8) NOT NULL) ENGINE = InnoDB",
+			"CREATE TABLE IF NOT EXISTS "+writes(block)+" (id bigint AUTO_INCREMENT PRIMARY KEY) ENGINE = InnoDB",
+			"CREATE TABLE IF NOT EXISTS "+block+" (id int PRIMARY KEY, mode varbinary(8) NOT NULL) ENGINE = InnoDB",
 			fmt.Sprintf("INSERT INTO %s SELECT 1, '%s' FROM DUAL WHERE NOT EXISTS (SELECT 1 FROM %[1]s)", block, cutover.Allow))
 	}
 	for i := 0; i < len(lacking) && err == nil; i++ {
@@ -181,6 +186,9 @@ func (b *blocker) Refuse(ctx context.Context, block string, scope cutover.Scope)
 	if err == nil {
 		err = b.insist(ctx, b.setMode(block, cutover.Refuse))
 	}
+	if err == nil && b.conn.Version().MariaDB {
+		err = b.awaitPrepared(ctx)
+	}
 	return b.explain(err, "stopping writes")
 }
 
@@ -201,7 +209,7 @@ func (b *blocker) admit(ctx context.Context, block string, mode cutover.Mode) er
 	case err != nil, current == "", current == mode:
 		return err
 	case mode == cutover.Note:
-		if err := b.conn.Run(ctx, "DELETE FROM "+block+" WHERE id > 1"); err != nil {
+		if err := b.conn.Run(ctx, "DELETE FROM "+writes(block)); err != nil {
 			return err
 		}
 	case current == cutover.Note:
@@ -220,7 +228,7 @@ func (b *blocker) isReadOnly(ctx context.Context) (bool, error) {
 }
 
 func (b *blocker) Written(ctx context.Context, block string) (bool, error) {
-	rows, err := b.conn.Query(ctx, "SELECT 1 FROM "+block+" WHERE id > 1 LIMIT 1")
+	rows, err := b.conn.Query(ctx, "SELECT 1 FROM "+writes(block)+" LIMIT 1")
 	if mysqlconn.Code(err) == protocol.ER_NO_SUCH_TABLE {
 		return true, nil // someone has removed the block, and nothing proves the opposite
 	}
@@ -250,5 +258,5 @@ func (b *blocker) remove(ctx context.Context, block string, patience time.Durati
 			return err
 		}
 	}
-	return b.alterTable(ctx, block, patience, "DROP TABLE IF EXISTS "+block)
+	return b.alterTable(ctx, block, patience, "DROP TABLE IF EXISTS "+block+", "+writes(block))
 }

@@ -82,6 +82,27 @@ func (b *blocker) kill(ctx context.Context, transactions []transaction) error {
 	return nil
 }
 
+// awaitPrepared waits for the XA transactions that are prepared now, in any database. MariaDB, unlike
+// MySQL, frees their shared locks, and does so a moment before it lists them.
+func (b *blocker) awaitPrepared(ctx context.Context) error {
+	const preparing = `SELECT ID, QUERY_ID FROM information_schema.PROCESSLIST WHERE ID <> CONNECTION_ID() AND INFO REGEXP 'XA[[:space:]]+PREPARE'`
+	for _, query := range []string{preparing, "XA RECOVER"} {
+		left, err := b.conn.Query(ctx, query)
+		for err == nil && len(left) > 0 {
+			time.Sleep(5 * time.Millisecond)
+			var now [][]string
+			now, err = b.conn.Query(ctx, query)
+			left = slices.DeleteFunc(left, func(row []string) bool {
+				return !slices.ContainsFunc(now, func(other []string) bool { return slices.Equal(row, other) })
+			})
+		}
+		if err != nil {
+			return fmt.Errorf("waiting for a prepared XA transaction: %w", err)
+		}
+	}
+	return nil
+}
+
 // LongTransactions counts those that only read too, because DDL waits for them.
 func (b *blocker) LongTransactions(ctx context.Context, _ cutover.Scope, patience time.Duration) (findings fault.Findings, err error) {
 	const pause = 150 * time.Millisecond
