@@ -176,7 +176,16 @@ func TestSchemaAll(t *testing.T) {
 	job.Do("resume")
 	job.Wait()
 	job.Sink.Exec(t, "DROP INDEX shop.mine")
-	requireSameDump(t, job, firesAlways)
+
+	// The cutover brings what is in no log, and lets every trigger fire.
+	job.Source.Exec(t, "INSERT INTO shop.scratch VALUES (7); SELECT nextval('shop.tickets'); UPDATE shop.orders SET total = 9 WHERE customer = 2")
+	job.Wait()
+	before := dumpOf(t, job.Source)
+	job.Do("cutover")
+	if after := dumpOf(t, job.Sink); after != before {
+		t.Errorf("the new primary's dump is not the old one's:\n%s", after)
+	}
+	rig.Expect(t, job.Sink, "SELECT id, sum FROM shop.scratch, shop.totals WHERE customer = 2", "7 | 9")
 }
 
 func TestSchemaAllInSnapshot(t *testing.T) {
@@ -260,4 +269,37 @@ func TestTablesKeepTheirOwnObjects(t *testing.T) {
 	if result.Code != 1 || strings.Contains(listed, "true") || strings.Contains(result.Stdout, "hunter2") {
 		t.Errorf("verify --schema: %v", result)
 	}
+}
+
+// The roles here have only what preflight asks for, and the changes are those that need a table copied again.
+func TestSchemaAllWithOrdinaryRoles(t *testing.T) {
+	t.Parallel()
+	job := rig.NewJob(t, rig.Source(t, "postgresql"), rig.Sink(t, "postgresql"))
+	job.Options = "schema: all"
+	job.Source.Exec(t, `CREATE SCHEMA shop;
+		CREATE TABLE shop.customers(id serial PRIMARY KEY, age int, state varchar(5) CHECK (state IN ('on', 'off')));
+		CREATE TABLE shop.orders(id int, region int, customer int REFERENCES shop.customers, PRIMARY KEY (id, region)) PARTITION BY LIST (region);
+		CREATE TABLE shop.orders_1 PARTITION OF shop.orders FOR VALUES IN (1); CREATE TABLE shop.orders_2 PARTITION OF shop.orders FOR VALUES IN (2);
+		CREATE TABLE shop.events(LIKE shop.orders INCLUDING INDEXES);
+		CREATE VIEW shop.ages AS SELECT age FROM shop.customers;
+		INSERT INTO shop.customers(age) VALUES (30); INSERT INTO shop.orders VALUES (1, 1, 1), (2, 2, 1); INSERT INTO shop.events VALUES (3, 3, 1)`)
+	fixes := rig.Baton(t, nil, "check", job.File()).Stdout
+	owner, role := job.Source.Role(), job.Sink.Role()
+	rig.Must(t, rig.Mentions(fixes, "CREATE ROLE "+owner, "GRANT "+owner+" TO "+role, "session_replication_role"))
+	job.Source.Exec(t, fmt.Sprintf("ALTER SCHEMA shop OWNER TO %s; ALTER VIEW shop.ages OWNER TO %[1]s; REVOKE ALL ON SCHEMA public FROM %[1]s", owner))
+	job.Sink.Exec(t, fmt.Sprintf("CREATE ROLE %s; GRANT %[1]s TO %s; REVOKE ALL ON SCHEMA public FROM %[2]s; ALTER ROLE %[2]s SET session_replication_role = replica", owner, role))
+	job.Start(rig.NewCluster(t, rig.Options{Readers: 2}))
+
+	job.Source.Exec(t, "SET ROLE "+owner+`; DROP VIEW shop.ages; ALTER TABLE shop.customers ALTER age TYPE bigint, ALTER id TYPE bigint, ADD number serial;
+		CREATE VIEW shop.ages AS SELECT age FROM shop.customers;
+		ALTER TABLE shop.orders DETACH PARTITION shop.orders_2; ALTER TABLE shop.orders ATTACH PARTITION shop.events FOR VALUES IN (3)`)
+	job.Owner().Kill()
+	job.RequireEqual()
+	rig.Must(t, rig.Mentions(job.Do("verify", "--schema"), "Equal"))
+	// PostgreSQL spells this check differently each time that it is restored.
+	for _, db := range []rig.Database{job.Source, job.Sink} {
+		db.Exec(t, "ALTER TABLE shop.customers DROP CONSTRAINT IF EXISTS customers_state_check")
+	}
+	job.Wait()
+	requireSameDump(t, job)
 }

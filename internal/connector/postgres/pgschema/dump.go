@@ -104,21 +104,16 @@ func (e *end) dump(ctx context.Context, program string) ([]*entry, error) {
 	if err != nil {
 		// The lines after the first repeat the query, which may name every table.
 		complaint, _, _ := strings.Cut(complaints.String(), "\n")
-		return nil, &dumpError{side: e.server.Side, complaint: complaint, cause: err}
+		err = fmt.Errorf("pg_dump could not read the %s (%w): %s", e.server.Side, err, complaint)
+		if strings.Contains(complaint, "permission denied") {
+			grant := "GRANT pg_read_all_data TO " + pg.Ident(e.Config().User)
+			return nil, fault.Stopf(pg.Fix(fault.End(e.server.Side), grant).Notef("at the %s", e.server.Side), "%w", err)
+		}
+		return nil, err // it may pass, as when a table was locked or dropped meanwhile
 	}
 	entries, err := readArchive(archive)
 	if err != nil {
 		return nil, fault.Stopf("use a pg_dump of version 14 to 18, or a later release of Baton", "%w", err)
 	}
 	return entries, nil
-}
-
-// dumpError is a failure of pg_dump. It may pass, as when a table was locked or dropped meanwhile.
-type dumpError struct {
-	side, complaint string
-	cause           error
-}
-
-func (e *dumpError) Error() string {
-	return fmt.Sprintf("pg_dump could not read the %s (%v): %s", e.side, e.cause, e.complaint)
 }

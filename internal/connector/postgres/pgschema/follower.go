@@ -30,6 +30,8 @@ type follower struct {
 	}
 	// unannounced has the indexes that were begun after the stream last looked at their tables.
 	unannounced map[key]bool
+	// restrained spares a thousand swaps in a row a look at the sink each. It is nil once Follow may have added to it.
+	restrained map[change.Name]bool
 }
 
 // Follower implements schema.Carrier.
@@ -251,6 +253,7 @@ func (f *follower) convergeBeside(ctx context.Context, e *ends, stream schema.St
 	if err != nil {
 		return nil, err
 	}
+	f.restrained = nil
 	c.caughtUp, c.hold = stream.CaughtUp, stream.Hold
 	c.building = func(o *object) { f.unannounced[o.key] = true }
 	if !f.all() {

@@ -17,13 +17,19 @@ import (
 
 // Inspect implements schema.Carrier.
 func (c *Carrier) Inspect(ctx context.Context, id task.ID, tables []transform.Table) (findings fault.Findings, err error) {
-	if !c.all() {
-		return c.adviseOnTheRest(ctx, id, tables)
+	if c.all() {
+		c.checkKeys(tables, &findings)
 	}
-	if c.checkKeys(tables, &findings); len(findings) > 0 {
+	if len(findings) > 0 {
 		return findings, nil
 	}
 	err = c.withEnds(ctx, id, func(e *ends) error {
+		if err := e.checkFunctions(ctx, &findings); err != nil || len(findings) > 0 {
+			return err
+		}
+		if !c.all() {
+			return e.adviseOnTheRest(ctx, tables, &findings)
+		}
 		_, err := e.findDump(ctx)
 		if stop, ok := errors.AsType[*fault.Stop](err); ok {
 			findings.Problem(stop.Remedy, "`schema: all` needs pg_dump, and %v", stop.Cause)
@@ -46,6 +52,24 @@ func (c *Carrier) Inspect(ctx context.Context, id task.ID, tables []transform.Ta
 	return findings, err
 }
 
+// functions are the system functions that a Carrier calls at either end.
+var functions = []string{
+	"pg_get_function_identity_arguments", "pg_get_functiondef", "pg_get_partition_constraintdef", "pg_get_partkeydef", "pg_get_userbyid",
+	"pg_identify_object", "pg_options_to_table", "pg_partition_ancestors", "pg_partition_root",
+}
+
+// checkFunctions only advises a job that carries tables, whose rows are right without its schema.
+func (e *ends) checkFunctions(ctx context.Context, findings *fault.Findings) error {
+	if err := e.from.CheckFunctions(ctx, fault.Source, functions, findings); err != nil {
+		return e.source.Explain(err, "preflight")
+	}
+	err := e.to.CheckFunctions(ctx, fault.Sink, functions, findings)
+	for i := range *findings {
+		(*findings)[i].Advice = !e.all()
+	}
+	return err
+}
+
 // checkKeys refuses what would make pg_dump's statements wrong for the sink.
 func (c *Carrier) checkKeys(tables []transform.Table, findings *fault.Findings) {
 	renames := slices.ContainsFunc(tables, func(t transform.Table) bool { return t.Into != t.Source.Name })
@@ -64,15 +88,10 @@ func (c *Carrier) checkKeys(tables []transform.Table, findings *fault.Findings) 
 }
 
 // adviseOnTheRest says what a job that carries tables only leaves out.
-func (c *Carrier) adviseOnTheRest(ctx context.Context, id task.ID, tables []transform.Table) (findings fault.Findings, err error) {
-	from, err := connect(ctx, c.source, id)
+func (e *ends) adviseOnTheRest(ctx context.Context, tables []transform.Table, findings *fault.Findings) error {
+	items, err := e.from.inventory(ctx)
 	if err != nil {
-		return nil, err
-	}
-	defer from.Close()
-	items, err := from.inventory(ctx)
-	if fault.NeedsPerson(err) {
-		return nil, nil // the job can do without this advice
+		return err
 	}
 	counts, selected := map[string]int{}, sourceNames(tables)
 	for _, item := range items {
@@ -89,7 +108,7 @@ func (c *Carrier) adviseOnTheRest(ctx context.Context, id task.ID, tables []tran
 			"the sink gets tables with their defaults, checks and indexes and what those need, but no owners, grants or comments, nor these objects of the source: %s",
 			strings.Join(listed, ", "))
 	}
-	return findings, err
+	return nil
 }
 
 func (e *ends) checkSource(ctx context.Context, findings *fault.Findings) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
+	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/transform"
 )
@@ -20,15 +21,35 @@ func (f *follower) Release(ctx context.Context, a change.Alteration, swap bool) 
 	if f.all() {
 		disturbed = disturbedColumns(&a, swap)
 	}
-	if !swap && len(disturbed) == 0 {
+	if len(disturbed) == 0 && (!swap || f.restrained != nil && !f.restrained[a.After.Name]) {
 		return nil
 	}
-	return f.fenced(ctx, func(e *ends) error {
+	err := f.fenced(ctx, func(e *ends) (err error) {
 		if err := e.releaseColumns(ctx, a.Before.Name, disturbed); err != nil || !swap {
+			return err
+		}
+		if f.restrained, err = e.restrainedTables(ctx); err != nil || !f.restrained[a.After.Name] {
 			return err
 		}
 		return e.releaseRows(ctx, &a.After)
 	})
+	if fault.NeedsPerson(err) {
+		return nil // the change may do without, and otherwise names what is in its way
+	}
+	return err
+}
+
+// restrainedTables names the sink's tables in which releaseRows may find something to drop.
+func (e *ends) restrainedTables(ctx context.Context) (map[change.Name]bool, error) {
+	names, err := pg.Collect[change.Name](ctx, e.to.Conn, `
+		SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid IN (
+			SELECT conrelid FROM pg_constraint WHERE contype = 'c' AND NOT ($1 AND convalidated)
+			UNION SELECT adrelid FROM pg_attrdef d WHERE NOT $1 AND `+callsFunctions("pg_attrdef", "d.oid")+`)`, e.all())
+	restrained := map[change.Name]bool{}
+	for _, name := range names {
+		restrained[name] = true
+	}
+	return restrained, err
 }
 
 // disturbedColumns names those that are dropped, or get another type or expression.
