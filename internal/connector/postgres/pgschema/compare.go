@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/schema"
 )
 
@@ -115,9 +116,7 @@ func (c *comparison) counterpart(wanted *object, candidates []*object, taken map
 func (c *comparison) level(wanted, have *object) bool {
 	switch {
 	case have == nil:
-		// A table of Baton's making has an identity where the source has a serial.
-		column := c.have.byKey[partKey(kindColumn, wanted.member, wanted.relation)]
-		return !c.all && wanted.kind == kindDefault && column != nil && column.identity
+		return !c.all && c.meetsIdentity(wanted)
 	case have.key != wanted.key:
 		return !c.all && (alias.MatchString(have.member) || !c.isBatons(have))
 	case wanted.omitted != "" && wanted.definition == "":
@@ -125,6 +124,13 @@ func (c *comparison) level(wanted, have *object) bool {
 	default:
 		return c.records.equal(wanted, have)
 	}
+}
+
+// meetsIdentity reports whether a wanted object is the default of a column that the sink has as an
+// identity. That is what the stream makes of a serial.
+func (c *comparison) meetsIdentity(wanted *object) bool {
+	column := c.have.byKey[partKey(kindColumn, wanted.member, wanted.relation)]
+	return wanted.kind == kindDefault && column != nil && column.identity
 }
 
 // isOnlyKey reports whether the stream would have no index to find rows by without this one.
@@ -145,6 +151,8 @@ func (c *comparison) ways(g gap, drop string) (ways []steps) {
 	switch {
 	case wanted == nil:
 		return []steps{inOneStep(drop)}
+	case have == nil && c.meetsIdentity(wanted):
+		return []steps{wanted.create.after("ALTER TABLE " + pg.Qualified(wanted.relation) + " ALTER " + pg.Ident(wanted.member) + " DROP IDENTITY IF EXISTS")}
 	case have == nil:
 		return slices.DeleteFunc([]steps{wanted.create, wanted.otherwise}, steps.empty)
 	case have.key != wanted.key && have.definition == wanted.definition:
