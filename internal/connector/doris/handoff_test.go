@@ -268,7 +268,7 @@ func TestFailedAbortLetsNoFrozenOwnerCommit(t *testing.T) {
 		return err
 	}
 	f.must(stale.(*writer).send(f.ctx))
-	if err := stale.(*writer).commitRound(f.ctx, nil, nil); !errors.Is(err, task.ErrFenced) {
+	if err := stale.(*writer).explain(f.ctx, stale.(*writer).commitRound(f.ctx, nil, nil)); !errors.Is(err, task.ErrFenced) {
 		t.Errorf("the woken owner got %v", err)
 	}
 	f.want("1|new")
