@@ -132,3 +132,58 @@ func TestKafkaGetsMySQLsOldRowsAndIsAdopted(t *testing.T) {
 	}
 	job.Drop()
 }
+
+func TestKafkaInTheRestOfAJobsLife(t *testing.T) {
+	t.Parallel()
+	onlyInFullRun(t)
+	cluster := rig.NewCluster(t, rig.Options{})
+	start := func(t *testing.T, engine, options string) (*rig.Job, *rig.Kafka) {
+		job, topics := kafkaJob(t, engine, "partitions=2")
+		job.Options = options
+		job.Source.Exec(t, "CREATE TABLE t(id int PRIMARY KEY, note varchar(99)); INSERT INTO t VALUES (1, 'a'), (2, 'b')")
+		job.Start(cluster)
+		return job, topics
+	}
+	for _, engine := range []string{"postgresql", "mysql"} {
+		t.Run("snapshot twice from "+engine, func(t *testing.T) {
+			t.Parallel()
+			job, _ := start(t, engine, "mode: snapshot")
+			job.Drop()
+			job.Source.Exec(t, "DELETE FROM t WHERE id = 1")
+			job.Start(cluster)
+			job.RequireEqual()
+			requireTopicVerdict(t, job, 0, "Equal")
+		})
+	}
+	t.Run("renamed and widened", func(t *testing.T) {
+		t.Parallel()
+		job, _ := start(t, "postgresql", "")
+		job.Source.Exec(t, "ALTER TABLE t RENAME TO u; INSERT INTO u VALUES (3, 'c')")
+		job.RequireEqual()
+		job.Source.Exec(t, "ALTER TABLE u ALTER id TYPE bigint; DELETE FROM u WHERE id = 1")
+		job.RequireEqual()
+		requireTopicVerdict(t, job, 0, "Equal")
+	})
+	t.Run("masked", func(t *testing.T) {
+		t.Parallel()
+		job, topics := start(t, "postgresql", "columns: {public.t.note: {mask: redact, rename: remark}}")
+		job.Source.Exec(t, "UPDATE t SET note = 'private'")
+		job.Wait()
+		for _, event := range topics.Events(t, topics.Prefix+".public.t") {
+			if strings.Contains(string(event.Value), "private") || event.After["remark"] == nil {
+				t.Fatalf("the event is %s", rig.Payload(event.Value))
+			}
+		}
+		requireTopicVerdict(t, job, 0, "Equal")
+	})
+	t.Run("ledger deleted", func(t *testing.T) {
+		t.Parallel()
+		job, topics := start(t, "postgresql", "")
+		_, err := topics.Admin.DeleteTopic(t.Context(), "_baton."+topics.Prefix)
+		rig.Must(t, err)
+		job.Source.Exec(t, "DELETE FROM t WHERE id = 1")
+		job.RequireStop("no record of it", "baton resync")
+		job.Do("resync")
+		job.RequireEqual()
+	})
+}

@@ -103,8 +103,12 @@ func (c *client) findLeaders(ctx context.Context, t *topic) {
 
 // fetch returns the next records of a span, which may be none, and moves its start past them.
 func (c *client) fetch(ctx context.Context, s *span, decompressor kgo.Decompressor) ([]*kgo.Record, error) {
-	// Events shrink to a twentieth when they are compressed.
-	const fetchBytes, fetchWait = 256 << 10, 250 * time.Millisecond
+	const fetchWait = 250 * time.Millisecond
+	// Events can be twenty times as large as what is fetched. The ledger's records are not, and a handoff waits for them.
+	fetchBytes := int32(256 << 10)
+	if s.topic.name == c.ledgerTopic() {
+		fetchBytes = 2 << 20
+	}
 	leader := s.topic.leaders[s.partition]
 	if leader < 0 {
 		return nil, kerr.LeaderNotAvailable
