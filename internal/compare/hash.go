@@ -143,9 +143,8 @@ func (t *Table) remember(part source.Part) {
 	t.differing = append(t.differing, part)
 }
 
-// narrow returns the buckets of a range that differ. It divides them for as long as that saves reading rows.
+// narrow returns the buckets of a range that differ. It divides them until they are small, or too many.
 func (c *Comparison) narrow(ctx context.Context, t *Table, held [2]source.TableSnapshot, part source.Part) (_ source.Part, differs bool, _ error) {
-	var rowsBefore uint64
 	for depth := 0; ; {
 		sums, err := c.sums(ctx, t, held, part, depth)
 		if err != nil {
@@ -160,11 +159,10 @@ func (c *Comparison) narrow(ctx context.Context, t *Table, held [2]source.TableS
 		}
 		part.Bits, part.Buckets = depth, buckets
 		finer := finerBits(uint64(len(buckets)), rows)
-		fruitless := depth > 0 && rows > rowsBefore/2 && len(buckets) > fewRows/2
-		if shared <= fewRows*uint64(len(buckets)) || fruitless || finer < 1 || depth+finer > mostBits {
+		if shared <= fewRows*uint64(len(buckets)) || finer < 1 || depth+finer > mostBits {
 			return part, true, nil
 		}
-		depth, rowsBefore = depth+finer, rows
+		depth += finer
 	}
 }
 
