@@ -137,13 +137,3 @@ func UnlessDenied(err error, findings fault.Findings) error {
 	}
 	return err
 }
-
-// ReplicaFix lets a sink's role keep triggers and foreign keys from firing.
-func ReplicaFix(conn *Conn) fault.Remedy {
-	const parameterGrants = 150000
-	role := Ident(conn.Config().User)
-	if conn.Version < parameterGrants {
-		return Fix(fault.Sink, "ALTER ROLE "+role+" SET session_replication_role = replica")
-	}
-	return Fix(fault.Sink, "GRANT SET ON PARAMETER session_replication_role TO "+role)
-}

@@ -205,7 +205,7 @@ func (e *ends) checkSink(ctx context.Context, findings *fault.Findings) error {
 		findings.Problemf("install its package on the sink's server", "the sink's server lacks extension %s", name).Among("the sink's server lacks these extensions", name)
 	}
 	if !replica {
-		findings.Problem(pg.ReplicaFix(e.to.Conn), "sink role %s may not set session_replication_role, to keep triggers and foreign keys from firing on replicated rows", role)
+		findings.Problem(pg.Fix(fault.Sink, pg.GrantReplicaRole(e.to.Conn)), "sink role %s may not set session_replication_role, to keep triggers and foreign keys from firing on replicated rows", role)
 	}
 	if forcesPolicies && !bypasses {
 		findings.Problem(pg.Fix(fault.Sink, "ALTER ROLE "+role+" BYPASSRLS"), "the source forces row-level security on a table, which would hide rows from sink role %s", role)

@@ -22,6 +22,8 @@ type relation struct {
 	PartitionKey             string
 	// Columns lists, in SQL, those of a partition that take values.
 	Columns string
+	// NotNulls has, in JSON, the name of each column's NOT NULL constraint. They have names from PostgreSQL 18 on.
+	NotNulls string
 }
 
 func (r *relation) name() change.Name { return change.Name{Schema: r.Schema, Name: r.Name} }
@@ -47,7 +49,9 @@ func (e *end) relations(ctx context.Context, names []change.Name) (map[uint32]*r
 		       (SELECT count(*) FROM pg_partition_ancestors(i.inhparent)),
 		       coalesce(CASE WHEN c.relkind = 'p' THEN pg_get_partkeydef(c.oid) END, ''),
 		       coalesce((SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute
-		                 WHERE attrelid = i.inhrelid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''), '')
+		                 WHERE attrelid = i.inhrelid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''), ''),
+		       coalesce((SELECT jsonb_object_agg(attname, conname) FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = conkey[1]
+		                 WHERE conrelid = c.oid AND contype = 'n'), '{}')::text
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 		LEFT JOIN pg_inherits i ON i.inhrelid = c.oid AND c.relispartition
 		JOIN pg_class root ON root.oid = coalesce(pg_partition_root(i.inhparent), c.oid) JOIN pg_namespace rn ON rn.oid = root.relnamespace
@@ -68,8 +72,18 @@ func (r *relation) dropChecks() string {
 		END LOOP; END`, pg.Literal(r.quoted())))
 }
 
+// nameNotNulls is for a table that was just made. pg_dump leaves out a name that the server would choose,
+// but it chooses another if some table of the schema has a constraint of that name.
+func (r *relation) nameNotNulls() string {
+	return block(fmt.Sprintf(`DECLARE name name; wanted text; BEGIN
+		FOR name, wanted IN SELECT conname, %[2]s::jsonb ->> attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = conkey[1]
+		                    WHERE conrelid = %[1]s::regclass AND contype = 'n' AND coninhcount = 0 LOOP
+			IF name <> wanted THEN EXECUTE format('ALTER TABLE %%s RENAME CONSTRAINT %%I TO %%I', %[1]s, name, wanted); END IF;
+		END LOOP; END`, pg.Literal(r.quoted()), pg.Literal(r.NotNulls)))
+}
+
 func (r *relation) createWithoutChecks(e *entry) steps {
-	create := inOneStep(bare(e.create), r.dropChecks())
+	create := inOneStep(bare(e.create), r.nameNotNulls(), r.dropChecks())
 	if e.accessMethod != "" && e.accessMethod != "heap" {
 		return create.after("SET LOCAL default_table_access_method = " + pg.Ident(e.accessMethod))
 	}
