@@ -144,7 +144,7 @@ func (a *operatorAPI) beginCutover(
 	}
 	var lag time.Duration
 	if findings.Err() == nil {
-		lag = a.checkLag(ctx, current.Spec.Name, request.Timeout, &findings)
+		lag = a.checkLag(ctx, current.Spec.Name, cutover.Patience(request.Timeout), &findings)
 	}
 	work := steps.New(current.ID, current.Spec, cutoverHost{a.coordinator, current.Spec.Name})
 	handedOver := false
@@ -182,14 +182,14 @@ func (a *operatorAPI) beginCutover(
 }
 
 // checkLag measures how long the job takes to catch up, since the pause would last about as long.
-func (a *operatorAPI) checkLag(ctx context.Context, name string, timeout time.Duration, findings *fault.Findings) time.Duration {
+func (a *operatorAPI) checkLag(ctx context.Context, name string, patience time.Duration, findings *fault.Findings) time.Duration {
 	fix := fmt.Sprintf("see `baton status %s`, and try again when `baton wait %[1]s` returns promptly", name)
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	began := time.Now()
 	err := cutoverHost{a.coordinator, name}.Drain(ctx)
 	if err != nil && ctx.Err() != nil {
-		findings.Problemf(fix, "the sink lags by more than the timeout of %v: %v", timeout, err)
+		findings.Problemf(fix, "the sink lags by more than %v: %v", patience, err)
 	} else if err != nil {
 		findings.Problemf(fix, "%v", err)
 	}

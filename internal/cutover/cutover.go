@@ -22,6 +22,9 @@ import (
 	"github.com/baton-cdc/baton/offsets"
 )
 
+// Patience is how long a cutover with that timeout waits for the job or for a lock outside the pause.
+func Patience(timeout time.Duration) time.Duration { return max(timeout, 10*time.Second) }
+
 // Stage is the work that a cutover has to do next. The values are stored.
 type Stage string
 

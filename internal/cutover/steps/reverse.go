@@ -80,8 +80,9 @@ func (s *Steps) checkReverse(ctx context.Context, earlier *job.Spec, findings *f
 	}
 	const prefix = "in the reverse job, whose source is the new primary and whose sink is the old one, "
 	for _, finding := range found.Findings {
-		// The rows are known to be equal, and the old primary's triggers go out of action before the job starts.
-		if finding.Cause == sink.RowsTakenOver || finding.Cause == sink.TriggersWouldFire {
+		// Advice in prose is about what a copy would overwrite or leave out, and this job makes none. The
+		// old primary's triggers go out of action before it starts.
+		if finding.Advice && len(finding.Fix.Statements) == 0 || finding.Cause == sink.TriggersWouldFire {
 			continue
 		}
 		if finding.Message = prefix + finding.Message; finding.Cause != "" {

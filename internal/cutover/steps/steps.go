@@ -196,19 +196,20 @@ func (s *Steps) schemaStep(ctx context.Context, pair engine.Pair, jobID uuid.UUI
 }
 
 func (s *Steps) prepare(ctx context.Context, record cutover.Record) error {
+	patience := cutover.Patience(record.Timeout)
 	if record.Reverse.Wanted() {
 		if err := s.prepareReverse(ctx, record); err != nil {
 			return err
 		}
 	}
 	if record.SinkBlock != "" {
-		err := s.withBlocker(ctx, fault.Sink, func(b cutover.Blocker) error { return b.Install(ctx, record.SinkBlock, s.sinkScope(), record.Timeout) })
+		err := s.withBlocker(ctx, fault.Sink, func(b cutover.Blocker) error { return b.Install(ctx, record.SinkBlock, s.sinkScope(), patience) })
 		if err != nil {
 			return err
 		}
 	}
 	err := s.withBlocker(ctx, fault.Source, func(b cutover.Blocker) error {
-		return b.Install(ctx, record.SourceBlock, s.sourceScope(record.Reverse.Wanted()), record.Timeout)
+		return b.Install(ctx, record.SourceBlock, s.sourceScope(record.Reverse.Wanted()), patience)
 	})
 	if err != nil {
 		return err
@@ -217,7 +218,7 @@ func (s *Steps) prepare(ctx context.Context, record cutover.Record) error {
 		return err
 	}
 	// The pause then has to drain only what is written from here on.
-	ctx, cancel := context.WithTimeoutCause(ctx, record.Timeout, fmt.Errorf("the timeout of %v passed", record.Timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the sink lags by more than %v", patience))
 	defer cancel()
 	if err := s.host.Drain(ctx); err != nil {
 		return errors.Join(context.Cause(ctx), err)
@@ -359,7 +360,7 @@ func (s *Steps) remove(ctx context.Context, end fault.End, block string, record 
 	if block == "" {
 		return "", nil
 	}
-	err = s.withBlocker(ctx, end, func(b cutover.Blocker) error { return b.Remove(ctx, block, record.Timeout) })
+	err = s.withBlocker(ctx, end, func(b cutover.Blocker) error { return b.Remove(ctx, block, cutover.Patience(record.Timeout)) })
 	if errors.Is(err, cutover.ErrLocked) {
 		return fmt.Sprintf("Some triggers of %s are left. They let writes through, and may be dropped at any time (%v).", block, err), nil
 	}

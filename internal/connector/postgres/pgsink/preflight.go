@@ -28,6 +28,7 @@ type inspector struct {
 	role, database string // quoted
 	createsSchemas bool
 	replica        bool
+	sequences      map[uint32][]pg.ColumnSequence // by table
 	// restored means that the job's tables and their keys are made from the source's own definitions, before Create.
 	restored bool
 }
@@ -53,6 +54,9 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 			rowTypes[need.Name] = true
 		}
 		targets, err := readTargets(ctx, conn, tables)
+		if err == nil {
+			err = in.readSequences(ctx, targets)
+		}
 		for i := 0; i < len(targets) && err == nil; i++ {
 			t := targets[i]
 			done := in.Findings.About(t.source.Name)
@@ -159,9 +163,7 @@ func (in *inspector) checkTable(ctx context.Context, t *target, standing check.S
 	if !made && !in.restored { // the job that shares it builds the key after its copy
 		t.checkKey(&in.Findings)
 	}
-	if err := in.checkSequences(ctx, t); err != nil {
-		return err
-	}
+	in.checkSequences(t)
 	if t.Writes && !t.HidesRows && t.UsesSchema && t.bound != nil && len(t.Foreign) == 0 {
 		return t.checkEmpty(ctx, in.conn, in.checker)
 	}
@@ -169,14 +171,26 @@ func (in *inspector) checkTable(ctx context.Context, t *target, standing check.S
 }
 
 // checkSequences advises on those of a user's table that the role cannot move.
-func (in *inspector) checkSequences(ctx context.Context, t *target) error {
-	sequences, err := in.conn.ColumnSequences(ctx, []uint32{t.OID})
-	for _, s := range sequences {
+func (in *inspector) checkSequences(t *target) {
+	for _, s := range in.sequences[t.OID] {
 		if t.source.ColumnIndex(s.Column) >= 0 && (!s.Updates || !s.Uses) {
 			in.Findings.Advise(pg.Fix(fault.Sink, "GRANT SELECT, UPDATE ON SEQUENCE "+pg.Qualified(s.FullName())+" TO "+in.role),
 				"sink role %s may not move sequence %s, so it will stay behind the source's", in.role, s.FullName()).
 				Among("sink role "+in.role+" may not move these sequences, so they will stay behind the source's", s.FullName().String())
 		}
+	}
+}
+
+// readSequences reads those of all tables at once, since the query is slow to plan.
+func (in *inspector) readSequences(ctx context.Context, targets []*target) error {
+	oids := make([]uint32, len(targets))
+	for i, t := range targets {
+		oids[i] = t.OID
+	}
+	sequences, err := in.conn.ColumnSequences(ctx, oids)
+	in.sequences = map[uint32][]pg.ColumnSequence{}
+	for _, s := range sequences {
+		in.sequences[s.Table] = append(in.sequences[s.Table], s)
 	}
 	return err
 }
