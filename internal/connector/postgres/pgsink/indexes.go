@@ -215,7 +215,9 @@ func (w *writer) buildIndex(ctx context.Context, t *target, index change.Index, 
 	}
 	if table.Engine != change.Postgres || definition == "" {
 		if len(index.Columns) == 0 {
-			advice.Advisef("create an equivalent in the sink if you need it", "index %s of %s has no counterpart in the sink", index.Name, table.Name)
+			if w.spec.Reshapes() { // any other job's schema is followed, which translates the index or lists it
+				advice.Advisef("create an equivalent in the sink if you need it", "index %s of %s has no counterpart in the sink", index.Name, table.Name)
+			}
 			return nil
 		}
 		definition = "USING btree (" + pg.ColumnList(table, index.Columns) + ")"
