@@ -144,7 +144,8 @@ func (o *output) text(value []byte) {
 		return
 	}
 	const firstOfFourBytes = 0xf0
-	data, done := append(o.data, '"'), 0
+	data, done := o.data, 0
+	data = append(data, '"')
 	for i := 0; i < len(value); i++ {
 		b := value[i]
 		if plain[b] || b >= utf8.RuneSelf && b < firstOfFourBytes {

@@ -206,7 +206,8 @@ func putHstore(o *output, value []byte) error {
 			object.text(member)
 		}
 	}
-	o.scratch = append(object.data, '}')
+	object.syntax("}")
+	o.scratch = object.data
 	o.text(o.scratch)
 	return nil
 }

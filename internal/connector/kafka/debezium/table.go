@@ -59,12 +59,14 @@ func (m *message) register(register Register) error {
 }
 
 func (m *message) begin(o *output, dst []byte) {
-	o.data, o.avro = append(dst, m.head...), m.format == Avro
+	o.data, o.avro = dst, m.format == Avro
+	o.raw(m.head)
 }
 
 // end lets go of the message, and of a scratch buffer that a large value has blown up.
 func (m *message) end(o *output) []byte {
-	data := append(o.data, m.tail...)
+	o.raw(m.tail)
+	data := o.data
 	o.data = nil
 	if cap(o.scratch) > change.LargeBytes {
 		o.scratch = nil
