@@ -95,6 +95,8 @@ type filtered struct {
 	filters []string
 	session string // what a writer's session needs
 	keys    int
+	// lean is for a sink of another engine, which gets only the columns without odd values. The filters still read the others.
+	lean bool
 }
 
 func pickOne(random *rand.Rand, list string) string {
@@ -102,13 +104,13 @@ func pickOne(random *rand.Rand, list string) string {
 	return items[random.IntN(len(items))]
 }
 
-// drawFilters uses every test once. With -full, each also stands alone.
+// drawFilters uses every test once. With -full, and within one engine, each also stands alone.
 func (f *filtered) drawFilters() {
 	var tests []string
 	for _, column := range f.columns {
 		tests = append(tests, strings.Split(column.tests, " | ")...)
 	}
-	if f.filters = nil; *full {
+	if f.filters = nil; *full && !f.lean {
 		f.filters = slices.Clone(tests)
 	}
 	f.random.Shuffle(len(tests), func(i, j int) { tests[i], tests[j] = tests[j], tests[i] })
@@ -172,7 +174,7 @@ func (f *filtered) create(postgres bool) {
 		definitions = append(definitions, column.definition)
 	}
 	for i := range f.filters {
-		key, keyless := "PRIMARY KEY", i%5 == 4
+		key, keyless := "PRIMARY KEY", i%5 == 4 && !f.lean
 		if keyless {
 			key = "NOT NULL"
 		}
@@ -187,8 +189,7 @@ func (f *filtered) create(postgres bool) {
 	}
 }
 
-// configure leaves out the columns with odd values if lean is set. The filters still read them.
-func (f *filtered) configure(lean bool) {
+func (f *filtered) configure() {
 	options := "mask_key: " + maskKey + "\ncolumns:\n  '*.email': {mask: hash}\n"
 	where := "where:\n"
 	for i, filter := range f.filters {
@@ -196,7 +197,7 @@ func (f *filtered) configure(lean bool) {
 			options += fmt.Sprintf("  t%d.id: {mask: hash}\n", i)
 		}
 	}
-	if lean {
+	if f.lean {
 		options += "exclude_columns:\n"
 		for _, column := range f.columns[:len(f.columns)-2] {
 			options += "- '*." + column.name() + "'\n"
@@ -231,7 +232,7 @@ func (f *filtered) requireEqual(after string) {
 
 func TestAFilteredMaskedSinkEqualsTheSourcesOwnSelect(t *testing.T) {
 	t.Parallel()
-	for n, pair := range [][2]string{{"postgresql", "postgresql"}, {"mysql", "mysql"}, {"postgresql", "mysql"}, {"mysql", "postgresql"}, {"mariadb", "postgresql"}} {
+	for n, pair := range [][2]string{{"postgresql", "postgresql"}, {"mysql", "mysql"}, {"postgresql", "mysql"}, {"mysql", "postgresql"}, {"mariadb", "postgresql"}, {"postgresql", "doris"}} {
 		t.Run(pair[0]+" to "+pair[1], func(t *testing.T) {
 			lean := pair[0] != pair[1]
 			if lean {
@@ -241,6 +242,7 @@ func TestAFilteredMaskedSinkEqualsTheSourcesOwnSelect(t *testing.T) {
 			t.Logf("-seed=%d", *seed)
 			job, postgres := rig.NewJob(t, rig.Source(t, pair[0]), rig.Sink(t, pair[1])), pair[0] == "postgresql"
 			f := &filtered{t: t, job: job, random: rand.New(rand.NewPCG(*seed, uint64(n))), columns: mysqlFilterColumns, session: "SET sql_mode = '', time_zone = '+00:00'; "}
+			f.lean = lean
 			if postgres {
 				f.columns, f.session = postgresFilterColumns, ""
 				job.Source.Exec(t, postgresFilterTypes)
@@ -248,8 +250,9 @@ func TestAFilteredMaskedSinkEqualsTheSourcesOwnSelect(t *testing.T) {
 			f.drawFilters()
 			f.create(postgres)
 			job.Source.Exec(t, f.inAll(30, f.insert))
-			f.configure(lean)
+			f.configure()
 			cluster := rig.NewCluster(t, rig.Options{})
+			job.Grant() // which locks the tables
 			load := rig.StartLoad(t, job.Source, 50*time.Millisecond, func() string { return f.inAll(2, f.write) })
 			job.Start(cluster)
 			load.Stop()
@@ -267,11 +270,14 @@ func TestAFilteredMaskedSinkEqualsTheSourcesOwnSelect(t *testing.T) {
 
 			f.drawFilters()
 			slices.Reverse(f.filters)
-			f.configure(lean)
+			f.configure()
 			job.Start(cluster)
 			job.Source.Exec(t, f.inAll(10, f.write))
 			f.requireEqual("a change of the filters")
 
+			if pair[1] == "doris" {
+				return // the stand-in takes no UPDATE
+			}
 			for i := range 4 {
 				job.Sink.Exec(t, "UPDATE "+inSink(job, fmt.Sprint("t", i))+" SET id = concat('x', left(id, 8))")
 			}

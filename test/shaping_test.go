@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/baton-cdc/baton/test/rig"
 	"github.com/baton-cdc/baton/test/servers"
@@ -120,6 +121,9 @@ func TestNamesAndTypesFromMySQL(t *testing.T) {
 		},
 	} {
 		t.Run(sink, func(t *testing.T) {
+			if sink == "mysql" {
+				onlyInFullRun(t)
+			}
 			t.Parallel()
 			job := rig.NewJob(t, rig.Source(t, "mysql"), rig.Sink(t, sink))
 			job.Source.Exec(t, `CREATE TABLE Users(Id binary(16) PRIMARY KEY, Active tinyint(1) NOT NULL DEFAULT 1, Seen datetime(2), Token char(36),
@@ -156,6 +160,7 @@ func TestNamesAndTypesFromMySQL(t *testing.T) {
 }
 
 func TestNamesAndTypesWithinPostgres(t *testing.T) {
+	onlyInFullRun(t)
 	t.Parallel()
 	job := postgresJob(t, `
 		CREATE TABLE "User"("Id" serial PRIMARY KEY, "Order" text DEFAULT 'none', "Zone" timestamp, "Loud" text GENERATED ALWAYS AS (upper("Order")) STORED);
@@ -220,6 +225,10 @@ func TestBadShapesAreRefusedWithTheirLine(t *testing.T) {
 	if made, tables := job.Source.Belongings(t), job.Sink.Tables(t); len(made)+len(tables) > 0 {
 		t.Fatalf("the job has made %q and %v", made, tables)
 	}
+	job.Sink.Exec(t, "CREATE TABLE t(id int PRIMARY KEY, name varchar(20))")
+	job.Options = "mask_key: " + maskKey + "\ncolumns: {t.name: {mask: hash}}"
+	rig.Must(t, rig.Mentions(job.Apply(cluster).String(), "is character varying(20), which cannot hold the 64 characters"))
+	job.Sink.Exec(t, "DROP TABLE t")
 	job.Options = ""
 	job.Start(cluster)
 	refused("where:\n  t: typo > 0")
@@ -252,4 +261,24 @@ func TestCascadesAndFilters(t *testing.T) {
 	job.Wait()
 	rig.Expect(t, job.Sink, orders, "30 | "+hashed("0"))
 	requireVerdict(t, job, "", 0)
+}
+
+func TestAHistoryGetsOnlyWhatHappensInItsFilter(t *testing.T) {
+	onlyInFullRun(t)
+	t.Parallel()
+	job := postgresJob(t, "CREATE TABLE t(id text PRIMARY KEY, n int, pad text); INSERT INTO t SELECT g, g % 2, repeat('x', 100) FROM generate_series(1, 500) g")
+	job.Options = "write: history\nwhere: {t: n > 0}\nmask_key: " + maskKey + "\ncolumns: {t.id: {mask: hash}}"
+	rig.Must(t, rig.Mentions(job.Try("check", job.File()).String(), "cannot start", "ALTER TABLE public.t REPLICA IDENTITY FULL"))
+	job.Source.Exec(t, "ALTER TABLE t REPLICA IDENTITY FULL")
+	load := rig.StartLoad(t, job.Source, 5*time.Millisecond, func() string { return "UPDATE t SET n = n + 1 WHERE id = '499'" })
+	job.Start(rig.NewCluster(t, rig.Options{SplitBytes: 32 << 10}))
+	load.Stop()
+	job.Source.Exec(t, `UPDATE t SET n = 0 WHERE id = '1'; UPDATE t SET n = 5 WHERE id = '2'; UPDATE t SET n = 6 WHERE id = '2';
+		UPDATE t SET n = -1 WHERE id = '4'; DELETE FROM t WHERE id IN ('4', '6'); INSERT INTO t VALUES ('new', NULL)`)
+	job.Wait()
+	busy := "id = '" + hashed("499") + "'"
+	rig.Expect(t, job.Sink, "SELECT count(*) = max(n) - min(n) + 1 AND count(*) = count(DISTINCT n) FROM t WHERE "+busy, "t")
+	rig.Expect(t, job.Sink, "SELECT _baton_op, id FROM t WHERE _baton_op <> 'copy' AND NOT "+busy+" ORDER BY _baton_seq",
+		fmt.Sprintf("delete | %s\ninsert | %s\nupdate | %[2]s", hashed("1"), hashed("2")))
+	job.Do("verify")
 }

@@ -63,6 +63,8 @@ type Column struct {
 	Secret bool `json:"secret,omitempty"`
 	// Declared is the type that the job asks for, in the sink's SQL. Type is then that of the converted values.
 	Declared string `json:"declared,omitempty"`
+	// MaskLength is the characters that every value of a sink's column has because of its mask, or zero. It is never stored.
+	MaskLength int `json:"-"`
 	// Number identifies the column within its table through renames. It is zero if the source has no such thing.
 	Number int16 `json:"number,omitempty"`
 }

@@ -23,7 +23,7 @@ type form func(dst, value []byte) []byte
 func formsFor(from, to *change.Column, fromEngine, toEngine change.Engine, isKey bool) [2]form {
 	var both form
 	switch kind := from.Type.Kind; {
-	case fromEngine == toEngine && from.Native.Type == to.Native.Type:
+	case fromEngine == toEngine && from.Native.Type == to.Native.Type && from.Declared == "":
 	case kind == change.JSON, kind == change.Text && to.Native.Type == "jsonb":
 		both = jsonForm
 	case kind == change.Bytes && to.Type.Kind == change.UUID:
@@ -59,7 +59,7 @@ func sourceFormFor(from, to *change.Column, toEngine change.Engine) form {
 		return uuidBytesForm
 	case isSetAsArray(from, to):
 		return setForm
-	case kind == change.Text && pads(to) && !pads(from):
+	case kind == change.Text && pads(to) && !strings.HasPrefix(from.Native.Type, "character"): // MySQL's char is not padded
 		return unpaddedForm
 	case to.Type.Kind == change.Text:
 		return nil

@@ -96,9 +96,10 @@ func (s Shape) apply(engine change.Engine, column change.Column) change.Column {
 		return column
 	case s.Mask != "":
 		column.Native = s.maskedNative(engine, &column)
-		column.NotNull, column.Secret = column.NotNull && s.Mask != job.ToNull, false
+		column.NotNull, column.MaskLength = column.NotNull && s.Mask != job.ToNull, maskLength(s.Mask)
+		column.Secret, column.HasDefault = false, false
 	case s.Type.Kind != column.Type.Kind:
-		column.Native = change.Native{Type: column.Native.Type}
+		column.Native, column.HasDefault = change.Native{Type: column.Native.Type}, false
 	default:
 		column.Native.Generated = ""
 		if strings.HasPrefix(column.Native.Default, "GENERATED ") { // the bounds of an identity are those of its type

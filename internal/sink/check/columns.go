@@ -2,7 +2,9 @@ package check
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/baton-cdc/baton/internal/change"
@@ -112,7 +114,20 @@ func (t *Table) matchColumn(from change.Column, at int, findings *fault.Findings
 	if !t.Holds(from, at) {
 		findings.Problem(t.fix(Inexact, from, at), "column %s of sink table %s is %s, which would alter values of the source's %s",
 			from.Name, t.Name, to.Type, cmp.Or(from.Native.Type, string(from.Type.Kind)))
+	} else if length := textLength(to.Type); length > 0 && length < from.MaskLength {
+		findings.Problem(t.fix(Inexact, from, at), "column %s of sink table %s is %s, which cannot hold the %d characters that its mask gives",
+			from.Name, t.Name, to.Type, from.MaskLength)
 	}
+}
+
+var boundedText = regexp.MustCompile(`(?i)char[a-z ]*\((\d+)\)`)
+
+// textLength returns the limit of a type of text, or zero if it has none.
+func textLength(sqlType string) (length int) {
+	if match := boundedText.FindStringSubmatch(sqlType); match != nil {
+		length, _ = strconv.Atoi(match[1]) // the server has printed it
+	}
+	return length
 }
 
 func (t *Table) fix(flaw Flaw, from change.Column, at int) fault.Remedy {

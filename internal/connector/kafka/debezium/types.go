@@ -46,6 +46,9 @@ type sqlType struct {
 }
 
 func typeOf(table *change.Table, column *change.Column) sqlType {
+	if column.Declared != "" {
+		return sqlType{Type: column.Type}
+	}
 	native := column.Native.Type
 	if table.Engine == change.Postgres {
 		t := postgresType(native, table.Needs)
