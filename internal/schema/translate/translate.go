@@ -4,6 +4,7 @@
 package translate
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,9 +35,31 @@ type Table struct {
 // Withheld, with a name after it, is the reason for an expression that reads any other column.
 const Withheld = "the sink does not get the values of column "
 
+// read refuses an expression on a withheld column before any other error can quote its constants, which may be that column's values.
+func (t Table) read(expression string) (node, error) {
+	tree, err := parse(t.From, expression)
+	if name := t.withheld(tree); name != "" {
+		return node{}, errors.New(Withheld + name)
+	}
+	return tree, err
+}
+
+// withheld names a column of the expression whose values the sink does not get, if there is one.
+func (t Table) withheld(n node) string {
+	if _, shown := t.Columns[n.text]; n.op == "" && n.class == quotedName && !shown {
+		return n.text
+	}
+	for _, arg := range n.args {
+		if name := t.withheld(arg); name != "" {
+			return name
+		}
+	}
+	return ""
+}
+
 // Check translates the condition of a check constraint. The result never refuses a row that the source accepts.
 func (t Table) Check(condition string) (string, error) {
-	tree, err := parse(t.From, condition)
+	tree, err := t.read(condition)
 	if err != nil {
 		return "", err
 	}
@@ -52,7 +75,7 @@ func (t Table) Check(condition string) (string, error) {
 
 // IndexPart translates an expression of an index, which may be a text column in lower or upper case.
 func (t Table) IndexPart(expression string) (string, error) {
-	tree, err := parse(t.From, expression)
+	tree, err := t.read(expression)
 	if err != nil {
 		return "", err
 	}
