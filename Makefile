@@ -26,7 +26,7 @@ test-full: tools
 test-interop: tools
 	@for name in kafka debezium debezium-jdbc apicurio clickhouse; do scripts/tools $$name >/dev/null || exit; done
 	go test -count=1 -ldflags=-w -timeout 30m ./test/interop -interop
-	go test -count=1 -ldflags=-w -timeout 30m ./test -interop -run 'TestRandomWorkloadUnderKills|TestPlannedHandoffs|TestOwnerKilledOrFrozen'
+	go test -count=1 -ldflags=-w -timeout 30m ./test -interop -run 'TestRandomWorkloadUnderKills|TestPlannedHandoffs|TestOwnerKilledOrFrozen|TestKeepDeleted|TestHistory$$|OfAHistory|FilteredShards|ItsShard'
 
 test-versions: tools
 	for version in 14 15 16 17; do \

@@ -1,28 +1,79 @@
 package test
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/baton-cdc/baton/test/rig"
+	"github.com/baton-cdc/baton/test/servers"
 )
 
+type pairTest func(t *testing.T, source, sink string)
+
 // onSQLPairs runs a test on each SQL engine into itself and, in a full run, across them.
-func onSQLPairs(t *testing.T, test func(t *testing.T, source, sink string)) {
+func onSQLPairs(t *testing.T, test pairTest) { onSinks(t, []string{"postgresql", "mysql"}, test) }
+
+// onAllPairs adds Doris.
+func onAllPairs(t *testing.T, test pairTest) {
+	onSinks(t, []string{"postgresql", "mysql", "doris"}, test)
+}
+
+// onSinks has only ClickHouse as the sink with -interop.
+func onSinks(t *testing.T, sinks []string, test pairTest) {
 	t.Parallel()
+	if *interop {
+		sinks = []string{"clickhouse"}
+	}
 	for _, source := range []string{"postgresql", "mysql"} {
-		for _, sink := range []string{"postgresql", "mysql"} {
-			if source == sink || *full {
+		for _, sink := range sinks {
+			if source == sink || source == "postgresql" && sink == "doris" || *full || *interop {
 				t.Run(source+"-to-"+sink, func(t *testing.T) {
 					t.Parallel()
 					test(t, source, sink)
 				})
 			}
 		}
+	}
+}
+
+// sortedRows reads some columns of a table in any sink. It sorts the rows as if they held numbers.
+func sortedRows(t *testing.T, sink rig.Database, name string, columns ...string) servers.Rows {
+	t.Helper()
+	tables := sink.Tables(t)
+	at := slices.IndexFunc(tables, func(table rig.Table) bool { return table.Name == name })
+	if at < 0 {
+		t.Fatalf("the sink has no table %s", name)
+	}
+	tables[at].Columns = columns
+	rows := sink.Dump(t, tables[at])
+	slices.SortFunc(rows, func(a, b []string) int {
+		return slices.CompareFunc(a, b, func(x, y string) int { return cmp.Or(len(x)-len(y), strings.Compare(x, y)) })
+	})
+	return rows
+}
+
+// expectRows shows a large value as its length, and a delete mark as a word.
+func expectRows(t *testing.T, sink rig.Database, table, columns, want string) {
+	t.Helper()
+	names := strings.Split(columns, ", ")
+	rows := sortedRows(t, sink, table, names...)
+	for _, row := range rows {
+		for i, value := range row {
+			if names[i] == "body" && value != servers.Null {
+				row[i] = strconv.Itoa(len(value))
+			} else if names[i] == "_baton_deleted" {
+				row[i] = map[byte]string{'t': "deleted", '1': "deleted", 'f': "live", '0': "live"}[value[0]]
+			}
+		}
+	}
+	if got := rig.Format(rows); got != want {
+		t.Fatalf("%s of %s:\n%s\nwant:\n%s", columns, table, got, want)
 	}
 }
 
@@ -45,7 +96,7 @@ func TestKeepDeleted(t *testing.T) {
 		expect := func(want string) {
 			t.Helper()
 			job.Wait()
-			rig.Expect(t, job.Sink, "SELECT id, email, length(body), CASE WHEN _baton_deleted THEN 'deleted' ELSE 'live' END FROM t ORDER BY id", want)
+			expectRows(t, job.Sink, "t", "id, email, body, _baton_deleted", want)
 			job.Do("verify")
 		}
 
@@ -53,7 +104,12 @@ func TestKeepDeleted(t *testing.T) {
 			BEGIN; INSERT INTO t VALUES (6, 'e', ''); DELETE FROM t WHERE id = 6; INSERT INTO t VALUES (1, 'again', ''); COMMIT;
 			UPDATE t SET id = 7 WHERE id = 3`)
 		expect("1 | again | 0 | live\n2 | b | 9000 | deleted\n3 | c | 9000 | deleted\n4 | d | 0 | live\n5 | b | 0 | live\n6 | e | 0 | deleted\n7 | c | 9000 | live")
-		rig.Expect(t, job.Sink, "SELECT count(*) FROM t WHERE _baton_committed_at > (SELECT _baton_committed_at FROM t WHERE id = 4)", "6")
+		times := sortedRows(t, job.Sink, "t", "id", "_baton_committed_at")
+		for _, row := range times {
+			if copied := times[3][1]; row[0] != "4" && row[1] <= copied {
+				t.Errorf("row %s has the time %s, which is not after the copy at %s", row[0], row[1], copied)
+			}
+		}
 
 		job.Do("pause")
 		job.Source.Exec(t, "DELETE FROM t WHERE id = 4; ALTER TABLE t ADD COLUMN n int; UPDATE t SET email = 'z' WHERE id = 5")
@@ -67,9 +123,12 @@ func TestKeepDeleted(t *testing.T) {
 }
 
 func TestHistory(t *testing.T) {
-	onSQLPairs(t, func(t *testing.T, source, sink string) {
+	onAllPairs(t, func(t *testing.T, source, sink string) {
 		job := rig.NewJob(t, rig.Source(t, source), rig.Sink(t, sink))
 		job.Source.Exec(t, "CREATE TABLE t(id int PRIMARY KEY, v int, body text); INSERT INTO t VALUES (1, 0, "+largeValue()+")")
+		if source == "postgresql" && sink == "doris" { // it cannot be asked for a key's previous row
+			job.Source.Exec(t, "ALTER TABLE t REPLICA IDENTITY FULL")
+		}
 		job.Options = "write: history"
 		job.Start(rig.NewCluster(t, rig.Options{Readers: 1}))
 		want := []string{"copy | 1 | 0 | 9000"}
@@ -77,8 +136,20 @@ func TestHistory(t *testing.T) {
 			t.Helper()
 			job.Wait()
 			want = append(want, more...)
-			rig.Expect(t, job.Sink, `SELECT _baton_op, coalesce(id, 0), CASE WHEN _baton_op <> 'delete' THEN coalesce(v, -1) ELSE -1 END,
-				CASE WHEN _baton_op <> 'delete' THEN coalesce(length(body), -1) ELSE -1 END FROM t ORDER BY _baton_seq`, strings.Join(want, "\n"))
+			var got []string
+			for _, row := range sortedRows(t, job.Sink, "t", "_baton_seq", "_baton_op", "id", "v", "body") {
+				op, id, v, length := row[1], row[2], row[3], strconv.Itoa(len(row[4]))
+				if op == "delete" || v == servers.Null {
+					v = "-1"
+				}
+				if op == "delete" || row[4] == servers.Null {
+					length = "-1"
+				}
+				got = append(got, strings.Join([]string{op, strings.ReplaceAll(id, servers.Null, "0"), v, length}, " | "))
+			}
+			if !slices.Equal(got, want) {
+				t.Fatalf("the history is\n%q, want\n%q", got, want)
+			}
 			job.Do("verify")
 		}
 		job.Source.Exec(t, `BEGIN; UPDATE t SET v = 1; UPDATE t SET v = 2; INSERT INTO t VALUES (2, 0, ''); DELETE FROM t WHERE id = 2; COMMIT`)
@@ -98,7 +169,7 @@ func TestHistory(t *testing.T) {
 
 // Every update adds one to a row's counter, so a key's history must count up without a gap or a repeat.
 func TestNoKeyOfAHistoryGoesBackInTime(t *testing.T) {
-	onSQLPairs(t, func(t *testing.T, source, sink string) {
+	onAllPairs(t, func(t *testing.T, source, sink string) {
 		const rows = 3000
 		keys := map[string]func(int) string{
 			"by_number": strconv.Itoa,
@@ -134,16 +205,34 @@ func TestNoKeyOfAHistoryGoesBackInTime(t *testing.T) {
 		job.AwaitState("streaming")
 		job.Wait()
 		for table := range keys {
-			rig.Expect(t, job.Sink, "SELECT count(*) FROM "+table+" WHERE _baton_op = 'copy'", strconv.Itoa(rows))
-			rig.Expect(t, job.Sink, "SELECT CASE WHEN count(DISTINCT _baton_committed_at) > 4 THEN 'several' END FROM "+table+" WHERE _baton_op = 'copy'", "several")
-			rig.Expect(t, job.Sink, `SELECT count(*) FROM (SELECT _baton_op AS op, n, lag(n) OVER (PARTITION BY id ORDER BY _baton_seq) AS previous FROM `+table+`) h
-				WHERE op <> 'copy' AND (previous IS NULL OR n <> previous + 1)`, "0")
-			rig.Expect(t, job.Sink, "SELECT sum(n) FROM (SELECT max(n) AS n FROM "+table+" GROUP BY id) h", job.Source.Exec(t, "SELECT sum(n) FROM "+table)[0][0])
+			counters, splits := map[string]int{}, map[string]bool{}
+			for _, row := range sortedRows(t, job.Sink, table, "_baton_seq", "_baton_op", "id", "n", "_baton_committed_at") {
+				op, id := row[1], row[2]
+				n, err := strconv.Atoi(row[3])
+				previous, known := counters[id]
+				if err != nil || known != (op == "update") || known && n != previous+1 {
+					t.Fatalf("%s has the row %q after the count %d", table, row, previous)
+				}
+				if counters[id] = n; op == "copy" {
+					splits[row[4]] = true
+				}
+			}
+			if len(counters) != rows || len(splits) <= 4 {
+				t.Fatalf("%s has %d keys from %d splits", table, len(counters), len(splits))
+			}
+			for _, row := range job.Source.Exec(t, "SELECT id, n FROM "+table) {
+				if strconv.Itoa(counters[row[0]]) != row[1] {
+					t.Fatalf("the history of %s ends at %d for the row %q", table, counters[row[0]], row)
+				}
+			}
 		}
 	})
 }
 
 func TestShardsShareATable(t *testing.T) {
+	if *interop {
+		t.Skip("it has tables without a key")
+	}
 	onSQLPairs(t, func(t *testing.T, source, sink string) {
 		shared, cluster := rig.Sink(t, sink), rig.NewCluster(t, rig.Options{Readers: 1})
 		shard := func(id string) *rig.Job {

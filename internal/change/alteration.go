@@ -7,6 +7,9 @@ type Alteration struct {
 	Before  Table    `json:"before"`
 	After   Table    `json:"after"`
 	Origins []Origin `json:"origins"` // one for each column of After
+	// Grows is set only for a table of a sink that holds rows of other times or other jobs. Its types may
+	// gain values, and lose none. It is never stored.
+	Grows bool `json:"-"`
 }
 
 // Origin says where a column's values in the existing rows come from.

@@ -58,6 +58,7 @@ func (t *Table) Add(e Event) error {
 		return nil
 	}
 	if t.depth == deepest {
+		t.compact()
 		return nil
 	}
 	for len(t.files) < fanOut {
@@ -79,6 +80,18 @@ func (t *Table) Add(e Event) error {
 	}
 	t.held = t.held[:0]
 	return nil
+}
+
+// compact keeps only the last event of each key, since one key can have more events than fit in memory.
+func (t *Table) compact() {
+	if !t.keyed {
+		return
+	}
+	var last []byte
+	for _, o := range t.outcomes() {
+		last = appendRecord(last, o.last)
+	}
+	t.held, t.budget = last, max(t.budget, 2*len(last))
 }
 
 func appendRecord(dst []byte, e Event) []byte {
@@ -153,7 +166,8 @@ type outcome struct {
 	copies int
 }
 
-func (t *Table) heldRows(emit func(change.Row) error) error {
+// outcomes folds the held events.
+func (t *Table) outcomes() map[string]outcome {
 	outcomes := map[string]outcome{}
 	for rest := t.held; len(rest) > 0; {
 		e, size := parseRecord(rest)
@@ -175,7 +189,11 @@ func (t *Table) heldRows(emit func(change.Row) error) error {
 		}
 		outcomes[string(e.Identity)] = o
 	}
-	for _, o := range outcomes {
+	return outcomes
+}
+
+func (t *Table) heldRows(emit func(change.Row) error) error {
+	for _, o := range t.outcomes() {
 		for range o.copies {
 			if err := emit(o.last.Row); err != nil {
 				return err

@@ -55,3 +55,17 @@ func TestEventsInAnyOrderEndAtTheSameRows(t *testing.T) {
 		}
 	})
 }
+
+func TestTheEventsOfOneKeyTakeBoundedMemory(t *testing.T) {
+	const budget = 400
+	table := New(true, budget)
+	table.depth = deepest
+	for order := range uint64(1000) {
+		if err := table.Add(Event{Identity: []byte("key"), Order: order, Row: change.Row(fmt.Sprint(order))}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if last := table.outcomes()["key"].last; len(table.held) > budget || string(last.Row) != "999" {
+		t.Fatalf("it holds %d bytes, and the row %s", len(table.held), last.Row)
+	}
+}

@@ -64,6 +64,9 @@ func outgrows(wanted, has change.Type) bool {
 	switch {
 	case wanted.Kind == change.Text && has.Kind != change.Text:
 		return has.Kind == change.Int || has.Kind == change.Decimal || has.Kind == change.UUID
+	case wanted.Kind == change.Decimal && has.Kind == change.Int:
+		const digitsPerByte = 2.5
+		return wanted.Size == 0 || float64(wanted.Size-wanted.Scale) >= float64(has.Size/8)*digitsPerByte
 	case wanted.Kind != has.Kind || wanted.Kind == change.Float || wanted == has:
 		return false
 	case has.Size == 0 && wanted.Size != 0, wanted.Unsigned && !has.Unsigned:
@@ -99,7 +102,7 @@ func narrowed(table change.Table, columns []int) change.Table {
 }
 
 // growth is the alteration that gives a table in the sink room for a source's rows. It mentions only
-// the key and the columns that change. Added columns are NULL.
+// the key and the columns that change. Added columns are NULL. Only the sink can tell whether a type has to grow.
 func growth(table change.Table, existing *change.Table) (a change.Alteration, needed bool) {
 	var kept, all []int
 	for i, column := range table.Columns {
@@ -117,17 +120,13 @@ func growth(table change.Table, existing *change.Table) (a change.Alteration, ne
 	before.Needs = nil
 	for i := range before.Columns {
 		column := &before.Columns[i]
-		has := columnOf(existing, column.Name)
-		if has == nil || has.Type == column.Type {
-			continue
-		}
-		wanted := column.Type
-		column.Type, column.Native.Type = has.Type, has.Native.Type
-		if !outgrows(wanted, has.Type) { // another job's key is wider
-			after.Columns[after.ColumnIndex(column.Name)] = *column
+		if has := columnOf(existing, column.Name); has != nil && outgrows(column.Type, has.Type) {
+			column.Type, column.Native.Type, column.Declared = has.Type, has.Native.Type, ""
 		}
 	}
-	return change.ByName(before, after), needed
+	a = change.ByName(before, after)
+	a.Grows = true
+	return a, needed || slices.ContainsFunc(table.Needs, func(need change.Definition) bool { return !need.Optional })
 }
 
 // createInPlace is Create for tables that no shadow may replace. It builds their keys at once, since
@@ -226,7 +225,7 @@ func (w *Writer) alterShared(ctx context.Context, a change.Alteration) error {
 		switch {
 		case origin.Column >= 0 && a.Before.Columns[origin.Column].Name != name:
 			return fmt.Errorf("%w: other jobs share the column that is now %s", sink.ErrNeedsCopy, name)
-		case origin.Column >= 0:
+		case origin.Column >= 0, a.After.Columns[i].Absent:
 		case origin.Fill.At(0).State != change.Present && w.store.layout.spec.Write == job.History:
 		default: // even NULL has to be written, since the job may have had a column of that name before
 			filled, origins = append(filled, i), append(origins, origin)
@@ -238,44 +237,37 @@ func (w *Writer) alterShared(ctx context.Context, a change.Alteration) error {
 	if w.store.Needs().AlwaysReplay {
 		return fmt.Errorf("%w: it cannot fill a new column in only this job's rows", sink.ErrNeedsCopy)
 	}
-	return w.fillShared(ctx, narrowed(a.After, filled), origins)
+	// The table has the new columns by now, so the sink only fills them.
+	after := narrowed(a.After, filled)
+	return w.TableWriter.Alter(ctx, change.Alteration{Before: narrowed(a.After, a.After.Key), After: after, Origins: origins, Grows: true})
 }
 
-// fillShared describes the columns as the sink has them, so that no type of another job's is narrowed.
-func (w *Writer) fillShared(ctx context.Context, table change.Table, origins []change.Origin) error {
-	existing, err := w.store.describe(ctx, w.id, []change.Table{table})
-	if err != nil {
-		return err
+// Leftover returns a column that an alteration adds, and that the sink's table still has from an earlier
+// time, or else nothing. A table that jobs share has none, since its columns are all theirs.
+func (w *Writer) Leftover(ctx context.Context, a change.Alteration) (column string, err error) {
+	if w.store.layout.shared() {
+		return "", nil
 	}
-	for i := range table.Columns {
-		column := &table.Columns[i]
-		if existing[0] == nil || columnOf(existing[0], column.Name) == nil {
-			return fmt.Errorf("%w: column %s is missing", sink.ErrNeedsCopy, column.Name)
-		}
-		if has := columnOf(existing[0], column.Name); outgrows(has.Type, column.Type) {
-			column.Type, column.Native.Type = has.Type, has.Native.Type
+	existing, err := w.store.describe(ctx, w.id, []change.Table{a.Before})
+	if err != nil || existing[0] == nil {
+		return "", err
+	}
+	for i, origin := range a.Origins {
+		if name := a.After.Columns[i].Name; origin.Column < 0 && columnOf(existing[0], name) != nil {
+			return name, nil
 		}
 	}
-	before := table
-	before.Columns = table.Columns[:len(table.Key)]
-	return w.TableWriter.Alter(ctx, change.Alteration{Before: before, After: table, Origins: origins})
+	return "", nil
 }
 
 // alterHistory leaves a dropped column in the table, since earlier rows have values in it.
 func (w *Writer) alterHistory(ctx context.Context, a change.Alteration) error {
-	existing, err := w.store.describe(ctx, w.id, []change.Table{a.Before})
-	if err != nil {
-		return err
-	}
 	var kept []int
 	origins := slices.Clone(a.Origins)
 	for i, origin := range a.Origins {
-		name := a.After.Columns[i].Name
 		if origin.Column >= 0 {
 			origins[i].Column = len(kept)
 			kept = append(kept, origin.Column)
-		} else if existing[0] != nil && columnOf(existing[0], name) != nil {
-			return fmt.Errorf("%w: the history already has a column %s", sink.ErrNeedsCopy, name)
 		}
 	}
 	a.After.Indexes = nil // the history keeps the one that it has

@@ -1,7 +1,9 @@
 package adapter
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
@@ -43,6 +45,11 @@ func (l layout) plain() bool { return len(l.own) == 0 }
 
 func (l layout) shared() bool { return l.spec.SourceID != "" }
 
+// repeatsCascades is false where a cascade in the sink would remove rows that are to be kept.
+func (l layout) repeatsCascades() bool {
+	return l.spec.Write != job.KeepDeleted && l.spec.Write != job.History
+}
+
 func (l layout) tables(from []change.Table) []change.Table {
 	tables := make([]change.Table, len(from))
 	for i := range from {
@@ -59,9 +66,12 @@ func (l layout) table(from change.Table) change.Table {
 	}
 	t := change.Table{
 		Name: from.Name, Engine: from.Engine, Collation: from.Collation, Needs: from.Needs, Computations: from.Computations,
-		RowSecurity: from.RowSecurity, EstimatedBytes: from.EstimatedBytes, Scope: l.spec.Scope(),
+		RowSecurity: from.RowSecurity, EstimatedBytes: from.EstimatedBytes, Scope: l.spec.Scope(), MayLackRows: from.MayLackRows,
 		Columns: slices.Concat(from.Columns, l.own), Key: slices.Clone(from.Key),
 		Indexes: slices.DeleteFunc(slices.Clone(from.Indexes), func(index change.Index) bool { return index.Unique || index.Columns == nil }),
+	}
+	if l.repeatsCascades() {
+		t.References = from.References
 	}
 	if l.spec.Write == job.History {
 		t.Key = []int{len(from.Columns)}
@@ -77,8 +87,17 @@ func (l layout) table(from change.Table) change.Table {
 		if !column.Absent {
 			column.Native.Generated = ""
 		}
+		if hasLabels(from.Engine, column) {
+			column.Native.Type = fmt.Sprintf("varchar(%d)", column.Type.Size)
+		}
 	}
 	return t
+}
+
+// hasLabels reports whether a column is a MySQL ENUM or SET, which would refuse the labels of other times and other shards.
+func hasLabels(engine change.Engine, column *change.Column) bool {
+	name, _, _ := strings.Cut(column.Native.Type, "(")
+	return engine == change.MySQL && (name == "enum" || name == "set")
 }
 
 // historyIndexes finds a key's earlier rows, for the values that PostgreSQL's log omits.

@@ -28,10 +28,8 @@ func NewStore(store sink.Store, spec *job.Spec) *Store {
 // Needs implements sink.Sink.
 func (s *Store) Needs() sink.Needs {
 	needs := s.Store.Needs()
-	if !s.layout.plain() {
-		// A cascade in the sink would remove rows that are to be kept, and reach those of other jobs.
-		needs.InPlace, needs.Cascades = true, false
-	}
+	needs.InPlace = needs.InPlace || !s.layout.plain()
+	needs.Cascades = needs.Cascades && s.layout.repeatsCascades()
 	return needs
 }
 

@@ -71,43 +71,60 @@ func (w *widener) deletion(table *change.Table, c change.Change) change.Change {
 // that a row which is inserted and deleted within one batch is kept, with the time of its deletion.
 func (w *Writer) writeWidened(ctx context.Context, changes *change.Buffer, write func(*change.Buffer) error) error {
 	keeps := w.store.layout.spec.Write == job.KeepDeleted
-	rows := widener{layout: w.store.layout}
+	rows, marked := widener{layout: w.store.layout}, markedKeys{}
 	defer w.widened.Reset()
+	flush := func() error {
+		defer w.widened.Reset()
+		clear(marked)
+		return write(&w.widened)
+	}
 	// applyNext is for what the folder cannot express. All that came before has to be in the sink.
 	applyNext := func(delta *change.Delta) error {
-		defer w.widened.Reset()
-		if err := write(&w.widened); err != nil {
+		if err := flush(); err != nil {
 			return err
 		}
 		return w.apply(ctx, &change.Batch{Deltas: []*change.Delta{delta}, Replay: true})
 	}
-	for c := range withoutCascades(changes) {
-		rows.enter(c.Txn)
-		c = rows.widen(c)
+	keep := func(c change.Change) error {
 		table := &w.tables[c.Table]
-		var err error
-		switch {
-		case keeps && c.Op == change.Truncate:
-			err = applyNext(&change.Delta{Table: c.Table, MarkDeletedAt: rows.committedAt})
-		case keeps && c.Op == change.Delete:
-			w.widened.Add(rows.deletion(table, c))
-		case keeps && table.Rekeys(c):
-			// The row under the old key stays, as a deleted one.
-			if c.New.Complete() {
-				w.widened.Add(change.Change{Table: c.Table, Op: change.Insert, New: c.New})
-			} else {
-				move := change.Move{From: table.AppendKey(nil, c.Old), Row: c.New}
-				err = applyNext(&change.Delta{Table: c.Table, Deletes: []change.Row{table.AppendKey(nil, c.New)}, Moves: []change.Move{move}})
-			}
-			w.widened.Add(rows.deletion(table, c))
-		default:
-			w.widened.Add(c)
+		if c.Op == change.Truncate {
+			return applyNext(&change.Delta{Table: c.Table, MarkDeletedAt: rows.committedAt})
 		}
-		if err != nil {
+		// The row under an old key stays too. It is marked first, since the sink may take the new key for the same one.
+		if c.Op == change.Delete || table.Rekeys(c) {
+			w.widened.Add(rows.deletion(table, c))
+			marked.add(c.Table, table, c.Old)
+		}
+		switch {
+		case c.Op == change.Delete:
+			return nil
+		case table.Rekeys(c) && !c.New.Complete():
+			move := change.Move{From: table.AppendKey(nil, c.Old), Row: c.New}
+			return applyNext(&change.Delta{Table: c.Table, Deletes: []change.Row{table.AppendKey(nil, c.New)}, Moves: []change.Move{move}})
+		case table.Rekeys(c):
+			c.Op, c.Old = change.Insert, nil
+		}
+		if marked.resembles(c.Table, table, c.New) {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+		w.widened.Add(c)
+		return nil
+	}
+	for c := range changes.All() {
+		if c.Op == change.Cascade {
+			w.widened.Add(c)
+			continue
+		}
+		rows.enter(c.Txn)
+		if !keeps {
+			w.widened.Add(rows.widen(c))
+		} else if err := keep(rows.widen(c)); err != nil {
 			return err
 		}
 	}
-	return write(&w.widened)
+	return flush()
 }
 
 // widenBatch is for a repair, whose rows carry its own time, since no transaction is known for them.

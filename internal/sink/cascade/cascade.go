@@ -274,7 +274,12 @@ func (r runner) referring(ctx context.Context, s step) (string, error) {
 			key[i] = r.Bytewise(key[i], matching.IgnoresPadding, matching.IgnoresCase)
 		}
 	}
-	return anyOf(columns, keys), nil
+	condition := anyOf(columns, keys)
+	if table := r.tables[s.table]; table.Scope.Shared() {
+		source := table.ColumnIndex(change.SourceColumn)
+		condition += " AND " + r.Column(s.table, source) + " = " + r.Literal(s.table, source, []byte(table.Scope.Source))
+	}
+	return condition, nil
 }
 
 // checkComparable stops where only the source's collation could tell which rows match.

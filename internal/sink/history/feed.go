@@ -30,6 +30,7 @@ func (f feed) Claim(ctx context.Context, id task.ID) (sink.Writer, ledger.Entry,
 		return nil, entry, err
 	}
 	w := &writer{Session: tables, tables: tables, unit: id.Unit, replays: f.store.Needs().AlwaysReplay, stored: entry.Definitions[ledger.WrapperVersion]}
+	w.position = entry.Position
 	delete(entry.Definitions, ledger.WrapperVersion)
 	if err := w.restoreNumbers(); err != nil {
 		tables.Close()

@@ -11,6 +11,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/ledger"
+	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/task"
 )
 
@@ -23,13 +24,15 @@ import (
 // blockSize is the most rows that a split can have.
 const blockSize = 1 << 36
 
-// numbers is a unit's record of the numbers that it has used. Its maps are by counterOf.
+// numbers is a unit's record of the numbers that it has used. Last and Reached are by counterOf.
 type numbers struct {
 	// Base is the number before the first of a counter that Last lacks.
 	Base uint64            `json:"base,omitempty"`
 	Last map[string]uint64 `json:"last,omitempty"`
 	// Reached is how far any attempt at a split may have written to a sink that keeps uncommitted rows.
 	Reached map[string]uint64 `json:"reached,omitempty"`
+	// Adding has the names of the tables that are being given new columns.
+	Adding map[string]bool `json:"adding,omitempty"`
 }
 
 func (w *writer) counterOf(table change.Name) string {
@@ -48,7 +51,7 @@ func (n *numbers) next(counter string) uint64 {
 
 // restoreNumbers goes back to the last commit. A split that is not done starts its block again.
 func (w *writer) restoreNumbers() error {
-	w.numbers = numbers{Last: map[string]uint64{}, Reached: map[string]uint64{}}
+	w.numbers = numbers{Last: map[string]uint64{}, Reached: map[string]uint64{}, Adding: map[string]bool{}}
 	if w.stored == nil {
 		return nil
 	}
@@ -86,7 +89,7 @@ func (w *writer) commit(ctx context.Context, entry ledger.Entry) error {
 	if err := w.tables.Commit(ctx, entry); err != nil {
 		return err
 	}
-	w.stored = record
+	w.stored, w.position = record, entry.Position
 	return nil
 }
 
@@ -100,14 +103,41 @@ func (w *writer) Rollback(ctx context.Context) error {
 func (w *writer) Create(ctx context.Context, tables []change.Table) error {
 	for _, table := range tables {
 		w.created = append(w.created, table.Name)
+		delete(w.numbers.Adding, table.Name.String())
 	}
 	return w.tables.Create(ctx, tables)
 }
 
 func (w *writer) Alter(ctx context.Context, a change.Alteration) error {
+	if err := w.recordAdding(ctx, a); err != nil {
+		return err
+	}
+	if err := w.tables.Alter(ctx, a); err != nil {
+		return err
+	}
 	before, after := w.counterOf(a.Before.Name), w.counterOf(a.After.Name)
 	w.numbers.Last[after] = max(w.numbers.last(before), w.numbers.last(after))
-	return w.tables.Alter(ctx, a)
+	delete(w.numbers.Adding, a.Before.Name.String())
+	return nil
+}
+
+// recordAdding refuses a new column with the name of a dropped one, whose values the earlier rows have to
+// keep. It stores that it has looked, or else after a crash the new column would itself pass for such a one.
+func (w *writer) recordAdding(ctx context.Context, a change.Alteration) error {
+	name := a.Before.Name.String()
+	adds := slices.ContainsFunc(a.Origins, func(origin change.Origin) bool { return origin.Column < 0 })
+	if !adds || w.numbers.Adding[name] {
+		return nil
+	}
+	leftover, err := w.tables.Leftover(ctx, a)
+	if err != nil {
+		return err
+	}
+	if leftover != "" {
+		return sink.NeedsCopy("the history already has a column %s", leftover)
+	}
+	w.numbers.Adding[name] = true
+	return w.commit(ctx, ledger.Entry{Unit: w.unit, Position: w.position})
 }
 
 // Plan gives each split its block. The first lies a whole block above the numbers that are known to be
@@ -117,7 +147,7 @@ func (w *writer) Plan(ctx context.Context, entries []ledger.Entry) error {
 	for _, last := range w.numbers.Last {
 		top = max(top, last)
 	}
-	if top > 0 {
+	if len(w.numbers.Last) > 0 {
 		top = (top/blockSize + 2) * blockSize
 	}
 	entries = slices.Clone(entries)
@@ -135,7 +165,7 @@ func (w *writer) Plan(ctx context.Context, entries []ledger.Entry) error {
 	if err := w.tables.Plan(ctx, entries); err != nil {
 		return err
 	}
-	w.stored, w.created = entries[stream].Definitions[ledger.WrapperVersion], nil
+	w.stored, w.position, w.created = entries[stream].Definitions[ledger.WrapperVersion], entries[stream].Position, nil
 	return nil
 }
 

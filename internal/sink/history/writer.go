@@ -10,6 +10,7 @@ import (
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/sink/adapter"
 	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/offsets"
 )
 
 // The values of change.OpColumn.
@@ -30,6 +31,8 @@ type writer struct {
 	numbers numbers
 	stored  []byte        // numbers, as of the last commit
 	created []change.Name // since the last Plan
+	// position is that of the last commit.
+	position offsets.Position
 
 	inUse []change.Table
 	batch batch

@@ -190,6 +190,9 @@ func (w *writer) planNew(ctx context.Context, c *conformer, found *sinkColumn, n
 		}
 		return nil
 	}
+	if found != nil && c.Grows && !found.holds(now.source, c.After.Engine == change.MySQL) {
+		return sink.NeedsCopy("it already has a column %s, of another type", now.source.Name)
+	}
 	stored := found
 	if found == nil {
 		stored = now.described(w.Version())
@@ -202,7 +205,7 @@ func (w *writer) planNew(ctx context.Context, c *conformer, found *sinkColumn, n
 	if found != nil || long {
 		fills.assignments = append(fills.assignments, mysqlconn.Ident(now.source.Name)+" = "+value)
 	}
-	if found != nil && !c.made {
+	if found != nil && (!c.made || c.Grows) {
 		c.change(found, now, now)
 		return nil
 	}

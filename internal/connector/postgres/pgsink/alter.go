@@ -17,7 +17,7 @@ func (w *writer) Alter(ctx context.Context, a change.Alteration) error {
 	needs := slices.DeleteFunc(distinctNeeds([]change.Table{a.After}), func(need change.Definition) bool {
 		return slices.ContainsFunc(a.Before.Needs, func(old change.Definition) bool { return old.Create == need.Create })
 	})
-	err := w.extendEnums(ctx, needs)
+	err := w.extendEnums(ctx, needs, a.Grows)
 	if err == nil {
 		err = w.yielding(ctx, a.Before.Name, func() error { return w.alter(ctx, &a, needs) })
 	}
@@ -35,7 +35,7 @@ func (w *writer) alter(ctx context.Context, a *change.Alteration, needs []change
 		return findings.Err()
 	}
 	for _, need := range needs {
-		if err := w.provideInPlace(ctx, need); err != nil {
+		if err := w.provideInPlace(ctx, need, a.Grows); err != nil {
 			return err
 		}
 	}
@@ -70,9 +70,10 @@ func (w *writer) alter(ctx context.Context, a *change.Alteration, needs []change
 }
 
 // provideInPlace leaves a domain's new constraints to the next copy, since rows that are still in the log need not meet them.
-func (w *writer) provideInPlace(ctx context.Context, need change.Definition) error {
+// It replaces no type of a table that grows, whose rows no copy would bring back.
+func (w *writer) provideInPlace(ctx context.Context, need change.Definition, grows bool) error {
 	d, err := findDefinition(ctx, w.conn, need)
-	if err != nil || d.onlyLacksChecks() {
+	if err != nil || d.onlyLacksChecks() || grows && d.OID != 0 && !d.sameBase() {
 		return err
 	}
 	owners, err := readOwners(ctx, w.conn)

@@ -76,6 +76,9 @@ func (w *writer) conformer(ctx context.Context, a *change.Alteration, emptied bo
 		if was := c.before(a, i).Name; was != after.Name && c.find(was) != nil && c.find(after.Name) != nil {
 			return nil, fmt.Errorf("%w: it already has a column %s", sink.ErrNeedsCopy, after.Name)
 		}
+		if now := c.find(after.Name); a.Grows && now != nil && a.Origins[i].Column < 0 && !holds(now, a.After.Engine, after) {
+			return nil, sink.NeedsCopy("it already has a column %s, of another type", after.Name)
+		}
 	}
 	c.plan(a)
 	return c, nil
@@ -147,11 +150,13 @@ func (c *conformer) alter(format string, args ...any) {
 }
 
 // retypes reports whether a column has to get the source's type. In a user's table, one that the
-// user chose stays for as long as it holds the source's values.
+// user chose stays for as long as it holds the source's values. So does any type under rows that
+// stay, unless the source changes it: it may be wider for the sake of kept rows, or of another job's.
 func (c *conformer) retypes(now *pg.Column, before, after change.Column) bool {
 	engine, collation := c.source.Engine, c.clauses[now.Name].collation()
 	if now.Type != columnType(engine, after) {
-		return c.made || !holds(now, engine, after) || now.Type == columnType(engine, before)
+		follows := c.made && (c.emptied || columnType(engine, before) != columnType(engine, after))
+		return follows || !holds(now, engine, after) || now.Type == columnType(engine, before)
 	}
 	if engine != change.Postgres || collation == after.Native.Collation {
 		return false

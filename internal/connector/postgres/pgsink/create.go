@@ -36,7 +36,7 @@ func (w *writer) createTables(ctx context.Context, tables []change.Table) error 
 		return err
 	}
 	slices.SortStableFunc(tables, func(a, b change.Table) int { return types(a) - types(b) })
-	if err := w.extendEnums(ctx, distinctNeeds(tables)); err != nil {
+	if err := w.extendEnums(ctx, distinctNeeds(tables), false); err != nil {
 		return err
 	}
 	for some := range slices.Chunk(tables, tablesPerTransaction) {

@@ -158,14 +158,14 @@ func distinctNeeds(tables []change.Table) (needs []change.Definition) {
 }
 
 // extendEnums has a transaction of its own for each type, since a new label cannot be used in the
-// one that adds it, as a column's default would.
-func (w *writer) extendEnums(ctx context.Context, needs []change.Definition) error {
+// one that adds it, as a column's default would. A type that grows may have labels that the source's lacks.
+func (w *writer) extendEnums(ctx context.Context, needs []change.Definition, grows bool) error {
 	for _, need := range needs {
 		if len(need.Labels) == 0 {
 			continue
 		}
 		d, err := findDefinition(ctx, w.conn, need)
-		if err == nil && d.differs() && d.onlyLacksLabels() && d.Owned {
+		if err == nil && d.differs() && (d.onlyLacksLabels() || grows && d.isEnum()) && d.Owned {
 			err = w.execFenced(ctx, d.labelAdditions()...)
 		}
 		if err != nil {
