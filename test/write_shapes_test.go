@@ -66,7 +66,7 @@ func TestFilteredShardsChangeOneAtATime(t *testing.T) {
 		// The second shard's narrower column must not round the first's values.
 		eu.Source.Exec(t, "ALTER TABLE t ADD price decimal(8,4) DEFAULT 1.2345")
 		eu.Wait()
-		us.Source.Exec(t, "ALTER TABLE t ADD price decimal(8,2)")
+		us.Source.Exec(t, "ALTER TABLE t ADD price decimal(6,2)")
 		expect("price", "eu | 2 | 1.2345\nus | 1 | NULL")
 
 		us.Source.Exec(t, "TRUNCATE TABLE t; INSERT INTO t VALUES (4, 4, 'sad', NULL)")

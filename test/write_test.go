@@ -194,7 +194,7 @@ func TestNoKeyOfAHistoryGoesBackInTime(t *testing.T) {
 		job.Options = "write: history\ncopy_rows_per_second: 4000"
 		job.Grant()
 		load := rig.StartLoad(t, job.Source, 5*time.Millisecond, writers...)
-		run := job.Run(rig.Options{SplitBytes: 32 << 10})
+		run := job.Run(rig.Options{SplitBytes: 64 << 10})
 		job.AwaitState("copying")
 		load.Advance(30)
 		run.Restart()
