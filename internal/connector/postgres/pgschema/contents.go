@@ -25,7 +25,7 @@ func (c *Carrier) Cutover(ctx context.Context, id task.ID, step schema.Step, _ [
 		if step == schema.Activate || step == schema.Deactivate {
 			return e.switchTriggers(ctx, step == schema.Activate)
 		}
-		if err := e.followContents(ctx); err != nil {
+		if err := e.followContents(ctx, true); err != nil {
 			return err
 		}
 		if step == schema.Approach {
@@ -35,9 +35,10 @@ func (c *Carrier) Cutover(ctx context.Context, id task.ID, step schema.Step, _ [
 	})
 }
 
-// followContents brings over what is in no log and can be compared.
-func (e *ends) followContents(ctx context.Context) error {
-	if err := e.moveSequences(ctx); err != nil {
+// followContents brings over what is in no log and can be compared. Unless it is to be thorough, it
+// passes over the sequences that have not been called, which are slow to read and hardly ever change.
+func (e *ends) followContents(ctx context.Context, thorough bool) error {
+	if err := e.moveSequences(ctx, thorough); err != nil {
 		return err
 	}
 	return e.followLargeObjects(ctx)
@@ -70,8 +71,8 @@ func (e *end) sequences(ctx context.Context) ([]sequenceState, error) {
 		WHERE CASE WHEN relkind = 'S' AND nspname !~ `+ownSchema+` THEN has_sequence_privilege(c.oid, 'SELECT') END`)
 }
 
-// values reads the sequences of the job by name, and reads those that have not been called one by one.
-func (e *end) values(ctx context.Context, isJobs map[string]bool) (map[string]pg.SequenceValue, error) {
+// values reads the sequences of the job by name. Those that have not been called have to be read one by one, if at all.
+func (e *end) values(ctx context.Context, isJobs map[string]bool, thorough bool) (map[string]pg.SequenceValue, error) {
 	all, err := e.sequences(ctx)
 	if err != nil {
 		return nil, err
@@ -80,7 +81,7 @@ func (e *end) values(ctx context.Context, isJobs map[string]bool) (map[string]pg
 	var uncalled []pg.Sequence
 	for _, s := range all {
 		switch name := s.Schema + "." + s.Name; {
-		case !isJobs[name]:
+		case !isJobs[name], s.Value == nil && !thorough:
 		case s.Value == nil:
 			uncalled = append(uncalled, pg.Sequence{OID: s.OID, Schema: s.Schema, Name: s.Name, Selects: true})
 		default:
@@ -95,24 +96,25 @@ func (e *end) values(ctx context.Context, isJobs map[string]bool) (map[string]pg
 }
 
 // moveSequences sets every sequence to the source's value, also one that no column uses.
-func (e *ends) moveSequences(ctx context.Context) error {
+func (e *ends) moveSequences(ctx context.Context, thorough bool) error {
 	isJobs, err := e.recorded(ctx, kindSequence)
 	if err != nil {
 		return err
 	}
-	wanted, err := e.from.values(ctx, isJobs)
+	wanted, err := e.from.values(ctx, isJobs, thorough)
 	if err != nil {
 		return e.source.Explain(err, "reading sequences")
 	}
-	have, err := e.to.values(ctx, isJobs)
+	have, err := e.to.sequences(ctx)
 	if err != nil {
 		return err
 	}
 	var oids []uint32
 	var values []int64
 	var called []bool
-	for name, now := range have {
-		if goal, known := wanted[name]; known && (goal.Value != now.Value || goal.Called != now.Called) {
+	for _, now := range have {
+		goal, known := wanted[now.Schema+"."+now.Name]
+		if known && (now.Value == nil || *now.Value != goal.Value || !goal.Called) {
 			oids, values, called = append(oids, now.OID), append(values, goal.Value), append(called, goal.Called)
 		}
 	}

@@ -186,10 +186,12 @@ func (*follower) Created(context.Context, []transform.Table) error { return nil 
 
 func (f *follower) Follow(ctx context.Context, stream schema.Stream) (outcome schema.Outcome, err error) {
 	err = f.fenced(ctx, func(e *ends) error {
+		began := time.Now()
 		if outcome, err = f.followObjects(ctx, e, stream); err != nil || !f.all() {
 			return err
 		}
-		return e.followContents(ctx)
+		schemaChanged := f.last.at.After(began)
+		return e.followContents(ctx, schemaChanged)
 	})
 	// The rows are right without any of this, so a role that may not do it does not stop them.
 	if stop, ok := errors.AsType[*fault.Stop](err); ok {
