@@ -36,7 +36,7 @@ func TestMovingPostgreSQL(t *testing.T) {
 	var stop atomic.Bool
 	written, stopped := 0, make(chan error, 1)
 	go func() {
-		defer conn.Close(t.Context())
+		defer func() { _ = conn.Close(t.Context()) }()
 		var err error
 		for ; err == nil && !stop.Load(); time.Sleep(10 * time.Millisecond) {
 			err = conn.Exec(t.Context(), "INSERT INTO orders(customer, item) VALUES (1, 'cup')").Close()

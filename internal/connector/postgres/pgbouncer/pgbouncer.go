@@ -118,7 +118,7 @@ func (p *Pools) do(ctx context.Context, work func(*pgconn.PgConn) error) error {
 	if err != nil {
 		return err
 	}
-	defer conn.Close(ctx)
+	defer func() { _ = conn.Close(ctx) }()
 	if err := work(conn); err != nil {
 		return fmt.Errorf("PgBouncer at %s: %w", p.server.URL, err)
 	}
