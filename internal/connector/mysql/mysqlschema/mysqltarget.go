@@ -3,6 +3,7 @@ package mysqlschema
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -315,16 +316,8 @@ func (m *mysqlTarget) applyEdit(ctx context.Context, e edit, held bool) error {
 		return m.updateHeld(ctx, e)
 	}
 	for _, sql := range m.statements(e) {
-		head := "ALTER TABLE " + mysqlconn.Ident(e.Table.Name) + " "
-		online := head + "LOCK = NONE, " + sql[len(head):]
-		if strings.HasPrefix(sql[len(head):], "PARTITION BY") || e.Kind == kindPartitioning && e.to == "" {
-			online = head + "LOCK = NONE " + sql[len(head):]
-		}
-		err := m.Run(ctx, online)
-		if code := mysqlconn.Code(err); code == gomysql.ER_ALTER_OPERATION_NOT_SUPPORTED || code == gomysql.ER_ALTER_OPERATION_NOT_SUPPORTED_REASON {
-			if !held {
-				return errNeedsHold
-			}
+		err := m.runOnline(ctx, e, sql)
+		if errors.Is(err, errNeedsHold) && held {
 			err = m.Run(ctx, sql)
 		}
 		if err != nil {
@@ -332,6 +325,21 @@ func (m *mysqlTarget) applyEdit(ctx context.Context, e edit, held bool) error {
 		}
 	}
 	return nil
+}
+
+// runOnline runs one of an edit's statements, unless the server would block the table's writers for it.
+func (m *mysqlTarget) runOnline(ctx context.Context, e edit, sql string) error {
+	head := "ALTER TABLE " + mysqlconn.Ident(e.Table.Name) + " "
+	clause := strings.TrimPrefix(sql, head)
+	// MariaDB cannot even be asked to change partitions without a lock.
+	if e.Kind == kindPartitioning && (m.Version().MariaDB || !strings.HasPrefix(clause, "ADD ")) {
+		return errNeedsHold
+	}
+	err := m.Run(ctx, head+"LOCK = NONE, "+clause)
+	if code := mysqlconn.Code(err); code == gomysql.ER_ALTER_OPERATION_NOT_SUPPORTED || code == gomysql.ER_ALTER_OPERATION_NOT_SUPPORTED_REASON {
+		return errNeedsHold
+	}
+	return err
 }
 
 // runProgram runs statements that may change the session's settings, and puts those back.
