@@ -245,3 +245,14 @@ func TestDeletedTopicStopsTheJob(t *testing.T) {
 		})
 	}
 }
+
+func TestAbortedEventsAreSkippedInATopicOfSeveralFetches(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "compression=none")
+	w := f.start()
+	f.must(f.write(w, insert("1", "aborted")))
+	f.must(w.Rollback(f.Context()))
+	f.must(f.commit(w, inserts(200)[2:]...))
+	f.must(f.commit(w, truncate))
+	f.wantConsumed("")
+}

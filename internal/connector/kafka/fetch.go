@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -115,7 +116,8 @@ func (c *client) fetch(ctx context.Context, s *span, decompressor kgo.Decompress
 	}
 	options := kgo.ProcessFetchPartitionOpts{Topic: s.topic.name, Partition: s.partition, Offset: s.from, KeepControlRecords: s.uncommitted}
 	request := kmsg.NewPtrFetchRequest()
-	request.MinBytes, request.MaxBytes, request.MaxWaitMillis = 1, fetchBytes, int32(fetchWait.Milliseconds())
+	// Only the partition is limited: kfake leaves out the aborted transactions when a whole response reaches its limit.
+	request.MinBytes, request.MaxBytes, request.MaxWaitMillis = 1, math.MaxInt32, int32(fetchWait.Milliseconds())
 	if !s.uncommitted {
 		request.IsolationLevel, options.IsolationLevel = stableEnd.isolation, kgo.ReadCommitted()
 	}
