@@ -103,6 +103,9 @@ func TestEveryObjectReachesAMySQLSink(t *testing.T) {
 			rig.Expect(t, sink, "SELECT count(*) FROM information_schema.EVENTS WHERE event_schema = DATABASE()", "0")
 
 			source.Exec(t, "GRANT PROCESS ON *.* TO "+source.Role()+"; GRANT ALTER, CREATE, DROP, INSERT, UPDATE, DELETE ON * TO "+source.Role())
+			if pair[0] == "mariadb" { // it stops writes with triggers
+				source.Exec(t, "GRANT SUPER ON *.* TO "+source.Role())
+			}
 			job.Do("cutover")
 			rig.Expect(t, sink, "INSERT INTO orders (user_id) VALUES (1); SELECT id, state, total, doubled FROM orders ORDER BY id DESC LIMIT 1", "4 | it's new | 10 | 20")
 			rig.Expect(t, sink, "SELECT status FROM information_schema.EVENTS WHERE event_schema = DATABASE()", "ENABLED")
