@@ -126,7 +126,7 @@ func (f *Folder) addKeyed(c Change) {
 	case fresh:
 		from = n.key
 	case n.row == nil:
-		// Only a replay updates a row that is gone, and a later change settles that key.
+		// Only a replay updates a row that is gone, and a later change decides what that key holds.
 		row = nil
 	default:
 		// Not in shared memory, where many small updates of one large row would each keep a copy of it.

@@ -35,7 +35,7 @@ func (w *writer) endLoads(ctx context.Context, last head, removed bool) (*ledger
 		}
 		upTo = task.ID{Job: w.id.Job, Unit: last.Unit, Generation: last.Generation}
 	}
-	complete, err := w.cluster.settle(ctx, upTo, last)
+	complete, err := w.cluster.endWork(ctx, upTo, last)
 	if err != nil || !complete {
 		return nil, err
 	}

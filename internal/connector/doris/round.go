@@ -71,9 +71,9 @@ func (c *cluster) abort(ctx context.Context, loads []streamload.Txn) error {
 	})
 }
 
-// settle ends all that the task that wrote last has left, and reports whether its round is
+// endWork ends all that the task that wrote last has left, and reports whether its round is
 // complete. It drops the shadows of id's unit up to and including id's generation.
-func (c *cluster) settle(ctx context.Context, id task.ID, last head) (complete bool, err error) {
+func (c *cluster) endWork(ctx context.Context, id task.ID, last head) (complete bool, err error) {
 	writer := id
 	writer.Generation = last.Generation
 	doomed, err := c.unrecorded(ctx, writer, last.Work.Loads)

@@ -41,7 +41,7 @@ func (w *writer) send(ctx context.Context) error {
 
 // prepare loads side by side, and returns the bodies for which Doris had no room.
 func (w *writer) prepare(ctx context.Context, bodies []body, impatient bool) (left []body, err error) {
-	var mu sync.Mutex // guards left, the lanes and the count of labels
+	var mu sync.Mutex // guards left, the round's parts and the count of labels
 	begin := func(b body) (load streamload.Load, ok bool) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -54,8 +54,8 @@ func (w *writer) prepare(ctx context.Context, bodies []body, impatient bool) (le
 			Table: b.target.name, Label: label(w.id, w.labels),
 			Body: w.queue.text[b.start:b.end], Rows: b.rows, Signed: b.signed, Impatient: impatient,
 		}
-		if l := w.lanes[b.target]; l != nil && l.shadow != nil {
-			load.Table = l.shadow.name
+		if part := w.parts[b.target]; part != nil && part.shadow != nil {
+			load.Table = part.shadow.name
 		}
 		return load, true
 	}
@@ -79,8 +79,8 @@ func (w *writer) prepare(ctx context.Context, bodies []body, impatient bool) (le
 			case err != nil:
 				return b.target.failed(err)
 			default:
-				l := w.extend(b.target)
-				l.loads = append(l.loads, txn)
+				part := w.extend(b.target)
+				part.loads = append(part.loads, txn)
 			}
 			return nil
 		})

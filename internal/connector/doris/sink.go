@@ -48,7 +48,7 @@ func (s *Sink) Claim(ctx context.Context, id task.ID) (sink.TableWriter, ledger.
 	if err != nil {
 		return nil, ledger.Entry{}, err
 	}
-	w := &writer{id: id, cluster: cluster, journal: s.journal, spec: s.spec, lanes: map[*target]*lane{}}
+	w := &writer{id: id, cluster: cluster, journal: s.journal, spec: s.spec, parts: map[*target]*roundPart{}}
 	var entry ledger.Entry
 	if w.Claim, entry, err = s.journal.Claim(ctx, id, w.endLoads); err != nil {
 		cluster.loads.Close()
@@ -67,7 +67,7 @@ func (s *Sink) Evict(ctx context.Context, id task.ID) error {
 		if last.Generation > id.Generation {
 			return c.dropShadows(ctx, id)
 		}
-		_, err := c.settle(ctx, id, last)
+		_, err := c.endWork(ctx, id, last)
 		return err
 	})
 }
@@ -85,7 +85,7 @@ func (s *Sink) Drop(ctx context.Context, job uuid.UUID) error {
 				continue
 			}
 			id := task.ID{Job: job, Unit: h.Unit, Generation: math.MaxUint64}
-			if _, err := c.settle(ctx, id, h); err != nil {
+			if _, err := c.endWork(ctx, id, h); err != nil {
 				return fmt.Errorf("end the loads of unit %d: %w", h.Unit, err)
 			}
 		}

@@ -38,7 +38,7 @@ type writer struct {
 	targets []*target
 
 	queue      queue
-	lanes      map[*target]*lane // of the open round
+	parts      map[*target]*roundPart // of the open round
 	roundSize  int
 	roundStart time.Time
 	// labels and shadows count the names that the task has used.
@@ -46,8 +46,8 @@ type writer struct {
 	rolledBack      int // the labels up to which nothing is open
 }
 
-// lane is what the open round does to one table: commit the loads, then swap in the shadow, if any.
-type lane struct {
+// roundPart is what the open round does to one table: commit the loads, then swap in the shadow, if any.
+type roundPart struct {
 	loads  []streamload.Txn
 	shadow *shadow
 }
@@ -136,15 +136,15 @@ func (w *writer) makeRoom(ctx context.Context, more int) error {
 	return w.commitRound(ctx, nil, nil)
 }
 
-// extend counts one more step of the open round, and returns the table's lane.
-func (w *writer) extend(t *target) *lane {
+// extend counts one more step of the open round, and returns the table's part of it.
+func (w *writer) extend(t *target) *roundPart {
 	if w.roundSize++; w.roundSize == 1 {
 		w.roundStart = time.Now()
 	}
-	if w.lanes[t] == nil {
-		w.lanes[t] = &lane{}
+	if w.parts[t] == nil {
+		w.parts[t] = &roundPart{}
 	}
-	return w.lanes[t]
+	return w.parts[t]
 }
 
 // truncate discards what the round has for a table, and sends what follows to an empty shadow.
@@ -155,19 +155,19 @@ func (w *writer) truncate(ctx context.Context, t *target) error {
 	if err := w.reopen(ctx); err != nil {
 		return err
 	}
-	l := w.extend(t)
-	if err := w.cluster.abort(ctx, l.loads); err != nil {
+	part := w.extend(t)
+	if err := w.cluster.abort(ctx, part.loads); err != nil {
 		return err
 	}
 	return w.cluster.withCatalog(ctx, func(db *catalog) error {
-		if l.shadow != nil {
-			if err := db.drop(ctx, l.shadow.name); err != nil {
+		if part.shadow != nil {
+			if err := db.drop(ctx, part.shadow.name); err != nil {
 				return err
 			}
 		}
 		w.shadows++
-		*l = lane{shadow: newShadow(w.id, w.shadows, t.name)}
-		return l.shadow.create(ctx, db)
+		*part = roundPart{shadow: newShadow(w.id, w.shadows, t.name)}
+		return part.shadow.create(ctx, db)
 	})
 }
 
@@ -192,15 +192,15 @@ func (w *writer) commitRound(ctx context.Context, entry *ledger.Stored, records 
 	return w.cluster.withCatalog(ctx, func(db *catalog) error {
 		r := &round{Entry: entry}
 		var shadows []*shadow
-		for t, l := range w.lanes {
+		for t, part := range w.parts {
 			if err := t.checkUnaltered(ctx, db); err != nil {
 				return err
 			}
-			if len(l.loads) > 0 {
-				r.Tables = append(r.Tables, l.loads)
+			if len(part.loads) > 0 {
+				r.Tables = append(r.Tables, part.loads)
 			}
-			if l.shadow != nil {
-				shadows, r.Entry = append(shadows, l.shadow), nil
+			if part.shadow != nil {
+				shadows, r.Entry = append(shadows, part.shadow), nil
 			}
 		}
 		if err := w.Note(ctx, work{Loads: w.labels, Round: r}, records...); err != nil {
@@ -217,7 +217,7 @@ func (w *writer) commitRound(ctx context.Context, entry *ledger.Stored, records 
 				return fmt.Errorf("truncate %s: %w", s.replaces, err)
 			}
 		}
-		clear(w.lanes)
+		clear(w.parts)
 		w.roundSize = 0
 		return nil
 	})
@@ -226,8 +226,8 @@ func (w *writer) commitRound(ctx context.Context, entry *ledger.Stored, records 
 // Rollback implements sink.TableWriter. Rounds that are committed stay, and will be replayed.
 func (w *writer) Rollback(ctx context.Context) error {
 	numbers := map[string]int64{} // of the loads whose replies have come
-	for _, l := range w.lanes {
-		for _, txn := range l.loads {
+	for _, part := range w.parts {
+		for _, txn := range part.loads {
 			numbers[txn.Label] = txn.ID
 		}
 	}
@@ -240,7 +240,7 @@ func (w *writer) Rollback(ctx context.Context) error {
 	if w.shadows > 0 && w.roundSize > 0 {
 		err = errors.Join(err, w.cluster.dropShadows(ctx, w.id))
 	}
-	clear(w.lanes)
+	clear(w.parts)
 	w.queue, w.roundSize, w.rolledBack = queue{}, 0, w.labels
 	return err
 }

@@ -58,7 +58,7 @@ func takingRows(spec job.Spec) engine.Pair {
 	return engine.Open(&spec, nil)
 }
 
-// checkReverse settles the reverse job's settings, and runs its preflight.
+// checkReverse chooses the reverse job's settings, and runs its preflight.
 func (s *Steps) checkReverse(ctx context.Context, earlier *job.Spec, findings *fault.Findings) (reverse cutover.Reverse, err error) {
 	reverse = cutover.Reverse{ID: uuid.New(), Name: ReverseName(s.spec.Name)}
 	mirror := mirrorOf(&s.spec, s.tables)

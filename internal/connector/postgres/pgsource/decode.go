@@ -255,7 +255,7 @@ func (d *decoder) partialUpdate(ctx context.Context, c change.Change) error {
 		c.New = change.Row(nil).AppendFilled(c.New, current)
 		return d.to.Change(c)
 	}
-	// A later change deleted or moved the row, and will settle where it ends up.
+	// A later change deleted or moved the row, and will decide where it ends up.
 	if moved {
 		if err := d.to.Change(change.Change{Table: c.Table, Op: change.Delete, Old: c.Old, Txn: d.txn}); err != nil {
 			return err
