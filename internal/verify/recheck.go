@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/compare"
+	"github.com/baton-cdc/baton/internal/guard"
 	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/tally"
 )
@@ -94,18 +96,18 @@ func (c *recheck) await(ctx context.Context) (final bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	done := make(chan struct{})
-	go func() {
+	waiter := guard.NewGroup()
+	waiter.Go(func() (err error) {
 		defer close(done)
 		final, err = c.lag.catchUp(ctx)
-	}()
+		return err
+	})
 	failure := c.watch(ctx, done)
 	if failure != nil {
 		cancel()
 	}
-	if <-done; failure != nil {
-		return false, failure
-	}
-	return final, err
+	err = waiter.Wait()
+	return final, cmp.Or(failure, err)
 }
 
 func (c *recheck) watch(ctx context.Context, done <-chan struct{}) error {
