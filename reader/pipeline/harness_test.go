@@ -120,6 +120,7 @@ func (j *testJob) resync(table change.Name) {
 func (j *testJob) runUnit(ctx context.Context, unit task.Unit) {
 	ends := engine.Open(&j.spec, nil)
 	ends.Source, ends.Sink, ends.Store, ends.ReadSink = transform.Wrap(j.source, &j.spec, j.sink.Needs()), j.sink, adapter.NewStore(j.sink, &j.spec), j.sink.Read
+	ends.Schema = nil // it would connect to the job's URLs
 	var known offsets.Position
 	for ctx.Err() == nil && j.failed() == nil {
 		running, kill := context.WithCancel(ctx)

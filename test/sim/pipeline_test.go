@@ -61,6 +61,7 @@ func (d *tables) launch(k *work) {
 	ends := engine.Open(&k.order.Spec, nil)
 	ends.Source = transform.Wrap(selection{d.source, &k.order.Spec}, &k.order.Spec, d.sink.Needs())
 	ends.Sink, ends.Store, ends.ReadSink = d.sink, adapter.NewStore(d.sink, &k.order.Spec), d.sink.Read
+	ends.Schema = nil // it would connect to the job's URLs
 	p := pipeline.New(pipeline.Task{ID: k.id, Spec: k.order.Spec, Known: k.order.Known, Resyncs: k.order.Resyncs}, ends, k)
 	ctx, stop := context.WithCancel(context.WithValue(d.bridge.life, workKey{}, k))
 	k.stop, k.report = stop, p.Progress
