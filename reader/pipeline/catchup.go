@@ -31,7 +31,6 @@ func (p *Pipeline) catchUpTask(ctx context.Context, writer *output, t *plan.Task
 		t.Mapped += mapped
 		return p.storeTask(ctx, writer, t)
 	}
-	t.TakeOrders(p.job())
 	for len(t.Tables) > 0 {
 		err := p.newSession(writer, t.Replay(nil), store).run(ctx, keepUp)
 		if errors.Is(err, source.ErrOneReader) {

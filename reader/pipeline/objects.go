@@ -41,7 +41,8 @@ type following struct {
 	copying []change.Name
 	// calls takes the channels that are told whether a comparison that began later left the schema level.
 	calls  chan chan bool
-	halted chan struct{}
+	halted context.Context
+	stop   context.CancelFunc
 	ended  chan struct{}
 }
 
@@ -51,7 +52,8 @@ func (s *stream) newFollowing(live *session) *following {
 	if s.follower == nil || len(live.tables) == 0 || len(s.planner.Suspended) > 0 {
 		return nil
 	}
-	f := &following{session: live, calls: make(chan chan bool), halted: make(chan struct{}), ended: make(chan struct{})}
+	f := &following{session: live, calls: make(chan chan bool), ended: make(chan struct{})}
+	f.halted, f.stop = context.WithCancel(context.Background())
 	if run := s.planner.Run; run != nil {
 		for _, t := range run.Tables {
 			f.copying = append(f.copying, t.Name)
@@ -68,21 +70,11 @@ func (s *stream) newFollowing(live *session) *following {
 // run returns only an error, and then ends the session unless it was halted.
 func (f *following) run(session context.Context) error {
 	ctx, cancel := context.WithCancel(session)
-	watcher := guard.NewGroup()
-	watcher.Go(func() error {
-		select {
-		case <-f.halted:
-			cancel()
-		case <-ctx.Done():
-		}
-		return nil
-	})
+	defer cancel()
+	defer context.AfterFunc(f.halted, cancel)()
 	err := guard.Call(func() error { return f.repeat(ctx) })
-	halted := ctx.Err() != nil
-	cancel()
-	_ = watcher.Wait() // it cannot fail
 	close(f.ended)
-	if halted {
+	if ctx.Err() != nil {
 		<-session.Done()
 		return session.Err()
 	}
@@ -91,7 +83,7 @@ func (f *following) run(session context.Context) error {
 
 // halt returns when the follower is free for other calls.
 func (f *following) halt() {
-	close(f.halted)
+	f.stop()
 	<-f.ended
 }
 
@@ -127,15 +119,7 @@ func (f *following) level(ctx context.Context) (bool, error) {
 		return true, nil
 	}
 	call := make(chan bool, 1)
-	for calls := f.calls; ; calls = nil {
-		select {
-		case calls <- call:
-		case level := <-call:
-			return level, nil
-		case <-ctx.Done():
-			return false, ctx.Err()
-		}
-	}
+	return exchange(ctx, f.calls, call, call)
 }
 
 func (f *following) caughtUp(ctx context.Context) error {
@@ -174,15 +158,10 @@ func (f *following) hold(ctx context.Context, work func() error) error {
 		}
 	}}
 	defer close(released)
-	for requests := s.requests; ; requests = nil {
-		select {
-		case requests <- r:
-		case <-held:
-			return work()
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	if _, err := exchange(ctx, s.requests, r, held); err != nil {
+		return err
 	}
+	return work()
 }
 
 // useAgain leaves it to the next task to judge a table that can no longer be used.

@@ -27,7 +27,48 @@ func (p *Pipeline) comparison() *compare.Comparison {
 
 // repairTask makes the task's tables equal to a snapshot of the source, in a sink transaction that it leaves open.
 func (p *Pipeline) repairTask(ctx context.Context, writer *output, t *plan.Task) error {
-	if err := useRepairable(ctx, writer, t); err != nil || len(t.Tables) == 0 {
+	for len(t.Tables) > 0 {
+		tables := t.Sources()
+		err := p.repairTables(ctx, writer, t)
+		switch outdated, wantsCopy := errors.AsType[*sink.Outdated](err); {
+		case wantsCopy:
+			for i, reason := range outdated.Reasons {
+				t.GiveUp(plan.Removal{Name: tables[i].Name, Reason: reason, Fate: plan.Recopy})
+			}
+		case errors.Is(err, source.ErrChanged):
+			if err := p.giveUpChanged(ctx, t); err != nil {
+				return err
+			}
+		default:
+			return err
+		}
+		if err := writer.Rollback(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// giveUpChanged asks the source about each table, so that one that has changed does not cost the others their copies.
+func (p *Pipeline) giveUpChanged(ctx context.Context, t *plan.Task) error {
+	tables := t.Sources()
+	for i, table := range tables {
+		_, err := p.ends.Source.Snapshot(ctx, p.task.ID, tables[i:i+1], false, func([]source.TableSnapshot) error { return nil })
+		if errors.Is(err, source.ErrChanged) {
+			t.GiveUp(plan.Removal{Name: table.Name, Reason: source.ErrChanged.Error(), Fate: plan.Repair})
+		} else if err != nil {
+			return err
+		}
+		p.watchdog.beat()
+	}
+	if len(t.Tables) == len(tables) {
+		t.GiveUpAll() // the change has been undone
+	}
+	return nil
+}
+
+func (p *Pipeline) repairTables(ctx context.Context, writer *output, t *plan.Task) error {
+	if err := writer.Use(ctx, transform.Sinks(t.Written())); err != nil {
 		return err
 	}
 	if boundary := p.unchangedSinceCopy(ctx, t); boundary != nil {
@@ -48,10 +89,6 @@ func (p *Pipeline) repairTask(ctx context.Context, writer *output, t *plan.Task)
 		return writer.store.Apply(ctx, batch)
 	}
 	results, err := p.comparison().Repair(ctx, t.Written(), how)
-	if errors.Is(err, source.ErrChanged) {
-		t.GiveUpAll()
-		return writer.Rollback(ctx)
-	}
 	for i, result := range results {
 		table := &t.Tables[i]
 		if table.Boundary = result.Boundary; table.InPlace {
@@ -61,21 +98,6 @@ func (p *Pipeline) repairTask(ctx context.Context, writer *output, t *plan.Task)
 		}
 	}
 	return err
-}
-
-// useRepairable puts the task's tables in use, and gives up those for which the sink wants a new copy.
-func useRepairable(ctx context.Context, writer *output, t *plan.Task) error {
-	for {
-		tables := t.Sources()
-		err := writer.Use(ctx, transform.Sinks(t.Written()))
-		outdated, ok := errors.AsType[*sink.Outdated](err)
-		if !ok {
-			return err
-		}
-		for i, reason := range outdated.Reasons {
-			t.GiveUp(plan.Removal{Name: tables[i].Name, Reason: reason, Fate: plan.Recopy})
-		}
-	}
 }
 
 // unchangedSinceCopy returns a boundary if the tables have just been copied, and the log shows that

@@ -215,3 +215,43 @@ func TestTaskThatWasReplacedCannotCommit(t *testing.T) {
 		}
 	})
 }
+
+func (j *testJob) repairAll() {
+	j.stop()
+	j.resyncs = append(j.resyncs, task.Resync{Serial: uint64(len(j.resyncs) + 1), Repair: true})
+	j.start()
+}
+
+// A resync is the remedy for a table that cannot be repaired, so the task must not come back to that table.
+func TestRepairLeavesOutATableThatHasSinceBeenResynced(t *testing.T) {
+	withJob(t, 1, largeSplits, func(j *testJob) {
+		j.startStreaming()
+		j.hold("Source.Snapshot", j.repairAll)
+		old := j.inSink(public("orders"))
+		j.rewrite(orders)
+		release := j.hold("Source.Copy", func() { j.resync(public("orders")) })
+		if got := j.inSink(public("orders")); !got.Equal(old) {
+			j.t.Errorf("before its copy the sink has\n%v, want\n%v", got, old)
+		}
+		release()
+		j.wantEqual()
+	})
+}
+
+func TestRepairGivesUpOnlyTheTableThatChanged(t *testing.T) {
+	withJob(t, 1, largeSplits, func(j *testJob) {
+		j.startStreaming()
+		release := j.hold("Source.Snapshot", j.repairAll)
+		j.addColumn(orders)
+		release()
+		j.wantEqual()
+		j.stop()
+		_, ledger := j.sink.Committed()
+		state, err := plan.Read(ledger[task.Stream])
+		must(j.t, err)
+		// Tables become live in the order of their runs.
+		if last := state.Live.Tables[2].Name; last != public("orders") {
+			j.t.Errorf("%s was put off too", last)
+		}
+	})
+}

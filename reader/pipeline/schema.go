@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
-	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/transform"
@@ -22,7 +21,7 @@ func (s *stream) changeSchema(ctx context.Context, command plan.Command) (blocke
 	case plan.Alter:
 		table, err = command.Table, s.alter(ctx, command)
 	case plan.Swap:
-		table, err = command.Table, s.swap(ctx, command)
+		table, err = command.Table.Name, s.swap(ctx, command)
 	}
 	blocked, ok := errors.AsType[*sink.Blocked](err)
 	if !ok {
@@ -50,15 +49,13 @@ func (s *stream) alter(ctx context.Context, alter plan.Alter) error {
 }
 
 func (s *stream) swap(ctx context.Context, swap plan.Swap) (err error) {
+	after := swap.Table.Sink()
 	call := func() error {
-		if err := s.release(ctx, change.ByName(swap.Before, swap.After), true); err != nil {
+		if err := s.release(ctx, change.ByName(swap.Before, after), true); err != nil {
 			return err
 		}
-		err := s.writer.store.Swap(ctx, swap.Shadow, swap.Before, swap.After)
-		if fault.NeedsPerson(err) {
-			return s.relax(ctx, s.writer, s.swapped(swap), err)
-		}
-		return err
+		err := s.writer.store.Swap(ctx, swap.Shadow, swap.Before, after)
+		return s.relax(ctx, s.writer, []transform.Table{swap.Table.Table}, err)
 	}
 	if swap.Wait {
 		err = s.persist(ctx, schemaStep(swap), call)
@@ -71,22 +68,12 @@ func (s *stream) swap(ctx context.Context, swap plan.Swap) (err error) {
 	return err
 }
 
-// swapped returns the table of a swap.
-func (s *stream) swapped(swap plan.Swap) (tables []transform.Table) {
-	for _, t := range s.planner.Tables() {
-		if t.Name == swap.Table {
-			tables = append(tables, t.Table)
-		}
-	}
-	return tables
-}
-
 // schemaStep names a plan.Alter or a plan.Swap for the job's status.
 func schemaStep(command plan.Command) string {
 	if alter, ok := command.(plan.Alter); ok {
 		return "altering " + alter.Table.String() + " in the sink"
 	}
-	return "swapping in the new copy of " + command.(plan.Swap).Table.String()
+	return "swapping in the new copy of " + command.(plan.Swap).Table.Name.String()
 }
 
 func waiting(step string, blocked *sink.Blocked) string {

@@ -191,25 +191,21 @@ func (s *session) explainRefusal(ctx context.Context, refusal error) error {
 	if err != nil || len(altered) == 0 {
 		return refusal
 	}
-	reasons := map[int]string{}
+	outdated := &sink.Outdated{Reasons: map[int]string{}}
 	for _, table := range altered {
-		reasons[table] = "the sink refused rows from around the time when it was altered"
+		outdated.Reasons[table] = "the sink refused rows from around the time when it was altered"
 	}
-	return recopy(reasons)
+	return recopyOutdated(outdated)
 }
 
 // recopyOutdated turns a sink's call for a new copy of some of a session's tables into the end of that session.
 func recopyOutdated(err error) error {
-	if outdated, ok := errors.AsType[*sink.Outdated](err); ok {
-		return recopy(outdated.Reasons)
+	outdated, ok := errors.AsType[*sink.Outdated](err)
+	if !ok {
+		return err
 	}
-	return err
-}
-
-// recopy ends a session for tables whose definitions in the sink are in doubt. The reasons are by table index.
-func recopy(reasons map[int]string) error {
 	reshaped := new(source.Reshaped)
-	for table, reason := range reasons {
+	for table, reason := range outdated.Reasons {
 		reshaped.Revisions = append(reshaped.Revisions, source.Revision{Table: table, Doubt: reason})
 	}
 	return errors.Join(reshaped, sink.ErrNeedsCopy)
@@ -247,13 +243,18 @@ func (s *session) between(ctx context.Context, do func(context.Context) error) e
 
 func (s *session) ask(ctx context.Context, r *request) (reached offsets.Position, err error) {
 	r.reached = make(chan offsets.Position, 1)
-	for requests := s.requests; ; requests = nil {
+	return exchange(ctx, s.requests, r, r.reached)
+}
+
+// exchange sends a question to another goroutine, and waits for the answer.
+func exchange[Q, A any](ctx context.Context, to chan<- Q, question Q, answers <-chan A) (answer A, err error) {
+	for ; ; to = nil {
 		select {
-		case requests <- r:
-		case reached = <-r.reached:
-			return reached, nil
+		case to <- question:
+		case answer = <-answers:
+			return answer, nil
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return answer, ctx.Err()
 		}
 	}
 }

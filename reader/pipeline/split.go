@@ -56,6 +56,10 @@ func (p *Pipeline) storeTask(ctx context.Context, writer *output, t *plan.Task) 
 }
 
 func (p *Pipeline) doTask(ctx context.Context, writer *output, t *plan.Task) error {
+	t.TakeOrders(p.job())
+	if len(t.Tables) == 0 {
+		return nil
+	}
 	switch t.Stage {
 	case plan.Truncating:
 		return truncate(ctx, writer, t)
@@ -105,8 +109,8 @@ func (p *Pipeline) copyRows(ctx context.Context, writer *output, split *plan.Tas
 	if err := writer.Use(ctx, transform.Sinks(tables)); err != nil {
 		return err
 	}
-	if passage, ok := p.rawPassage(writer, ranges); ok {
-		return passage.copy(ctx, split)
+	if columns := p.rawColumns(writer, ranges); len(columns) > 0 {
+		return p.copyRaw(ctx, writer.extras.Raw, split, ranges[0], columns)
 	}
 	group, ctx := guard.WithContext(ctx)
 	full := make(chan *change.Buffer)

@@ -57,9 +57,9 @@ type Alter struct {
 
 // Swap puts a shadow in its table's place. It reports to Swapped or Blocked.
 type Swap struct {
-	Table         change.Name // at the source
-	Shadow        change.Name
-	Before, After change.Table
+	Table  Definition
+	Shadow change.Name
+	Before change.Table // as the job last wrote it
 	// Wait means that the job has nothing else to do, so that it tries until it is no longer blocked.
 	Wait bool
 }

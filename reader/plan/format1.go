@@ -188,6 +188,7 @@ func (s *State) recoverSwapped() {
 
 func (old taskFormat1) migrate() Task {
 	t := Task{Path: old.Path, Stage: stageFormat1(old.Stage), Ranges: old.Ranges, Exact: old.Exact, Done: old.Done, Rows: old.Rows, Mapped: old.Mapped}
+	t.ignoresOrders = old.CatchUp == nil
 	for i, table := range old.Tables {
 		t.Tables = append(t.Tables, Table{Definition: define(table), Boundary: old.Boundary})
 		if old.MissingIndexes != nil {

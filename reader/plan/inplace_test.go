@@ -2,6 +2,7 @@ package plan
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
+	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 
 func TestTableInDoubtIsRepairedInPlace(t *testing.T) {
@@ -139,4 +141,27 @@ func TestSinkThatHasNoShadowsIsRepairedEvenForAResync(t *testing.T) {
 	s.finish(s.expectTasks("copy-2/public.b/1: b")...)
 	s.reach(Repairing, 0)
 	s.expectTasks("copy-2/repairing: a")
+}
+
+func TestRepairDoesNotWriteATableThatTheJobNoLongerSelects(t *testing.T) {
+	s := newScript(t, inMode(job.Existing))
+	s.begin(10, s.held(table("a"), table("b"))...)
+	s.reach(Repairing, 0)
+	s.apply(func(wire *batonv1.JobSpec) { wire.Exclude = []string{"public.b"} })
+	repair := s.pending()[0]
+	repair.TakeOrders(s.job)
+	s.same(list("", repair.Tables, func(t Table) string { return t.Name.Name }), " a")
+}
+
+func TestSplitOfSeveralTablesIsGivenUpAsAWholeAndOnlyForANewRequest(t *testing.T) {
+	group := []change.Table{child("x", "p"), child("y", "x")}
+	s := streaming(t, group...)
+	s.resync("x")
+	s.begin(20, s.held(group...)...)
+	split := s.pending()[0]
+	split.TakeOrders(s.job)
+	s.same(fmt.Sprint(len(split.Tables), len(split.GivenUp)), "2 0")
+	s.resync("x")
+	split.TakeOrders(s.job)
+	s.same(fmt.Sprint(len(split.Tables), len(split.GivenUp)), "0 2")
 }

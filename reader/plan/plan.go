@@ -172,7 +172,7 @@ func (p *Planner) Flush() (Save, error) {
 	var err error
 	for i := range p.tasks {
 		p.Units++
-		p.tasks[i].Unit = p.Units
+		p.tasks[i].Unit, p.tasks[i].Resynced = p.Units, p.Resynced
 		if save.Entries[1+i], err = p.tasks[i].Entry(); err != nil {
 			return Save{}, err
 		}

@@ -104,14 +104,14 @@ func (p *Planner) Refused(table change.Name, reason string) {
 }
 
 func (p *Planner) swap(t *Table) Swap {
-	return Swap{Table: t.Name, Shadow: t.Shadow, Before: p.former(t), After: t.Sink(), Wait: p.Log != LogFollowed}
+	return Swap{Table: t.Definition, Shadow: t.Shadow, Before: p.former(t), Wait: p.Log != LogFollowed}
 }
 
 // Swapped reports that a shadow has taken its table's place. A run stores that only when it ends,
 // since a swap is safe to repeat and there may be thousands.
 func (p *Planner) Swapped(done Swap) {
-	set := p.setOf(done.Table)
-	t := set.find(done.Table)
+	set := p.setOf(done.Table.Name)
+	t := set.find(done.Table.Name)
 	t.Shadow, t.Former = change.Name{}, nil
 	p.occupy(t.Into)
 	p.changed = p.changed || p.suspensionOf(set) >= 0

@@ -101,7 +101,7 @@ func TestBlockedSwapSuspendsOnlyItsTable(t *testing.T) {
 	s := newScript(t)
 	s.begin(10, s.held(table("a"), table("b"))...)
 	s.reach(Swapping, 20)
-	s.Blocked(s.expect("swap a~1 for a(id)").(Swap).Table, "a backup", time.Time{})
+	s.Blocked(s.expect("swap a~1 for a(id)").(Swap).Table.Name, "a backup", time.Time{})
 	s.obey(s.expect("swap b~1 for b(id)"), 0)
 	s.complete(0)
 	s.expectKept(offsets.LSN(20))

@@ -42,7 +42,7 @@ func (p *Planner) enter(stage Stage) {
 // It reports whether there is any table for it.
 func (p *Planner) delegate(wanted func(Table) bool) bool {
 	run := p.Run
-	t := Task{Path: []string{p.runName(), string(run.Stage)}, Stage: run.Stage, Resynced: p.Resynced}
+	t := Task{Path: []string{p.runName(), string(run.Stage)}, Stage: run.Stage}
 	t.Position, t.ReplayUntil, t.SourceState = run.Position, run.ReplayUntil, run.SourceState
 	for _, table := range run.Tables {
 		if wanted(table) {

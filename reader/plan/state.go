@@ -109,6 +109,11 @@ type Removal struct {
 	Fate   Fate        `json:"fate"`
 }
 
+// takesAlong is the removal of another table, which has to be read in the same snapshot.
+func (r Removal) takesAlong(other change.Name) Removal {
+	return Removal{other, "it has to be copied together with " + r.Name.String(), Repair}
+}
+
 // Detached is a table that the sink has, but that is not being written.
 type Detached struct {
 	Removal
@@ -134,7 +139,7 @@ func (s *State) detach(removal Removal) {
 	for _, t := range set.remove(removal.Name) {
 		d := detached(&t)
 		if d.Removal = removal; t.Name != removal.Name {
-			d.Removal = Removal{t.Name, "it has to be copied together with " + removal.Name.String(), Repair}
+			d.Removal = removal.takesAlong(t.Name)
 		}
 		intact := s.isBuilt(set, &t)
 		if t.shadowed() {

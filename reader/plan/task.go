@@ -27,7 +27,7 @@ type Task struct {
 	Ranges []Range `json:"ranges,omitempty"`
 	// Exact asks a copy for a snapshot boundary, because changes cannot be applied twice to its tables.
 	Exact bool `json:"exact,omitempty"`
-	// Resynced is the stream's, and tells a catch-up task which requests are new.
+	// Resynced is the stream's, and tells the task which requests are new.
 	Resynced uint64 `json:"resynced,omitempty"`
 
 	Done    bool      `json:"done,omitempty"`
@@ -36,6 +36,8 @@ type Task struct {
 	GivenUp []Removal `json:"given_up,omitempty"`
 
 	versions versions
+	// ignoresOrders is set by the migration of a task that lacks Resynced and its tables' final names.
+	ignoresOrders bool
 }
 
 // Truncating is the stage only of a task, which comes before the splits of a copy into a sink of events.
@@ -77,10 +79,17 @@ func (t *Task) SetBoundary(boundary source.Boundary) {
 	}
 }
 
-// GiveUp leaves a table, and the rest of its group, to the next run. It removes them from Tables.
+// GiveUp leaves a table, and the rest of its group or split, to the next run. It removes them from Tables.
 func (t *Task) GiveUp(removal Removal) {
-	if len(t.remove(removal.Name)) > 0 {
-		t.GivenUp = append(t.GivenUp, removal)
+	if len(t.remove(removal.Name)) == 0 {
+		return
+	}
+	t.GivenUp = append(t.GivenUp, removal)
+	if t.Stage == Copying {
+		for _, other := range t.Tables {
+			t.GivenUp = append(t.GivenUp, removal.takesAlong(other.Name))
+		}
+		t.Tables = nil
 	}
 }
 
@@ -100,8 +109,12 @@ func (t *Task) Abandon(cause error) error {
 	return err
 }
 
-// TakeOrders gives up the tables that the job file or a new resync request forbids going on with.
+// TakeOrders gives up the tables that the job file or a new resync request forbids going on with. The
+// stream has done the same, but still orders a task that has other tables too.
 func (t *Task) TakeOrders(j Job) {
+	if t.ignoresOrders {
+		return
+	}
 	for _, removal := range j.overrule(t.Tables, t.Resynced, func(table *Table) bool { return table.InPlace }) {
 		t.GiveUp(removal)
 	}
