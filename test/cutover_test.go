@@ -87,15 +87,16 @@ func requireGoesOn(t *testing.T, job *rig.Job) {
 	job.RequireEqual()
 }
 
-// unblock runs the statements that a cutover has printed for undoing it.
+// unblock runs the statements that a cutover has printed for undoing it, as one string.
 func unblock(t *testing.T, db rig.Database, output string) {
 	t.Helper()
-	session := rig.Connect(t, db)
+	var statements string
 	for line := range strings.Lines(output) {
 		if strings.HasPrefix(line, "  ") && strings.HasSuffix(line, ";\n") {
-			session.Exec(line)
+			statements += line
 		}
 	}
+	db.Exec(t, strings.TrimSpace(statements))
 }
 
 // awaitOutput returns as soon as a command has printed one of the texts, or has ended.
@@ -204,7 +205,9 @@ func TestCutoverPostgres(t *testing.T) {
 	rig.Must(t, rig.Compare(t, sink, source))
 	source.Exec(t, newOrder)
 	requireRefused(t, sink, newOrder)
+	rig.Connect(t, sink).Exec("SET application_name = 'read-only for life'")
 	unblock(t, sink, output)
+	rig.Await(t, sink, "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'read-only for life'", "0")
 	sink.Exec(t, newOrder)
 	if left := append(source.Belongings(t), sink.Belongings(t)...); len(left) > 0 {
 		t.Fatalf("the cutovers left %q", left)
@@ -236,6 +239,7 @@ func TestCutoverThroughPgBouncer(t *testing.T) {
 		rig.Must(t, pooled("BEGIN; SELECT 1"))
 		command := job.Launch("cutover", append(flags, "--timeout", timeout)...)
 		awaitOutput(t, command, "Pausing PgBouncer's pool app")
+		command.Signal(syscall.SIGHUP) // to die of it would leave the pool paused
 		do()
 		rig.Must(t, pooled("COMMIT"))
 		return command
@@ -289,6 +293,14 @@ func TestCutoverMySQL(t *testing.T) {
 			requireFailure(t, job, []string{"--timeout", "1s"}, "long transaction", "2 problems")
 			open.Exec("COMMIT")
 			prepared.Exec("XA COMMIT 'p'")
+
+			t.Log("A trigger that the sink cannot make leaves the application at the source.")
+			sink.Exec(t, `CREATE TABLE IF NOT EXISTS _baton_held(kind varchar(16), name varbinary(256), definition longblob, PRIMARY KEY (kind, name));
+				INSERT INTO _baton_held VALUES ('trigger', 'broken', 'DO 0\nCREATE TRIGGER broken BEFORE INSERT ON orders FOR EACH ROW SET NEW.absent = 1')`)
+			requireFailure(t, job, nil, "undone", "trigger broken")
+			requireGoesOn(t, job)
+			sink.Exec(t, "DELETE FROM _baton_held")
+
 			requireFailure(t, job, []string{"--then", "false"}, "undone")
 			requireRefused(t, sink, newOrder)
 			requireGoesOn(t, job)
@@ -325,6 +337,14 @@ func TestCutoverRefusesAJobThatDoesNotMirrorItsSource(t *testing.T) {
 	for _, flag := range []string{"--timeout=0s", "--then=", "--pgbouncer=mysql://host/db"} {
 		requireFailure(t, job, []string{flag}, "Usage")
 	}
+}
+
+func TestCutoverRefusesATableWhoseParentIsLeftOut(t *testing.T) {
+	t.Parallel()
+	job := postgresJob(t, "CREATE TABLE parent(id int PRIMARY KEY); CREATE TABLE child(PRIMARY KEY (id)) INHERITS (parent)")
+	job.Options = "tables: [child]"
+	job.Start(rig.NewCluster(t, rig.Options{}))
+	requireFailure(t, job, []string{"--dry-run"}, "through its parent")
 }
 
 func TestCutoverAcrossEngines(t *testing.T) {

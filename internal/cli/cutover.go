@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"os/exec"
+	"os/signal"
 	"strings"
 	"syscall"
 	"time"
@@ -90,6 +92,12 @@ func (c *cutoverRun) parseConsole(text string) error {
 }
 
 func (c *cutoverRun) execute(ctx context.Context) error {
+	// A lost terminal, or a `| tee` that Ctrl-C has ended, must not kill the process while the pools are
+	// paused. The signals are caught, since the user's command would inherit their being ignored.
+	discarded := make(chan os.Signal, 1)
+	signal.Notify(discarded, syscall.SIGHUP, syscall.SIGPIPE)
+	defer signal.Stop(discarded)
+
 	err := c.attend(ctx)
 	// An attempt that this command found unfinished has now been undone. So may its own have been, by a
 	// coordinator that restarted after the traffic was switched.
@@ -145,7 +153,7 @@ func (c *cutoverRun) pause(ctx context.Context) error {
 		return nil
 	}
 	c.out.printf("Pausing PgBouncer's pool %s\n", strings.Join(c.pools.Names, ", "))
-	ctx, cancel := c.withinTimeout(ctx)
+	ctx, cancel := c.withinTimeout(ctx, c.pausedAt)
 	defer cancel()
 	c.paused = true
 	err := c.pools.Pause(ctx)
@@ -155,8 +163,8 @@ func (c *cutoverRun) pause(ctx context.Context) error {
 	return err
 }
 
-func (c *cutoverRun) withinTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithDeadlineCause(ctx, c.pausedAt.Add(c.timeout), fmt.Errorf("the timeout of %v passed", c.timeout))
+func (c *cutoverRun) withinTimeout(ctx context.Context, from time.Time) (context.Context, context.CancelFunc) {
+	return context.WithDeadlineCause(ctx, from.Add(c.timeout), fmt.Errorf("the timeout of %v passed", c.timeout))
 }
 
 // switchTraffic runs the user's command, and ends it with its children when ctx ends.
@@ -190,6 +198,8 @@ func (c *cutoverRun) switchLate(ctx context.Context) error {
 		return fmt.Errorf("%s. The sink had already taken a write, so it stays the primary. "+
 			"To fix: switch the traffic to it, or run this again, which only repeats that command", c.latest.GetCause())
 	default:
+		ctx, cancel := c.withinTimeout(ctx, time.Now())
+		defer cancel()
 		return c.switchTraffic(ctx)
 	}
 }
@@ -200,7 +210,8 @@ func (c *cutoverRun) resume(ctx context.Context) error {
 	if c.paused {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cutoverPatience)
 		defer cancel()
-		if err := c.pools.Resume(ctx, c.sinkIsPrimary() || c.switched && c.stage() == cutover.Switching); err != nil {
+		sinkIsOpen := c.switched && (c.stage() == cutover.Switching || c.stage() == cutover.Opening)
+		if err := c.pools.Resume(ctx, c.sinkIsPrimary() || sinkIsOpen); err != nil {
 			return fmt.Errorf("%w\nThe pool may still be paused. To fix: run this again, or RELOAD and RESUME in PgBouncer's console", err)
 		}
 		c.paused = false
@@ -239,11 +250,14 @@ func (c *cutoverRun) undone() error {
 func (c *cutoverRun) done(ctx context.Context, err error) error {
 	c.printNote()
 	c.out.printf("Job %s is cut over. The primary is now %s.\n", c.name, c.job.GetTo())
-	c.out.printf("The old primary, %s, refuses writes. To undo that, run there:\n", c.job.GetFrom())
+	reverse, undo := c.latest.GetReverseJob(), "run there"
+	if reverse != "" {
+		undo = "drop job " + reverse + ", and then run there"
+	}
+	c.out.printf("The old primary, %s, refuses writes. To undo that, %s:\n", c.job.GetFrom(), undo)
 	for _, statement := range c.latest.GetUnblock() {
 		c.out.printf("  %s;\n", statement)
 	}
-	reverse := c.latest.GetReverseJob()
 	if reverse == "" {
 		if c.reverse {
 			err = errors.Join(err, errors.New("the job was cut over without --reverse, so nothing streams back. To fix: start a job with `mode: existing` from the new primary to the old"))

@@ -26,9 +26,13 @@ func (c *cutoverRun) attend(ctx context.Context) error {
 	for {
 		s, err := c.connect(context.WithoutCancel(ctx))
 		if err == nil {
+			before := c.latest
 			err = errors.Join(s.explain(c.converse(ctx, s)), s.close())
 			if !errors.Is(err, errCallLost) {
 				return err
+			}
+			if c.latest != before {
+				lostAt = time.Time{} // the coordinator was back, so this is another loss
 			}
 		} else if lostAt.IsZero() {
 			return err
@@ -193,7 +197,7 @@ func (c *cutoverRun) advance(ctx context.Context, next *batonv1.CutoverStatus, r
 	case c.stage() == cutover.Ready:
 		report(c.pause(ctx))
 	case c.stage() == cutover.Switching:
-		ctx, cancel := c.withinTimeout(ctx)
+		ctx, cancel := c.withinTimeout(ctx, c.pausedAt)
 		defer cancel()
 		report(c.switchTraffic(ctx))
 	}

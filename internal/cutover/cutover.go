@@ -9,8 +9,8 @@
 //	    └─────────┴──────────────── Cleaning ←──────────── Reopening
 //	                                    └→ Undone
 //
-// Storing Opening is the point of no return. Trying and Switching occur only with a command that
-// switches the traffic: the sink takes writes while it runs, and the first of them rules out an undo.
+// Storing Opening is the point of no return. Switching occurs only with a command that switches the
+// traffic: the sink takes writes while it runs, and the first of them rules out an undo.
 package cutover
 
 import (
@@ -35,10 +35,10 @@ const (
 	Stopping  Stage = "stopping"  // make the source refuse writes
 	Draining  Stage = "draining"  // wait until the sink has the last write, and the sequences
 	Moving    Stage = "moving"    // fence the job, fix the reverse job's position, and move what is in no log
-	Trying    Stage = "trying"    // let the sink take writes, and have it note whether it gets any
+	Trying    Stage = "trying"    // bring the sink's triggers into action; for Switching, let it take writes and note them
 	Switching Stage = "switching" // wait for the command, which switches the traffic
 	Opening   Stage = "opening"   // let the sink take writes for good
-	Retiring  Stage = "retiring"  // remove the job from both servers, and store the reverse job's position
+	Retiring  Stage = "retiring"  // start the sink's events, remove the job from both servers, and store the reverse job's position
 	Finishing Stage = "finishing" // start the reverse job, and remove the sink's write block
 	Done      Stage = "done"
 
@@ -130,6 +130,7 @@ func (r Record) Next(outcome Outcome) Record {
 	switch r.Stage {
 	case Moving:
 		r.Reverse.Position.Position = outcome.Position
+	case Trying:
 		if !r.Switches {
 			next.succeeded = Opening
 		}

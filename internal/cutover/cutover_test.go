@@ -22,7 +22,9 @@ func (w world) work() (world, Outcome) {
 	case Draining:
 		w.drained = w.source == Refuse
 	case Trying:
-		w.sink = Note
+		if w.record.Switches {
+			w.sink = Note
+		}
 	case Opening:
 		w.sink = Allow
 	case Retracting:

@@ -28,7 +28,7 @@ type Carrier interface {
 	// Differences lists every object of the source that the sink lacks or has differently, whether or
 	// not the job carries it. It is given all the job's tables, and changes nothing.
 	Differences(ctx context.Context, id task.ID, tables []transform.Table) ([]Difference, error)
-	// Cutover takes one step of a cutover. The job can go on after any of them but Activate.
+	// Cutover takes one step of a cutover. The job can go on after any of them but Activate and StartEvents.
 	Cutover(ctx context.Context, id task.ID, step Step, tables []transform.Table) error
 }
 
@@ -119,8 +119,10 @@ const (
 	// carries: sequences, large objects and unlogged tables. With nothing to bring
 	// over it takes milliseconds, however many tables there are.
 	Finish
-	// Activate runs once the job is fenced out of the sink, and brings the sink's triggers and events into action.
+	// Activate runs once the job is fenced out of the sink, and brings the sink's triggers into action.
 	Activate
-	// Deactivate undoes Activate. A job that streams back takes this step before it starts.
+	// StartEvents runs once the sink is the primary for good, since events write by themselves. It is given no tables.
+	StartEvents
+	// Deactivate undoes both. A job that streams back takes this step before it starts.
 	Deactivate
 )

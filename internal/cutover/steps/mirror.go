@@ -46,6 +46,10 @@ func mirrorOf(forward *job.Spec, tables []transform.Table) mirror {
 
 // isMappedBy reports whether a job selects all the tables, and leads each back to where it came from.
 func (m mirror) isMappedBy(spec *job.Spec) bool {
+	// A job that has been cut over can still be given other settings, such as a mask.
+	if CheckJob(spec, true).Err() != nil {
+		return false
+	}
 	selected, _ := spec.Select(m.names)
 	if spec.From.Engine() != m.forward.To.Engine() || spec.To.Engine() != m.forward.From.Engine() || len(selected) < len(m.names) {
 		return false

@@ -88,15 +88,15 @@ func (s *Steps) Do(ctx context.Context, record cutover.Record) (outcome cutover.
 	case cutover.Moving:
 		outcome.Position, err = s.move(ctx, record)
 	case cutover.Trying:
-		err = s.openSink(ctx, record, cutover.Note)
+		err = s.try(ctx, record)
 	case cutover.Opening:
-		err = s.openSink(ctx, record, cutover.Allow)
+		err = s.open(ctx, record)
 	case cutover.Retiring:
 		err = s.retire(ctx, record)
 	case cutover.Finishing:
 		outcome.Note, err = s.finish(ctx, record)
 	case cutover.Retracting:
-		if outcome.Written, err = s.retract(ctx, record); !outcome.Written {
+		if outcome.Written, err = s.retract(ctx, record); record.Switches && !outcome.Written {
 			outcome.Note = "The sink refuses writes until a cutover succeeds. To lift that, run there: " + strings.Join(record.UnblockSink, "; ") + ";"
 		}
 	case cutover.Reopening:
@@ -282,12 +282,20 @@ func (s *Steps) recallTables(ctx context.Context) error {
 	return err
 }
 
-// openSink brings the sink's triggers into action before it lets in the application, which needs them.
-func (s *Steps) openSink(ctx context.Context, record cutover.Record, mode cutover.Mode) error {
-	if err := s.recallTables(ctx); err != nil {
+// try brings the sink's triggers into action, since the application needs them. That can fail or wait for
+// a lock, so it comes before the point of no return.
+func (s *Steps) try(ctx context.Context, record cutover.Record) error {
+	if err := s.schemaStep(ctx, s.pair(), s.job, schema.Activate, s.tables); err != nil || !record.Switches {
 		return err
 	}
-	if !record.Switched {
+	return s.admit(ctx, fault.Sink, record.SinkBlock, cutover.Note)
+}
+
+func (s *Steps) open(ctx context.Context, record cutover.Record) error {
+	if record.Cause != "" { // an undo that was overruled may have taken some triggers out of action
+		if err := s.recallTables(ctx); err != nil {
+			return err
+		}
 		if err := s.schemaStep(ctx, s.pair(), s.job, schema.Activate, s.tables); err != nil {
 			return err
 		}
@@ -295,13 +303,16 @@ func (s *Steps) openSink(ctx context.Context, record cutover.Record, mode cutove
 	if record.SinkBlock == "" {
 		return nil
 	}
-	return s.admit(ctx, fault.Sink, record.SinkBlock, mode)
+	return s.admit(ctx, fault.Sink, record.SinkBlock, cutover.Allow)
 }
 
 // retract takes the sink back from the application, unless that has written to it.
 func (s *Steps) retract(ctx context.Context, record cutover.Record) (written bool, err error) {
 	if err := s.recallTables(ctx); err != nil {
 		return false, err
+	}
+	if !record.Switches { // the application was never let in
+		return false, s.schemaStep(ctx, s.pair(), s.job, schema.Deactivate, s.tables)
 	}
 	err = s.withBlocker(ctx, fault.Sink, func(b cutover.Blocker) (err error) {
 		// The first look spares an application that is already at work there.
@@ -322,6 +333,9 @@ func (s *Steps) retract(ctx context.Context, record cutover.Record) (written boo
 
 // retire removes the job's slot before the reverse job starts, or each would stream the other's changes.
 func (s *Steps) retire(ctx context.Context, record cutover.Record) error {
+	if err := s.schemaStep(ctx, s.pair(), s.job, schema.StartEvents, nil); err != nil {
+		return err
+	}
 	if err := s.pair().Drop(ctx, s.job); err != nil || !record.Reverse.Wanted() {
 		return err
 	}

@@ -221,7 +221,7 @@ func reportLeftOut(findings *fault.Findings, o object) {
 }
 
 func (c *carrier) Cutover(ctx context.Context, id task.ID, step schema.Step, sources []transform.Table) error {
-	if c.to != change.MySQL || step != schema.Activate && step != schema.Deactivate {
+	if c.to != change.MySQL || step == schema.Approach || step == schema.Finish {
 		return nil // the log carries all that MySQL has, and PostgreSQL's triggers do not fire for Baton
 	}
 	sink, err := connectMySQL(ctx, c.spec, id)
@@ -229,8 +229,12 @@ func (c *carrier) Cutover(ctx context.Context, id task.ID, step schema.Step, sou
 		return err
 	}
 	defer sink.Close()
-	if step == schema.Activate {
-		return sink.activate(ctx)
+	switch step {
+	case schema.Activate:
+		return sink.activate(ctx, kindTrigger)
+	case schema.StartEvents:
+		return sink.activate(ctx, kindEvent)
+	default:
+		return sink.deactivate(ctx, c.tables(sources))
 	}
-	return sink.deactivate(ctx, c.tables(sources))
 }

@@ -50,13 +50,14 @@ func (m *mysqlTarget) updateHeld(ctx context.Context, e edit) error {
 	return nil
 }
 
-// activate creates the triggers, and then the events, whose writes have to fire them.
-func (m *mysqlTarget) activate(ctx context.Context) error {
+// activate creates the held objects of one kind.
+func (m *mysqlTarget) activate(ctx context.Context, wanted kind) error {
 	held, err := m.readHeld(ctx)
 	if err != nil {
 		return err
 	}
-	inOrder := func(a, b key) int { return cmp.Or(cmp.Compare(b.Kind, a.Kind), cmp.Compare(held[a], held[b])) }
+	maps.DeleteFunc(held, func(k key, _ string) bool { return k.Kind != wanted })
+	inOrder := func(a, b key) int { return cmp.Compare(held[a], held[b]) }
 	for _, k := range slices.SortedFunc(maps.Keys(held), inOrder) {
 		settings, create, _ := strings.Cut(held[k], "\n")
 		err := m.runProgram(ctx, settings, create)

@@ -65,11 +65,10 @@ func (b *blocker) survey(ctx context.Context, scope cutover.Scope) (found cutove
 		return found, err
 	}
 	found.Mode = current.mode
-	if scope.Whole || current.readOnly {
-		// The administrator's own session may be read-only by now.
-		found.Unblock = []string{"SET default_transaction_read_only = off", "ALTER DATABASE " + b.database + " RESET default_transaction_read_only"}
+	found.Unblock = b.unblock(found.Block, scope.Whole || current.readOnly)
+	if err := b.checkParents(ctx, tables, &found.Findings); err != nil {
+		return found, err
 	}
-	found.Unblock = append(found.Unblock, dropBlock(found.Block))
 	if err := b.checkDatabase(ctx, tables, scope.Whole, &found.Findings); err != nil {
 		return found, err
 	}
@@ -77,6 +76,29 @@ func (b *blocker) survey(ctx context.Context, scope cutover.Scope) (found cutove
 		return found, err
 	}
 	return found, b.checkOwners(ctx, tables, &found.Findings)
+}
+
+// unblock returns statements that work one by one, and also as one string.
+func (b *blocker) unblock(block string, readOnly bool) []string {
+	if !readOnly {
+		return []string{dropBlock(block)}
+	}
+	// Every session that began under the default is read-only, the administrator's included, and stays so.
+	return []string{
+		"BEGIN READ WRITE", "ALTER DATABASE " + b.database + " RESET default_transaction_read_only", dropBlock(block), "COMMIT",
+		"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()",
+	}
+}
+
+// checkParents looks for a way round the triggers: a statement on a parent fires none of its children's.
+func (b *blocker) checkParents(ctx context.Context, tables []table, findings *fault.Findings) error {
+	heirs, err := pg.Collect[struct{ Child, Parent string }](ctx, b.conn,
+		`SELECT inhrelid::regclass::text, inhparent::regclass::text FROM pg_inherits WHERE inhrelid = ANY($1) AND inhparent <> ALL($1)`, oidsOf(tables))
+	for _, heir := range heirs {
+		findings.Problemf("add "+heir.Parent+" to the job's tables",
+			"table %s at the %s can be written to through its parent %s, which the job does not take", heir.Child, b.end, heir.Parent)
+	}
+	return err
 }
 
 // checkSequences refuses what a job's preflight only advises on: a new primary would give out used numbers.

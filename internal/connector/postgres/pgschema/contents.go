@@ -18,7 +18,7 @@ import (
 
 // Cutover implements schema.Carrier. A job that carries tables only has nothing to add to its stream.
 func (c *Carrier) Cutover(ctx context.Context, id task.ID, step schema.Step, _ []transform.Table) error {
-	if !c.all() {
+	if !c.all() || step == schema.StartEvents {
 		return nil
 	}
 	return c.withEnds(ctx, id, func(e *ends) error {
