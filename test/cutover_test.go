@@ -70,14 +70,13 @@ func requireRefused(t *testing.T, db rig.Database, statements ...string) {
 }
 
 // requireFailure runs a cutover that has to fail with all the phrases.
-func requireFailure(t *testing.T, job *rig.Job, flags []string, phrases ...string) rig.Result {
+func requireFailure(t *testing.T, job *rig.Job, flags []string, phrases ...string) {
 	t.Helper()
 	result := job.Try(append([]string{"cutover", job.Name}, flags...)...)
 	if result.Code != 1 {
 		t.Fatalf("baton cutover %q should have failed: %v", flags, result)
 	}
 	rig.Must(t, rig.Mentions(result.String(), phrases...))
-	return result
 }
 
 // requireGoesOn requires that the source takes writes, and that the job brings them to the sink.

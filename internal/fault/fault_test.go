@@ -20,8 +20,8 @@ func TestExplainSpellsEveryCommandForTheJob(t *testing.T) {
 		fault.Stopf(fault.Remedyf("restore it, or %s", fault.ResyncTable(fault.Sink, renamed)), "table JOB is gone"),
 		fault.Stopf(fault.Source.Run("GRANT x").Notef("then %s", fault.Resume), "100%% denied")))
 	for want, spelledFor := range map[string]fault.Job{
-		"copy the table again with `baton resync shop public.orders`":                                   {Name: "shop", Sources: map[change.Name]change.Name{renamed: orders}},
-		"copy the tables again with `baton resync shop`":                                                {Name: "shop"},
+		"copy the table again with `baton resync shop public.orders`": {Name: "shop", Sources: map[change.Name]change.Name{renamed: orders}},
+		"copy the tables again with `baton resync shop`":              {Name: "shop"},
 		"drop the job with `baton drop shop`, drop or empty its tables in the sink or keep their rows with `mode: existing`, and start it again": {Name: "shop", Snapshot: true},
 	} {
 		want = "apply: table JOB is gone. To fix: restore it, or " + want + "\n100% denied. To fix: GRANT x; -- then run `baton resume shop`"

@@ -132,6 +132,11 @@ func join(remedies []Remedy, separator string) Remedy {
 	return Remedyf(strings.Join(formats, separator), args...)
 }
 
+// HasProblem reports whether any finding is more than advice.
+func (f Findings) HasProblem() bool {
+	return slices.ContainsFunc(f, func(finding Finding) bool { return !finding.Advice })
+}
+
 // Err returns a Stop that lists every problem, or nil if there is only advice.
 func (f Findings) Err() error {
 	var messages []string

@@ -57,7 +57,7 @@ func listSchemes(sourcesOnly bool) string {
 	}
 	slices.Sort(sources)
 	slices.Sort(sinks)
-	schemes := append(sources, sinks...)
+	schemes := slices.Concat(sources, sinks)
 	last := len(schemes) - 1
 	if last < 1 {
 		return strings.Join(schemes, "")

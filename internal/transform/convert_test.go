@@ -27,7 +27,7 @@ func TestValuesAreConvertedExactlyOrNotAtAll(t *testing.T) {
 		{change.Int, change.Postgres, "float8", map[string]string{"4": "4", "9007199254740993": refused}},
 		{change.Float, change.Postgres, "real", map[string]string{"0.5": "0.5", "0.1": refused, "-Infinity": "-Infinity"}},
 		{change.Text, change.Postgres, "varchar(2)", map[string]string{"éé": "éé", "abc": refused}},
-		{change.Text, change.Postgres, "char(3)", map[string]string{"a": "a", "a ": refused}},
+		{change.Text, change.Postgres, "char(3)", map[string]string{"a": "a", "a ": refused}}, //nolint:gocritic // the trailing space is the point
 		{change.Bytes, change.Doris, "string", map[string]string{"a": "a", "\xff": refused}},
 		{change.Text, change.Postgres, "uuid", map[string]string{strings.ToUpper(id): id, strings.ReplaceAll(id, "-", ""): id, "{" + id + "}": refused, "": refused}},
 		{change.Bytes, change.Postgres, "uuid", map[string]string{rawID: id, "short": refused}},

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -291,7 +292,7 @@ func scopes(t *testing.T, l *loader) {
 
 	table.Scope.Undeleted = false
 	wider := table
-	wider.Columns = append(table.Columns[:5:5], change.Column{Name: "level", Type: change.Type{Kind: change.Float, Size: 64}})
+	wider.Columns = slices.Concat(table.Columns[:5], []change.Column{{Name: "level", Type: change.Type{Kind: change.Float, Size: 64}}})
 	addition := change.ByName(table, wider)
 	addition.Origins[5].Fill = pairsOf("0.1")[0]
 	rig.Must(t, w.Alter(ctx, addition))

@@ -27,7 +27,7 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 			return err
 		}
 		in.Held, err = c.inspect(ctx, &check.Checker{Job: id.Job, Spec: s.spec, Findings: &in.Findings, GiveUp: giveUp}, tables)
-		if code(err) == errAccessDenied && in.Findings.Err() != nil { // they name the privilege
+		if code(err) == errAccessDenied && in.Findings.HasProblem() { // they name the privilege
 			return nil
 		}
 		return err

@@ -65,7 +65,8 @@ func (f *stepFile) close() {
 
 func (f *stepFile) add(s step) error {
 	const sizeBytes = 4
-	row := append(f.packed[:0], make([]byte, sizeBytes)...)
+	row := f.packed[:0]
+	row = append(row, make([]byte, sizeBytes)...)
 	row = binary.LittleEndian.AppendUint32(row, uint32(s.partition))
 	row = row.AppendString(string(s.op)).Append(s.key).Append(s.image).AppendString(s.move)
 	binary.LittleEndian.PutUint32(row, uint32(len(row)-sizeBytes))

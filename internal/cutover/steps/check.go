@@ -103,7 +103,7 @@ func checkBlock(ctx context.Context, b cutover.Blocker, scope cutover.Scope, tim
 		return cutover.Survey{}, err
 	}
 	*findings = append(*findings, found.Findings...)
-	if found.Findings.Err() != nil {
+	if found.Findings.HasProblem() {
 		return found, nil // it may not be allowed to see transactions
 	}
 	long, err := b.LongTransactions(ctx, scope, min(longTransaction, timeout))

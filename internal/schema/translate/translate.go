@@ -32,7 +32,7 @@ type Table struct {
 	Columns map[string]Column
 }
 
-// Withheld, with a name after it, is the reason for an expression that reads any other column.
+// Withheld is, with a name after it, the reason for an expression that reads any other column.
 const Withheld = "the sink does not get the values of column "
 
 // read refuses an expression on a withheld column before any other error can quote its constants, which may be that column's values.

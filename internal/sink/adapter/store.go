@@ -52,7 +52,7 @@ func (s *Store) Inspect(ctx context.Context, id task.ID, tables []change.Table) 
 		s.check(table, &findings)
 	}
 	usable := s.layout.tables(tables)
-	if findings.Err() != nil {
+	if findings.HasProblem() {
 		return sink.Inspection{Findings: findings}, nil
 	}
 	if s.layout.shared() {

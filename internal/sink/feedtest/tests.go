@@ -1,8 +1,6 @@
 package feedtest
 
 import (
-	"fmt"
-
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/ledger"
@@ -102,8 +100,8 @@ func definitions(j *testJob) {
 		j.must(writer.Commit(j.Context(), ledger.Entry{Position: offsets.LSN(2), Definitions: update}))
 	}
 	_, entry := j.claim(task.Stream)
-	if got := fmt.Sprintf("%q", entry.Definitions); got != fmt.Sprintf("%q", map[ledger.Version][]byte{2: []byte("b"), 3: []byte("c")}) {
-		j.Fatalf("the definitions are %s, want b as 2 and c as 3", got)
+	if got := entry.Definitions; len(got) != 2 || string(got[2]) != "b" || string(got[3]) != "c" {
+		j.Fatalf("the definitions are %v, want b as 2 and c as 3", got)
 	}
 }
 

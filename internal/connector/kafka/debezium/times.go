@@ -263,7 +263,7 @@ func putIntervalMicros(o *output, i interval) error {
 	return nil
 }
 
-func putIntervalString(o *output, i interval) error {
+func putIntervalString(o *output, i interval) error { //nolint:unparam // the other form of an interval can fail
 	seconds := strconv.FormatFloat(float64(i.micros%microsPerMinute)/microsPerSecond, 'f', -1, 64)
 	o.scratch = fmt.Appendf(o.scratch[:0], "P%dY%dM%dDT%dH%dM%sS",
 		i.years, i.months, i.days, i.micros/microsPerHour, i.micros%microsPerHour/microsPerMinute, seconds)

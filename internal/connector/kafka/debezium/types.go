@@ -173,7 +173,8 @@ func (p *Options) bitsCodec(size int) codec {
 	}
 	trims := p.Engine == change.Postgres
 	return codec{named(typeBytes, "io.debezium.data.Bits", param{"length", strconv.Itoa(size)}), func(o *output, value []byte) error {
-		packed := append(o.scratch[:0], make([]byte, (len(value)+7)/8)...)
+		o.scratch = append(o.scratch[:0], make([]byte, (len(value)+7)/8)...)
+		packed := o.scratch
 		for i, digit := range value {
 			bit := len(value) - 1 - i
 			packed[bit/8] |= digit & 1 << (bit % 8)

@@ -178,7 +178,7 @@ func (t *table) missingColumns(sink catalog) (differences []schema.Difference) {
 }
 
 func (c *comparison) difference(s standing, carried bool, reason string) schema.Difference {
-	d := schema.Difference{Kind: string(s.Kind), Name: s.key.String(), State: schema.Missing, Table: s.source, Carried: carried, Reason: reason}
+	d := schema.Difference{Kind: string(s.Kind), Name: s.String(), State: schema.Missing, Table: s.source, Carried: carried, Reason: reason}
 	if s.shown != "" {
 		d.State = schema.Different
 	}

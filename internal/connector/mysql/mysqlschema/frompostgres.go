@@ -45,7 +45,7 @@ func (c *carrier) postgresObjects(ctx context.Context, id task.ID, tables []*tab
 	return objects, err
 }
 
-const notTranslated = "Baton does not translate views and stored programs"
+const notTranslated = "views and stored programs are not translated"
 
 // postgresPrograms lists the views and routines of the tables' schemas, but for those of extensions.
 func postgresPrograms(ctx context.Context, conn *pg.Conn, tables []change.Name) (objects []object, err error) {

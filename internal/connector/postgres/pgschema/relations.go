@@ -34,8 +34,6 @@ func (r *relation) quoted() string { return pg.Qualified(r.name()) }
 
 func (r *relation) isPartition() bool { return r.Parent != "" }
 
-func (r *relation) isTable() bool { return r.Kind == "r" || r.Kind == "p" }
-
 // relations reads those with these names, or all of the user's if names is nil.
 func (e *end) relations(ctx context.Context, names []change.Name) (map[uint32]*relation, error) {
 	quoted := make([]string, len(names))
