@@ -1,7 +1,7 @@
 # Recipes find or install their tools through scripts/tools.
 tool = "$$(scripts/tools $(1))/$(1)"
 
-.PHONY: build dist test test-full test-interop test-versions test-upgrade mutants chaos histories fuzz lint generate demo bench tools
+.PHONY: build dist test test-full test-race test-exhaustive test-interop test-versions test-upgrade mutants chaos histories fuzz lint generate demo bench tools
 
 build:
 	go build -o bin/ ./cmd/...
@@ -16,11 +16,25 @@ dist:
 tools:
 	@for name in postgresql mysql mariadb pgbouncer spin chromium promtool; do scripts/tools $$name >/dev/null || exit; done
 
+# The end-to-end tests are too many for every run, so make test takes one or two of each feature.
+HANDOFFS = RandomWorkloadUnderKills|PlannedHandoffs|OwnerKilledOrFrozen
+FEATURES = Cases|SourceContract|SchemaAll|CutoverPostgres|RepairWritesOnlyWhatDiffers|KeepDeleted|History|ShardsShareATable|KafkaGetsEachChangeOnce
+END_TO_END = -run '^Test($(HANDOFFS)|$(FEATURES))$$'
 test: tools
-	go test -race -ldflags=-w -timeout 40m ./...
+	go test -ldflags=-w -timeout 20m $$(go list ./... | grep -v '/test$$')
+	go test -ldflags=-w -timeout 40m ./test $(END_TO_END)
 
-test-full: tools
-	go test -ldflags=-w -timeout 60m ./test -full
+test-full:
+	$(MAKE) test END_TO_END=-full
+
+# The detector makes a server test several times slower, so it gets the code that is concurrent by design.
+RACY = RandomWorkloadUnderSchemaChangesResyncsAndHandoffs|SchemaAll|CutoverPostgres|RepairWritesOnlyWhatDiffers|KafkaGetsEachChangeOnce
+test-race: tools
+	go test -race -ldflags=-w -timeout 20m ./coordinator/... ./reader/... ./streamload ./test/sim ./internal/connector/doris ./internal/connector/kafka
+	go test -race -ldflags=-w -timeout 20m ./test -run '^Test($(RACY))$$'
+
+test-exhaustive: tools
+	go test -ldflags=-w -timeout 90m ./test -full -exhaustive
 
 # The tests in test/interop run real brokers, warehouses and other people's programs, and only with -interop.
 test-interop: tools

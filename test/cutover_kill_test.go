@@ -77,7 +77,7 @@ var (
 
 func TestCutoverSurvivesAKillAtEveryStage(t *testing.T) {
 	t.Parallel()
-	killAtEveryStage(t, servers.PostgreSQL, postgresOrders, *full)
+	killAtEveryStage(t, servers.PostgreSQL, postgresOrders, *exhaustive)
 }
 
 func TestCutoverOfMySQLSurvivesAKillAtEveryStage(t *testing.T) {

@@ -110,7 +110,7 @@ func (f *filtered) drawFilters() {
 	for _, column := range f.columns {
 		tests = append(tests, strings.Split(column.tests, " | ")...)
 	}
-	if f.filters = nil; *full && !f.lean {
+	if f.filters = nil; *exhaustive && !f.lean {
 		f.filters = slices.Clone(tests)
 	}
 	f.random.Shuffle(len(tests), func(i, j int) { tests[i], tests[j] = tests[j], tests[i] })

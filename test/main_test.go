@@ -9,7 +9,10 @@ import (
 	"github.com/baton-cdc/baton/test/servers"
 )
 
-var full = flag.Bool("full", false, "run every combination of engines and orders, where CI runs one of each")
+var (
+	full       = flag.Bool("full", false, "run the slow tests too, and every combination of engines and orders")
+	exhaustive = flag.Bool("exhaustive", false, "try every victim at every stage of a cutover, every filter, and every write mode across engines")
+)
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so more of them fit side by side than there are cores. The flag still overrides this.

@@ -16,7 +16,7 @@ import (
 
 type pairTest func(t *testing.T, source, sink string)
 
-// onSQLPairs runs a test on each SQL engine into itself and, in a full run, across them.
+// onSQLPairs runs a test on each SQL engine into itself and, in an exhaustive run, across them.
 func onSQLPairs(t *testing.T, test pairTest) { onSinks(t, []string{"postgresql", "mysql"}, test) }
 
 // onAllPairs adds Doris.
@@ -32,7 +32,7 @@ func onSinks(t *testing.T, sinks []string, test pairTest) {
 	}
 	for _, source := range []string{"postgresql", "mysql"} {
 		for _, sink := range sinks {
-			if source == sink || source == "postgresql" && sink == "doris" || *full || *interop {
+			if source == sink || source == "postgresql" && sink == "doris" || *exhaustive || *interop {
 				t.Run(source+"-to-"+sink, func(t *testing.T) {
 					t.Parallel()
 					test(t, source, sink)

@@ -49,6 +49,7 @@ func (r *round) repair(job *rig.Job, table string, rows int, sizeQuery string) {
 		}
 	}
 	job.RequireEqual()
+	comparison := seconds(func() { job.Do("verify") })
 
 	resync := seconds(func() {
 		job.Do("resync", table)
@@ -58,7 +59,10 @@ func (r *round) repair(job *rig.Job, table string, rows int, sizeQuery string) {
 	r.record("network / table, %", 100*traffic/tableBytes)
 	r.record("verify --repair, s", command)
 	r.record("resync, s", resync)
-	r.record("repair's time / resync's", command/resync)
+	r.record("verify alone, s", comparison)
+	r.record("command / resync", command/resync)
+	// A resync does not check its result, so this is the like-for-like figure.
+	r.record("the same without the closing comparison", (command-comparison)/resync)
 	r.recordMemory(reader)
 	job.RequireEqual()
 }
