@@ -200,7 +200,7 @@ func lateDefinitions(t *testing.T, l *loader) {
 // An insert that has passed its guard must have ended by the time that its successor's claim returns.
 func runningInsert(t *testing.T, l *loader) {
 	stale := l.start(keyedTable())
-	l.db.Exec(t, "ALTER TABLE t ADD COLUMN slow UInt8 DEFAULT if(v = 'stale', sleepEachRow(length(v) * 0 + 2), 0)")
+	l.db.Exec(t, "ALTER TABLE t ADD COLUMN slow UInt8 DEFAULT sleepEachRow(2)")
 	result := make(chan error, 1)
 	go func() { result <- commit(t.Context(), stale, change.Delta{Upserts: pairsOf("1|stale")}) }()
 	const running = "SELECT count() FROM system.processes WHERE current_database = currentDatabase() AND query LIKE 'INSERT INTO `t`%'"
