@@ -51,7 +51,7 @@ func (a *operatorAPI) Apply(ctx context.Context, request *batonv1.ApplyRequest) 
 	}
 	findings := a.databases(&spec, nil).Check(ctx)
 	response.Findings = describeFindings(findings)
-	if findings.Err() != nil || ctx.Err() != nil {
+	if findings.HasProblem() || ctx.Err() != nil {
 		return response, apiError(ctx.Err())
 	}
 	return response, apiError(upsert(true))

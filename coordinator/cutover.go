@@ -143,7 +143,7 @@ func (a *operatorAPI) beginCutover(
 		}
 	}
 	var lag time.Duration
-	if findings.Err() == nil {
+	if !findings.HasProblem() {
 		lag = a.checkLag(ctx, current.Spec.Name, cutover.Patience(request.Timeout), &findings)
 	}
 	work := steps.New(current.ID, current.Spec, cutoverHost{a.coordinator, current.Spec.Name})
@@ -154,7 +154,7 @@ func (a *operatorAPI) beginCutover(
 		}
 	}()
 	var record cutover.Record
-	if findings.Err() == nil {
+	if !findings.HasProblem() {
 		err = guard.Call(func() (err error) {
 			record, err = work.Check(ctx, request, &findings)
 			return err
@@ -167,7 +167,7 @@ func (a *operatorAPI) beginCutover(
 		return false, status.Errorf(codes.FailedPrecondition, "job %q could not be checked: %s", current.Spec.Name, wire.Text(current.Spec.ForRemedies().Explain(err).Error()))
 	}
 	checks := &batonv1.CutoverChecks{Findings: describeFindings(findings), Lag: durationpb.New(lag)}
-	if err := call.Send(&batonv1.CutoverResponse{Checks: checks}); err != nil || findings.Err() != nil || start.GetDryRun() {
+	if err := call.Send(&batonv1.CutoverResponse{Checks: checks}); err != nil || findings.HasProblem() || start.GetDryRun() {
 		return false, err
 	}
 	err = a.step(func(s *scheduler.Scheduler) error {

@@ -1,6 +1,9 @@
 package change
 
-import "bytes"
+import (
+	"bytes"
+	"strings"
+)
 
 // Engine is a family of database servers. Native definitions mean something only within one.
 type Engine string
@@ -12,6 +15,9 @@ const (
 	Doris      Engine = "doris"
 	ClickHouse Engine = "clickhouse"
 )
+
+// SameName reports whether the engine takes two names for one. Only PostgreSQL always tells cases apart.
+func (e Engine) SameName(a, b string) bool { return a == b || e != Postgres && strings.EqualFold(a, b) }
 
 // Kind is a logical type. It fixes the bytes of a value, whichever engine it came from.
 type Kind string

@@ -38,7 +38,7 @@ func (a *app) checkCommand() *cobra.Command {
 		}
 		pair := engine.Open(spec, nil)
 		findings, verdict := pair.Check(ctx), "can start"
-		if findings.Err() != nil {
+		if findings.HasProblem() {
 			if id, known := a.knownOwner(ctx, pair, spec.Name); known {
 				findings, verdict = pair.CheckAs(ctx, id), "exists, and passes preflight"
 			}

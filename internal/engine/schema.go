@@ -28,7 +28,7 @@ func (p Pair) inspectSchema(ctx context.Context, id task.ID, tables []transform.
 	findings, err := p.Schema.Inspect(ctx, id, tables)
 	result.Findings = append(result.Findings, findings...)
 	// A problem that has been found already is the likely cause, and has the better remedy.
-	if err != nil && result.Findings.Err() == nil {
+	if err != nil && !result.Findings.HasProblem() {
 		result.Errors = append(result.Errors, err)
 	}
 }

@@ -33,3 +33,8 @@ type Revision struct {
 	// its name later is a new one.
 	Gone string
 }
+
+// Doubt ends the reading of a log for the sake of one table.
+func Doubt(table int, reason string) *Reshaped {
+	return &Reshaped{Revisions: []Revision{{Table: table, Doubt: reason}}}
+}

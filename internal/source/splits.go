@@ -74,10 +74,6 @@ func (f *splitFilter) Change(c change.Change) error {
 	return f.Receiver.Change(c)
 }
 
-func doubt(table int, reason string) error {
-	return &Reshaped{Revisions: []Revision{{Table: table, Doubt: reason}}}
-}
-
 // changeAll is for a change that may reach any row.
 func (f *splitFilter) changeAll(c change.Change) error {
 	holding := 0
@@ -96,7 +92,7 @@ func (f *splitFilter) changeAll(c change.Change) error {
 	case len(f.splits[c.Table]):
 		return nil
 	default:
-		return doubt(c.Table, "it was truncated, or reached by a cascade, in the middle of its copy")
+		return Doubt(c.Table, "it was truncated, or reached by a cascade, in the middle of its copy")
 	}
 }
 
@@ -113,7 +109,7 @@ func (f *splitFilter) changeKey(c change.Change) error {
 	case arrived:
 		c.Op, c.New = change.Delete, nil
 	case left && !c.New.Complete():
-		return doubt(c.Table, "a row with a large value that the log omits changed its key in the middle of the copy")
+		return Doubt(c.Table, "a row with a large value that the log omits changed its key in the middle of the copy")
 	case left:
 		c.Op, c.Old = change.Insert, nil
 	}

@@ -90,7 +90,7 @@ func (s *Steps) checkReverse(ctx context.Context, earlier *job.Spec, findings *f
 		}
 		*findings = append(*findings, finding)
 	}
-	if findings.Err() == nil && len(found.Tables) != len(s.tables) {
+	if !findings.HasProblem() && len(found.Tables) != len(s.tables) {
 		findings.Problemf("cut over without --reverse", "the reverse job would have %d tables, and the job has %d", len(found.Tables), len(s.tables))
 	}
 	for _, t := range found.Tables {

@@ -48,11 +48,9 @@ func (s *Store) describe(ctx context.Context, id task.ID, tables []change.Table)
 	return existing, nil
 }
 
-// columnOf returns nil if the sink's table lacks the column. Only PostgreSQL tells names apart by their case.
+// columnOf returns nil if the sink's table lacks the column.
 func columnOf(existing *change.Table, name string) *change.Column {
-	at := slices.IndexFunc(existing.Columns, func(c change.Column) bool {
-		return c.Name == name || existing.Engine != change.Postgres && strings.EqualFold(c.Name, name)
-	})
+	at := slices.IndexFunc(existing.Columns, func(c change.Column) bool { return existing.Engine.SameName(c.Name, name) })
 	if at < 0 {
 		return nil
 	}
@@ -226,7 +224,7 @@ func (w *Writer) alterShared(ctx context.Context, a change.Alteration) error {
 		case origin.Column >= 0 && a.Before.Columns[origin.Column].Name != name:
 			return fmt.Errorf("%w: other jobs share the column that is now %s", sink.ErrNeedsCopy, name)
 		case origin.Column >= 0, a.After.Columns[i].Absent:
-		case origin.Fill.At(0).State != change.Present && w.store.layout.spec.Write == job.History:
+		case origin.Fill.At(0).State != change.Present && w.spec().Write == job.History:
 		default: // even NULL has to be written, since the job may have had a column of that name before
 			filled, origins = append(filled, i), append(origins, origin)
 		}

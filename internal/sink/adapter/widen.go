@@ -36,16 +36,17 @@ func (w *widener) appendOwn(row change.Row, deleted bool) change.Row {
 	return w.appendSource(row)
 }
 
-// appendDeletion adds an update that marks the row with a key as deleted, and leaves its values alone.
-func (w *widener) appendDeletion(dst change.Row, table *change.Table, valueOf func(keyPart, column int) change.Value) change.Row {
+// deletedRow is the row of an update that marks the one with a key as deleted, and leaves its values alone.
+func (w *widener) deletedRow(table *change.Table, valueOf func(keyPart, column int) change.Value) change.Row {
+	var row change.Row
 	for column := range len(table.Columns) - len(w.own) {
 		value := change.Value{State: change.Unchanged}
 		if part := slices.Index(table.Key, column); part >= 0 {
 			value = valueOf(part, column)
 		}
-		dst = dst.AppendValue(value)
+		row = row.AppendValue(value)
 	}
-	return w.appendOwn(dst, true)
+	return w.appendOwn(row, true)
 }
 
 // widen returns the change with Baton's columns. Its rows are valid until the next call.
@@ -63,14 +64,14 @@ func (w *widener) widen(c change.Change) change.Change {
 
 // deletion returns the change that marks a row, given with or without Baton's columns.
 func (w *widener) deletion(table *change.Table, c change.Change) change.Change {
-	row := w.appendDeletion(nil, table, func(_, column int) change.Value { return c.Old.At(column) })
+	row := w.deletedRow(table, func(_, column int) change.Value { return c.Old.At(column) })
 	return change.Change{Table: c.Table, Op: change.Update, New: row}
 }
 
 // writeWidened is Write for tables with columns of Baton's own. They are added before folding, so
 // that a row which is inserted and deleted within one batch is kept, with the time of its deletion.
 func (w *Writer) writeWidened(ctx context.Context, changes *change.Buffer, write func(*change.Buffer) error) error {
-	keeps := w.store.layout.spec.Write == job.KeepDeleted
+	keeps := w.spec().Write == job.KeepDeleted
 	rows, marked := widener{layout: w.store.layout}, markedKeys{}
 	defer w.widened.Reset()
 	flush := func() error {
@@ -146,7 +147,7 @@ func (w *Writer) widenBatch(batch *change.Batch) *change.Batch {
 		}
 		for _, key := range delta.Deletes {
 			if keeps {
-				d.Updates = append(d.Updates, rows.appendDeletion(nil, &w.tables[d.Table], func(part, _ int) change.Value { return key.At(part) }))
+				d.Updates = append(d.Updates, rows.deletedRow(&w.tables[d.Table], func(part, _ int) change.Value { return key.At(part) }))
 			} else {
 				d.Deletes = append(d.Deletes, rows.appendSource(slices.Clip(key)))
 			}

@@ -129,7 +129,7 @@ func (c *Checker) Empty(table *change.Table, found *Table, hasRows func(change.S
 		return nil // Match refuses it
 	}
 	name := found.Name
-	occupied, err := hasRows(change.Scope{Source: table.Scope.Source})
+	occupied, err := hasRows(table.Scope.Owned())
 	if !occupied || err != nil {
 		return err
 	}

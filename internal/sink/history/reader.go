@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/replay"
@@ -103,7 +102,7 @@ func (r *reader) replay(ctx context.Context, id task.ID, history change.Table, e
 
 // identifying finds in a history the columns of the source's key or, if it has none, all of the source's.
 func (r *reader) identifying(history *change.Table) (columns []int, keyed bool) {
-	same := func(a, b string) bool { return a == b || history.Engine != change.Postgres && strings.EqualFold(a, b) }
+	same := history.Engine.SameName
 	for _, table := range r.tables {
 		if !same(table.Name.Name, history.Name.Name) || history.Engine == change.Postgres && table.Name != history.Name {
 			continue

@@ -98,7 +98,7 @@ func (m *mysqlTarget) deactivate(ctx context.Context, tables []*table) error {
 		}
 	}
 	var findings fault.Findings
-	if err := m.checkPrograms(ctx, active, &findings); err != nil || findings.Err() != nil {
+	if err := m.checkPrograms(ctx, active, &findings); err != nil || findings.HasProblem() {
 		return cmp.Or(err, findings.Err())
 	}
 	var stores, drops []string

@@ -370,7 +370,7 @@ func (s *swap) copyRows(ctx context.Context, table string) error {
 	}
 	var findings fault.Findings
 	found.name = s.table
-	if found.check(&findings, s.after); findings.Err() != nil {
+	if found.check(&findings, s.after); findings.HasProblem() {
 		return findings.Err()
 	}
 	t := newTarget(*s.after, found, s.Version())

@@ -49,7 +49,7 @@ func (r withoutCascades) Change(c change.Change) error {
 	case r.ignores:
 		return nil
 	default:
-		return &source.Reshaped{Revisions: []source.Revision{{Table: c.Table, Doubt: "a foreign key may have changed its rows, which the log does not show"}}}
+		return source.Doubt(c.Table, "a foreign key may have changed its rows, which the log does not show")
 	}
 }
 

@@ -18,8 +18,6 @@ import (
 	"github.com/baton-cdc/baton/offsets"
 )
 
-var _ source.Observer = (*Source)(nil)
-
 // ReadSink returns a reader of some tables of a job's sink, which may be shadows.
 func ReadSink(url job.URL, tables []change.Name) source.Reader {
 	s := New(&job.Spec{From: url, Mode: job.Snapshot}, sink.Needs{})

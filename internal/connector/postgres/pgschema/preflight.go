@@ -44,7 +44,7 @@ func (c *Carrier) Inspect(ctx context.Context, id task.ID, tables []transform.Ta
 		if err := e.checkSource(ctx, &findings); err != nil {
 			return e.source.Explain(err, "preflight")
 		}
-		if err := e.checkSink(ctx, &findings); err != nil || findings.Err() != nil {
+		if err := e.checkSink(ctx, &findings); err != nil || findings.HasProblem() {
 			return err
 		}
 		return e.adviseOnUnselected(ctx, tables, &findings)

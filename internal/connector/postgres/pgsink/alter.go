@@ -31,7 +31,7 @@ func (w *writer) Alter(ctx context.Context, a change.Alteration) error {
 
 func (w *writer) alter(ctx context.Context, a *change.Alteration, needs []change.Definition) error {
 	var findings fault.Findings
-	if checkNames(&a.After, &findings); findings.Err() != nil {
+	if checkNames(&a.After, &findings); findings.HasProblem() {
 		return findings.Err()
 	}
 	for _, need := range needs {

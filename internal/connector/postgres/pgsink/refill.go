@@ -42,7 +42,7 @@ func (w *writer) refill(ctx context.Context, shadow *target, before *change.Tabl
 	if t.check(w.conn, w.replica, &findings); !buildsKey {
 		t.checkKey(&findings)
 	}
-	if shadow.bind(&findings); findings.Err() != nil {
+	if shadow.bind(&findings); findings.HasProblem() {
 		return findings.Err()
 	}
 	t.Files = c.Files
