@@ -24,13 +24,28 @@ func init() {
 	}{
 		"insert":      {"drain 1,000,000 inserts in transactions of 1,000", insertBacklog},
 		"oltp":        {"drain 100,000 transactions of two updates, a delete and an insert on 1,000,000 rows", oltpBacklog},
-		"hot":         {"drain 400,000 one-row updates of 1,000 keys", hotBacklog},
+		"hot":         {"drain 400,000 one-row updates of 1,000 keys among 1,000,000 rows", hotBacklog},
 		"wide":        {"drain 100,000 inserts and 100,000 updates in a table of 50 columns of mixed types", wideBacklog},
 		"large":       {"drain 2,000 inserts of a 100 KB value", largeBacklog},
 		"many-tables": {"drain 1,000 transactions that each insert into and update 200 tables", manyTablesBacklog},
 	} {
-		workloads[name] = workload{about: w.about, round: func(r *round) { w.make(r).race(r) }}
+		workloads[name] = workload{about: w.about, round: func(r *round) {
+			b := w.make(r)
+			newReplicas(r, b).race(name, b)
+		}}
 	}
+	workloads["stream"] = workload{about: "insert, oltp and hot, one after another on one table", round: func(r *round) {
+		p := newReplicas(r, insertBacklog(r))
+		p.race("insert", insertBacklog(r))
+		p.race("oltp", oltpBacklog(r))
+		p.race("hot", hotBacklog(r))
+	}}
+	workloads["oltp-indexed"] = workload{about: "a fifth of oltp, with three secondary indexes, into sinks whose only cache holds a tenth of the table", round: func(r *round) {
+		oltpIndexed(r, "oltp-indexed", "data")
+	}}
+	workloads["oltp-indexed-warm"] = workload{about: "the same, with the kernel's page cache behind that small cache", round: func(r *round) {
+		oltpIndexed(r, "oltp-indexed-warm", "")
+	}}
 	workloads["far-sink"] = workload{about: "drain the oltp backlog into a sink that is 20 ms away, and one that is not", round: farSink}
 	workloads["tenfold"] = workload{about: "peak memory after the insert backlog and after ten times that, and CPU when idle", long: true, round: tenfold}
 }
@@ -49,8 +64,10 @@ func oltpBacklog(r *round) backlog {
 	}}
 }
 
+// hotBacklog spreads its keys evenly over the table.
 func hotBacklog(r *round) backlog {
-	return backlog{tables, insertRows(1000), r.scaled(400_000), []string{"UPDATE t SET k = k + 1 WHERE id = 1 + i % 1000"}}
+	rows := max(r.scaled(1_000_000), 1000)
+	return backlog{tables, insertRows(rows), r.scaled(400_000), []string{fmt.Sprintf("UPDATE t SET k = k + 1 WHERE id = 1 + i %% 1000 * %d", rows/1000)}}
 }
 
 func wideBacklog(r *round) backlog {
@@ -98,9 +115,8 @@ func (b backlog) write(r *round, source rig.Database, first int) {
 	writer.Exec("SET synchronous_commit = off; SET enable_seqscan = off; SET jit = off; SELECT setseed(0)")
 	writer.Exec(fmt.Sprintf("DO $$ DECLARE key bigint; BEGIN FOR i IN %d..%d LOOP %s; COMMIT; END LOOP; END $$",
 		first, first+b.transactions-1, strings.Join(b.statements, "; ")))
-	source.Exec(r, fmt.Sprintf("INSERT INTO done VALUES (%d)", first))
-	source.Exec(r, "VACUUM ANALYZE")
-	source.Exec(r, "CHECKPOINT")
+	settle(r, source)
+	source.Exec(r, "INSERT INTO done SELECT count(*) + 1 FROM done")
 }
 
 // drain returns a function that resumes a replica and returns when it has the end of the first backlog.
@@ -112,23 +128,50 @@ func drain(r *round, sink rig.Database, resume func()) func() {
 	}
 }
 
-// race has Baton and a subscription each drain the backlog.
-func (b backlog) race(r *round) {
-	job, cluster := postgresJob(r, nil), rig.NewCluster(r, rig.Options{})
-	b.prepare(r, job, cluster)
-	native := newSubscription(r, job, b.schema)
-	native.start()
-	native.pause()
-	b.write(r, job.Source, 1)
-	// Neither is to pay for the other's first copy, and the log is in the page cache for both.
-	job.Sink.Exec(r, "VACUUM ANALYZE")
-	native.Exec(r, "VACUUM ANALYZE")
-	job.Sink.Exec(r, "CHECKPOINT")
-	native.Exec(r, "CHECKPOINT")
-	r.race(cluster.Readers[0],
-		drain(r, job.Sink, func() { job.Do("resume") }),
-		drain(r, native, func() { native.Exec(r, "ALTER SUBSCRIPTION native ENABLE") }))
-	native.requireBothEqual()
+// replicas are a job and a subscription of one source. Both are stopped between races.
+type replicas struct {
+	r      *round
+	job    *rig.Job
+	native subscription
+}
+
+// newReplicas returns when both have the backlog's seed rows.
+func newReplicas(r *round, b backlog) replicas {
+	job := postgresJob(r, nil)
+	job.Source.Exec(r, b.schema+"; "+b.seed)
+	settle(r, job.Source)
+	p := replicas{r, job, newSubscription(r, job, b.schema)}
+	r.catchUp(job)
+	p.native.start()
+	p.native.pause()
+	settle(r, job.Sink)
+	settle(r, p.native)
+	return p
+}
+
+// race writes a backlog, and has each drain it.
+func (p replicas) race(name string, b backlog) {
+	r := p.r
+	b.write(r, p.job.Source, 1)
+	r.race(name, p.job, p.native.draining())
+	p.native.requireBothEqual()
+}
+
+// oltpIndexed gives both sinks the same small shared_buffers. With directIO set to "data", a page that is not
+// among them comes from the disk, as it would if the table were ten times the machine's memory.
+func oltpIndexed(r *round, name, directIO string) {
+	b := oltpBacklog(r)
+	b.seed += "; " + indexes
+	b.transactions = r.scaled(20_000) // the whole backlog would take a subscription minutes
+	p := newReplicas(r, b)
+	p.native.Exec(r, indexes)
+	kibibytes := rig.Format(p.job.Source.Exec(r, "SELECT greatest(pg_table_size('t') / 10 / 1024, 2048)"))
+	for _, sink := range []rig.Database{p.job.Sink, p.native} {
+		server := serverOf(sink)
+		server.Settings["shared_buffers"], server.Settings["debug_io_direct"] = kibibytes+"kB", directIO
+		server.Restart(r)
+	}
+	p.race(name, b)
 }
 
 func farSink(r *round) {

@@ -44,6 +44,7 @@ func lag(r *round) {
 	job.Do("resume")
 	native.Exec(r, "ALTER SUBSCRIPTION native ENABLE")
 	rig.Await(r, native, "SELECT count(*) FROM t", rig.Format(job.Source.Exec(r, "SELECT count(*) FROM t")))
+	job.Wait()
 	native.requireBothEqual()
 }
 

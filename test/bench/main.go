@@ -21,7 +21,7 @@ type workload struct {
 	about string
 	// round measures once. What it starts through r ends with it.
 	round func(r *round)
-	// long is for a workload that takes many samples in a round, or only has to pass: it runs once.
+	// long is for a workload that takes many samples in a round, repeats its rounds itself, or only has to pass: it runs once.
 	long bool
 	// simulated is for a workload without source or sink.
 	simulated bool
@@ -53,30 +53,32 @@ func main() {
 	rig.Patience = 30 * time.Minute
 	fmt.Printf("%d cores, scale %g\n", runtime.NumCPU(), *scale)
 	for _, name := range names {
-		if !measure(name, *scale, *rounds) {
-			os.Exit(1)
-		}
+		measure(name, *scale, *rounds)
 	}
 }
 
-func measure(name string, scale float64, rounds int) bool {
-	w := workloads[name]
-	if w.long {
-		rounds = 1
-	}
+// measure runs a workload, prints its figures, and returns its races. It exits if a round fails.
+func measure(name string, scale float64, rounds int) races {
+	w, began := workloads[name], time.Now()
 	fmt.Printf("\n%s: %s\n", name, w.about)
 	var results results
+	var races races
 	for number := range rounds {
 		if servers.Run(func(t servers.T) {
 			rig.Binary(t, "baton") // so that no clock runs during the build
-			w.round(&round{T: t, number: number, scale: scale, results: &results})
+			w.round(&round{T: t, number: number, rounds: rounds, scale: scale, results: &results, races: &races})
 		}) != 0 {
-			return false
+			os.Exit(1)
+		}
+		if w.long {
+			break
 		}
 	}
+	races.print(os.Stdout)
 	results.print(os.Stdout)
 	if !w.simulated {
 		fmt.Println("  the sink was equal to the source")
 	}
-	return true
+	fmt.Printf("  with its set-up, this took %.0f s\n", time.Since(began).Seconds())
+	return races
 }

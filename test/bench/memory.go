@@ -16,7 +16,7 @@ func init() {
 }
 
 func manyBacklogs(r *round) {
-	const mostMebibytes = 512
+	const mostForAll = 512
 	count := min(r.scaled(50), 50)
 	roomy := map[string]string{"max_connections": "500", "max_replication_slots": "100", "max_wal_senders": "100"}
 	source := servers.New(r, servers.Config{Engine: servers.PostgreSQL, Settings: roomy})
@@ -56,7 +56,7 @@ func manyBacklogs(r *round) {
 		}
 	}))
 	r.record("reader CPU, s", r.cpuSeconds(reader)-cpuBefore)
-	r.record("reader peak RSS, MiB", r.peakUnder(reader, mostMebibytes))
+	r.record("reader peak RSS, MiB", r.peakUnder(reader, mostForAll))
 	for i, job := range jobs {
 		if tasks := job.Tasks(); len(tasks) != earlier[i]+1 {
 			r.Fatalf("a stream was restarted: %+v", tasks)

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
 
@@ -15,8 +16,10 @@ var unsynced = map[string]string{"sync_binlog": "0", "innodb_flush_log_at_trx_co
 
 func init() {
 	workloads["mysql-insert"] = workload{about: "drain 500,000 of sysbench's rows, inserted as `sysbench prepare` does", round: mysqlInsert}
-	workloads["mysql-oltp"] = workload{about: "drain 50,000 transactions of sysbench oltp_write_only", round: func(r *round) { mysqlOLTP(r, nil) }}
-	workloads["mysql-oltp-nosync"] = workload{about: "the same, beside a replica that does not sync each commit", round: func(r *round) { mysqlOLTP(r, unsynced) }}
+	workloads["mysql-oltp"] = workload{about: "drain 50,000 transactions of sysbench oltp_write_only, beside a replica that does not sync", round: func(r *round) {
+		mysqlOLTP(r, "mysql-oltp", unsynced)
+	}}
+	workloads["mysql-oltp-synced"] = workload{about: "the same, beside a replica that syncs each commit", round: func(r *round) { mysqlOLTP(r, "mysql-oltp-synced", nil) }}
 }
 
 func mysqlServer(r *round, settings map[string]string) *servers.Server {
@@ -54,7 +57,7 @@ func finishSysbench(r *round, p *servers.Process) {
 
 func mysqlInsert(r *round) {
 	job, source := mysqlJob(r, 0)
-	drainBinlog(r, job, source, nil, insertSysbenchRows(r, source, r.scaled(500_000)))
+	drainBinlog(r, "mysql-insert", job, source, nil, insertSysbenchRows(r, source, r.scaled(500_000)))
 }
 
 // insertSysbenchRows makes rows in another database, and returns the function that inserts them.
@@ -69,19 +72,17 @@ func insertSysbenchRows(r *round, source rig.MySQL, rows int) func() {
 	}
 }
 
-func mysqlOLTP(r *round, replicaSettings map[string]string) {
+func mysqlOLTP(r *round, name string, replicaSettings map[string]string) {
 	rows := r.scaled(500_000)
 	job, source := mysqlJob(r, rows)
-	drainBinlog(r, job, source, replicaSettings, func() {
+	drainBinlog(r, name, job, source, replicaSettings, func() {
 		finishSysbench(r, sysbench(r, source.Database, rows, "--threads=4", fmt.Sprint("--events=", r.scaled(50_000)), "run"))
 	})
 }
 
 // drainBinlog has Baton and a native replica each drain what write adds to the source.
-func drainBinlog(r *round, job *rig.Job, source rig.MySQL, replicaSettings map[string]string, write func()) {
-	cluster := rig.NewCluster(r, rig.Options{})
-	job.Start(cluster)
-	job.Do("pause")
+func drainBinlog(r *round, name string, job *rig.Job, source rig.MySQL, replicaSettings map[string]string, write func()) {
+	r.catchUp(job)
 
 	server := mysqlServer(r, replicaSettings)
 	host, port, err := net.SplitHostPort(source.Addr())
@@ -97,9 +98,11 @@ func drainBinlog(r *round, job *rig.Job, source rig.MySQL, replicaSettings map[s
 
 	write()
 	source.Exec(r, "INSERT INTO done VALUES (1)")
-	r.race(cluster.Readers[0],
-		drain(r, job.Sink, func() { job.Do("resume") }),
-		drain(r, replica, func() { server.Exec(r, "START REPLICA") }))
-	job.RequireEqual()
+	for _, db := range []rig.Database{source, job.Sink, replica} {
+		settle(r, db)
+	}
+	run := drain(r, replica, func() { server.Exec(r, "START REPLICA") })
+	r.race(name, job, peer{name: "replica", sink: replica, run: func() *os.ProcessState { run(); return nil }})
+	rig.Must(r, rig.Compare(r, source, job.Sink))
 	rig.Must(r, rig.Compare(r, source, replica))
 }

@@ -8,18 +8,22 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"text/tabwriter"
 	"time"
 
 	"github.com/baton-cdc/baton/test/rig"
+	"github.com/baton-cdc/baton/test/servers"
 )
 
 // round is one run of a workload.
 type round struct {
 	rig.T
-	number  int
+	number  int // from 0
+	rounds  int
 	scale   float64
 	results *results
+	races   *races
 }
 
 // scaled returns a full-size count at this run's scale.
@@ -34,24 +38,17 @@ func (r *round) record(name string, value float64) {
 	(*r.results)[i].samples = append((*r.results)[i].samples, value)
 }
 
-// race times Baton and the engine's own replication, which take turns at going first.
-func (r *round) race(reader *rig.Node, baton, native func()) {
-	var batonTime, nativeTime, cpu float64
-	turns := []func(){
-		func() {
-			before := r.cpuSeconds(reader)
-			batonTime = seconds(baton)
-			cpu = r.cpuSeconds(reader) - before
-		},
-		func() { nativeTime = seconds(native) },
+// repeat runs every round of a long workload whose rounds share what it has set up.
+func (r *round) repeat(f func(r *round)) {
+	for number := range r.rounds {
+		if !servers.Try(r.Context(), os.Stderr, func(t servers.T) {
+			inner := *r
+			inner.T, inner.number = t, number
+			f(&inner)
+		}) {
+			r.Fatalf("round %d failed", number+1)
+		}
 	}
-	turns[r.number%2]()
-	turns[1-r.number%2]()
-	r.record("Baton, s", batonTime)
-	r.record("native, s", nativeTime)
-	r.record("Baton's speed / native's", nativeTime/batonTime)
-	r.record("reader CPU, s", cpu)
-	r.recordMemory(reader)
 }
 
 func seconds(f func()) float64 {
@@ -81,22 +78,30 @@ func (r *round) parse(text string) float64 {
 	return value
 }
 
-func (r *round) cpuSeconds(node *rig.Node) float64 {
-	const userTime, systemTime, ticksPerSecond = 13, 14, 100
-	fields := strings.Fields(r.proc(node, "stat"))
-	return (r.parse(fields[userTime]) + r.parse(fields[systemTime])) / ticksPerSecond
-}
+func (r *round) cpuSeconds(node *rig.Node) float64 { return treeSeconds(node.Pid()) }
 
 func (r *round) recordMemory(node *rig.Node) { r.record("reader peak RSS, MiB", r.peakMebibytes(node)) }
 
-// peakMebibytes returns the peak RSS so far, and fails if it is past what the documentation promises.
-func (r *round) peakMebibytes(node *rig.Node) float64 { return r.peakUnder(node, 256) }
+// mostMebibytes is the memory that the documentation promises for one job.
+const mostMebibytes = 256
+
+// peakMebibytes returns the peak RSS so far, and fails if it is too high.
+func (r *round) peakMebibytes(node *rig.Node) float64 { return r.peakUnder(node, mostMebibytes) }
 
 func (r *round) peakUnder(node *rig.Node, limit float64) float64 {
 	_, rest, _ := strings.Cut(r.proc(node, "status"), "VmHWM:")
 	mebibytes := r.parse(strings.Fields(rest)[0]) / 1024
 	if mebibytes >= limit {
 		r.Fatalf("%s used %.0f MiB; the limit is %.0f", node.Name, mebibytes, limit)
+	}
+	return mebibytes
+}
+
+// peakOfEnded is peakMebibytes for a process that has ended.
+func (r *round) peakOfEnded(node *rig.Node) float64 {
+	mebibytes := float64(node.State().SysUsage().(*syscall.Rusage).Maxrss) / 1024
+	if mebibytes >= mostMebibytes {
+		r.Fatalf("%s used %.0f MiB; the limit is %d", node.Name, mebibytes, mostMebibytes)
 	}
 	return mebibytes
 }
@@ -109,6 +114,9 @@ type figure struct {
 type results []figure
 
 func (rs results) print(out io.Writer) {
+	if len(rs) == 0 {
+		return
+	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\t\tmedian\tleast\tmost\tsamples")
 	for _, f := range rs {

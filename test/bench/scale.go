@@ -14,9 +14,7 @@ func init() {
 	}}
 	workloads["scale-tables"] = workload{about: "the first copy of 100 tables of 100 rows, and of 1,000", long: true, round: func(r *round) {
 		compareSizes(r, func(job *rig.Job, times int) {
-			job.Source.Exec(r, fmt.Sprintf(`DO $$ BEGIN FOR i IN 1..%d LOOP
-				EXECUTE format('CREATE TABLE t%%s(id bigint PRIMARY KEY, k int, c text, pad text); INSERT INTO t%%1$s SELECT %s FROM generate_series(1, 100) g', i);
-				COMMIT; END LOOP; END $$`, times*r.scaled(100), rowForG))
+			job.Source.Exec(r, smallTables(times*r.scaled(100)))
 		})
 	}}
 	workloads["copy-killed"] = workload{about: "kill the reader when 90% of a copy's splits are done", long: true, round: copyKilled}

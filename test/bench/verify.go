@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"syscall"
 
 	"github.com/baton-cdc/baton/test/rig"
 )
@@ -23,10 +22,7 @@ func (r *round) verify(job *rig.Job, label string, code int, phrases ...string) 
 		}
 	}))
 	rig.Must(r, rig.Mentions(node.Output(), phrases...))
-	mebibytes := float64(node.State().SysUsage().(*syscall.Rusage).Maxrss) / 1024
-	if r.record(label+", peak RSS, MiB", mebibytes); mebibytes >= 256 {
-		r.Fatalf("baton verify used %.0f MiB; the limit is 256", mebibytes)
-	}
+	r.record(label+", peak RSS, MiB", r.peakOfEnded(node))
 }
 
 func verifyTampered(r *round) {

@@ -98,6 +98,9 @@ func (k *Kafka) start(t T) {
 	}))
 }
 
+// Pid returns the broker's process id.
+func (k *Kafka) Pid() int { return k.process.Pid() }
+
 // CrashAndRestart kills the broker, and returns when it answers again.
 func (k *Kafka) CrashAndRestart(t T) {
 	t.Helper()

@@ -188,6 +188,9 @@ func (s *Server) Restart(t T) {
 	must(t, s.start())
 }
 
+// Pid returns the id of the server's first process, which starts any others.
+func (s *Server) Pid() int { return s.process.Pid() }
+
 // Log returns what the server has logged.
 func (s *Server) Log() string { return s.process.Output() }
 
