@@ -9,6 +9,7 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/idle"
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/transform"
@@ -98,6 +99,8 @@ func (p Pair) Check(ctx context.Context) fault.Findings { return p.CheckAs(ctx, 
 func (p Pair) CheckAs(ctx context.Context, job uuid.UUID) fault.Findings {
 	// Sessions of the stream's unit would be ended by its next task, which takes them for a predecessor's.
 	const noUnit = math.MaxUint32
+	ctx, closeIdle := idle.WithPool(ctx)
+	defer closeIdle()
 	result := p.Inspect(ctx, task.ID{Job: job, Unit: noUnit}, func(change.Name) bool { return true })
 	for _, err := range result.Errors {
 		if stop, ok := errors.AsType[*fault.Stop](err); ok {

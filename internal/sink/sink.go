@@ -3,6 +3,7 @@
 //
 // Errors that need a person are fault.Stop; all others but task.ErrFenced are retried. Every call
 // returns promptly when its context ends, and names its connections after the task that it was given.
+// A call may leave a session for the next with package idle, whose pool ends with the task.
 package sink
 
 import (

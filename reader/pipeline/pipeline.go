@@ -11,6 +11,7 @@ import (
 	"github.com/baton-cdc/baton/internal/engine"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/guard"
+	"github.com/baton-cdc/baton/internal/idle"
 	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/schema"
 	"github.com/baton-cdc/baton/internal/task"
@@ -111,6 +112,8 @@ func (p *Pipeline) Run(ctx context.Context) task.Result {
 }
 
 func (p *Pipeline) work(ctx context.Context) error {
+	ctx, closeIdle := idle.WithPool(ctx)
+	defer closeIdle()
 	p.describe("claiming the sink")
 	writer, entry, err := p.claim(ctx)
 	if errors.Is(err, task.ErrFenced) && p.task.ID.Unit == task.Stream {

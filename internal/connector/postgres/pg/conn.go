@@ -17,12 +17,15 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/idle"
 	"github.com/baton-cdc/baton/internal/job"
 )
 
 const (
 	connectTimeout = 10 * time.Second
 	goodbyeTimeout = 100 * time.Millisecond
+	// resetTimeout is how long an idle session may take to answer before a new one is opened instead.
+	resetTimeout = time.Second
 )
 
 // sessionSettings make the text of every value the same on all servers and for all roles, and
@@ -53,6 +56,8 @@ type Conn struct {
 	PID uint32
 	// hangUp closes every socket of the session, also those that pgx opens to cancel a statement.
 	hangUp context.CancelFunc
+	// passOn is set in a session that Borrow returned.
+	passOn func()
 }
 
 // Connect opens a session with the given application_name.
@@ -164,14 +169,60 @@ func (c *Conn) Close() {
 	<-c.PgConn().CleanupDone()
 }
 
-// Do runs work in a session of its own, and explains a server's error as one of that step.
+// Borrow is Connect, unless an earlier call of the task has just released a session of that name.
+func (s Server) Borrow(ctx context.Context, name string, adjust ...func(*pgconn.Config)) (conn *Conn, err error) {
+	if len(adjust) > 0 {
+		return s.Connect(ctx, name, adjust...)
+	}
+	key := name + " " + s.URL.Reveal().String()
+	conn, _ = idle.Take(ctx, key).(*Conn)
+	if conn != nil && s.reset(ctx, conn, name) != nil {
+		conn.Close()
+		conn = nil
+	}
+	if conn == nil {
+		if conn, err = s.Connect(ctx, name); err != nil {
+			return nil, err
+		}
+	}
+	conn.passOn = func() { idle.Put(ctx, key, conn) }
+	return conn, nil
+}
+
+// reset gives a used session the settings of a new one.
+func (s Server) reset(ctx context.Context, conn *Conn, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, resetTimeout)
+	defer cancel()
+	if err := conn.PgConn().Exec(ctx, "RESET ROLE; RESET ALL").Close(); err != nil {
+		return err
+	}
+	return s.configure(ctx, conn, name)
+}
+
+// Release is Close for a session that holds nothing but its settings, and so may be borrowed again.
+func (c *Conn) Release() {
+	const noTransaction = 'I'
+	if c.passOn == nil || c.IsClosed() || c.PgConn().IsBusy() || c.PgConn().TxStatus() != noTransaction {
+		c.Close()
+		return
+	}
+	c.passOn()
+}
+
+// Do runs work in a borrowed session, and explains a server's error as one of that step. Work that
+// succeeds must leave no temporary object or lock behind.
 func (s Server) Do(ctx context.Context, name, step string, work func(*Conn) error, adjust ...func(*pgconn.Config)) error {
-	conn, err := s.Connect(ctx, name, adjust...)
+	conn, err := s.Borrow(ctx, name, adjust...)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	return s.Explain(work(conn), "%s", step)
+	finish := conn.Close
+	defer func() { finish() }()
+	if err := work(conn); err != nil {
+		return s.Explain(err, "%s", step)
+	}
+	finish = conn.Release
+	return nil
 }
 
 // Instance identifies the database. The start time tells a server from a physical copy of it.

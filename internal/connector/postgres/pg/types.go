@@ -2,12 +2,13 @@ package pg
 
 import (
 	"context"
+	"slices"
 
 	"github.com/baton-cdc/baton/internal/change"
 )
 
 // FirstUserOID is the lowest object id that a new database does not already use.
-const FirstUserOID = "16384"
+const FirstUserOID, firstUserOID = "16384", 16384
 
 // Classes of change.Definition.
 const (
@@ -68,6 +69,10 @@ const typeParts = `ARRAY[t.typelem, t.typbasetype]
 
 // UserTypes describes those of the given types that are not built in, and all that they are made of.
 func (c *Conn) UserTypes(ctx context.Context, roots []uint32) (map[uint32]UserType, error) {
+	// Most tables have none, and the query takes long to plan.
+	if !slices.ContainsFunc(roots, func(oid uint32) bool { return oid >= firstUserOID }) {
+		return map[uint32]UserType{}, nil
+	}
 	types, err := Collect[UserType](ctx, c, `
 		WITH RECURSIVE reach(oid) AS (
 			SELECT oid FROM unnest($1::oid[]) oid WHERE oid >= `+FirstUserOID+`

@@ -49,7 +49,7 @@ type end struct {
 }
 
 func connect(ctx context.Context, server pg.Server, id task.ID) (*end, error) {
-	conn, err := server.Connect(ctx, id.Session())
+	conn, err := server.Borrow(ctx, id.Session())
 	if err != nil {
 		return nil, err
 	}
@@ -63,10 +63,11 @@ func (e *end) exec(ctx context.Context, sql string) error {
 
 // close also ends a statement that was interrupted, which would otherwise keep its locks until it is done.
 func (e *end) close(ctx context.Context) {
-	e.Close()
 	if ctx.Err() == nil {
+		e.Release()
 		return
 	}
+	e.Close()
 	const patience = 2 * time.Second
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
@@ -93,7 +94,7 @@ func (c *Carrier) withEnds(ctx context.Context, id task.ID, work func(*ends) err
 	if e.from, err = connect(ctx, c.source, id); err != nil {
 		return err
 	}
-	defer e.from.Close()
+	defer e.from.Release()
 	// Neither the sink's event triggers nor its foreign keys are meant for Baton's statements.
 	err = e.to.exec(ctx, `DO $$ BEGIN SET session_replication_role = replica; EXCEPTION WHEN insufficient_privilege THEN END $$`)
 	if err == nil {

@@ -79,7 +79,7 @@ func (s *Source) Follow(ctx context.Context, id task.ID, tables []change.Table, 
 	}
 	l.confirmed.Store(uint64(l.start))
 	l.sourceState.Store(&from.SourceState)
-	if l.conn, err = s.server.Connect(ctx, id.Session()); err != nil {
+	if l.conn, err = s.server.Borrow(ctx, id.Session()); err != nil {
 		return nil, err
 	}
 	copied, _ := from.ReplayUntil.(offsets.LSN)
@@ -125,7 +125,7 @@ func (l *log) takeOver(ctx context.Context, seen offsets.LSN) error {
 	return checkSlot(ctx, l.conn, l.slot(), l.start)
 }
 
-func (l *log) Close() { l.conn.Close() }
+func (l *log) Close() { l.conn.Release() }
 
 func (l *log) Confirm(position offsets.Position) {
 	if lsn, ok := position.(offsets.LSN); ok {
