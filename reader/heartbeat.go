@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/wire"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
@@ -29,7 +30,7 @@ const (
 // reader, or ctx ends. Tasks go on while the coordinator is out of reach.
 func (r *reader) keepInTouch(ctx context.Context) error {
 	lastContact, warned := time.Now(), false
-	for {
+	for ctx.Err() == nil {
 		err := r.converse(ctx, func() {
 			if warned {
 				r.Log.Info("the coordinator has granted a lease")
@@ -45,12 +46,9 @@ func (r *reader) keepInTouch(ctx context.Context) error {
 			warned = true
 			r.Log.Warn("no lease from the coordinator; running streams go on", "addresses", r.Coordinators, "error", answer.Message())
 		}
-		select {
-		case <-time.After(reconnectDelay):
-		case <-ctx.Done():
-			return nil
-		}
+		_ = await.Sleep(ctx, reconnectDelay) // the loop's condition sees the end of ctx
 	}
+	return nil
 }
 
 // converse runs one heartbeat stream. It returns nil once the coordinator knows that the reader is leaving.

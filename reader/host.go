@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/wire"
@@ -51,10 +52,8 @@ func (w *work) RunSplits(ctx context.Context, order task.CopyOrder) error {
 		if code := status.Code(err); code != codes.Unavailable && code != codes.Canceled {
 			return taskError(ctx, err)
 		}
-		select {
-		case <-time.After(reconnectDelay):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := await.Sleep(ctx, reconnectDelay); err != nil {
+			return err
 		}
 	}
 }

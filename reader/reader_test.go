@@ -16,6 +16,7 @@ import (
 	"github.com/baton-cdc/baton/internal/task"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/reader"
+	"github.com/baton-cdc/baton/reader/pipeline"
 	"github.com/baton-cdc/baton/test/servers"
 )
 
@@ -24,7 +25,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // leaseless is a task on a reader that has never reached its coordinator.
 type leaseless struct {
 	reader.Runner
-	host            reader.Host
+	host            pipeline.Host
 	running, leased *atomic.Int64
 }
 

@@ -14,12 +14,14 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/baton-cdc/baton/internal/access"
-	"github.com/baton-cdc/baton/internal/job"
+	"github.com/baton-cdc/baton/internal/await"
+	"github.com/baton-cdc/baton/internal/engine"
 	"github.com/baton-cdc/baton/internal/rpc"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/reader/claim"
+	"github.com/baton-cdc/baton/reader/pipeline"
 )
 
 // farewellTimeout is how long a reader whose tasks have stopped tries to tell the coordinator so.
@@ -40,22 +42,9 @@ type Config struct {
 
 // Assignment is a task and all that it needs.
 type Assignment struct {
-	ID      task.ID
-	Spec    job.Spec
-	Known   offsets.Position // the coordinator's copy of the checkpoint, or nil
-	Resyncs []task.Resync
-	Host    Host
+	pipeline.Task
+	Host    pipeline.Host
 	Journal task.Journal
-}
-
-// Host is what a task can ask of its reader.
-type Host interface {
-	// AwaitLease returns when the task may open connections.
-	AwaitLease(ctx context.Context) error
-	// RunSplits has the coordinator run splits, and returns when all have completed.
-	RunSplits(ctx context.Context, order task.CopyOrder) error
-	// RunningSplits is how many splits of a job with a copy rate were last known to run, on all readers.
-	RunningSplits() int
 }
 
 // Runner runs one task.
@@ -102,7 +91,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	config.Advertise = cmp.Or(config.Advertise, listener.Addr().String())
 	config.Log = cmp.Or(config.Log, slog.Default())
 	if config.Prepare == nil {
-		config.Prepare = preparePipeline
+		config.Prepare = func(a Assignment) Runner { return pipeline.New(a.Task, engine.Open(&a.Spec, a.Journal), a.Host) }
 	}
 	r := &reader{
 		Config: config, incarnation: uuid.NewString(), cluster: batonv1.NewClusterServiceClient(conn),
@@ -152,9 +141,4 @@ func (r *reader) stopTasks() {
 }
 
 // announce has the next heartbeat sent at once.
-func (r *reader) announce() {
-	select {
-	case r.news <- struct{}{}:
-	default:
-	}
-}
+func (r *reader) announce() { await.Signal(r.news) }

@@ -13,6 +13,7 @@ import (
 	"github.com/baton-cdc/baton/internal/wire"
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
+	"github.com/baton-cdc/baton/reader/pipeline"
 )
 
 // maxJobNameBytes is past any valid name. It bounds what a tombstone can hold.
@@ -36,7 +37,7 @@ func (s *service) Start(_ context.Context, request *batonv1.StartRequest) (*bato
 		return nil, status.Error(codes.Unavailable, "the reader is shutting down")
 	}
 	accepted := s.claims.Start(spec.Name, id, func() *work {
-		return s.newWork(Assignment{ID: id, Spec: spec, Known: known, Resyncs: wire.ParseResyncs(request.GetResyncs())})
+		return s.newWork(pipeline.Task{ID: id, Spec: spec, Known: known, Resyncs: wire.ParseResyncs(request.GetResyncs())})
 	})
 	return &batonv1.StartResponse{Accepted: accepted}, nil
 }

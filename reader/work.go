@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/reader/pipeline"
 )
 
 // work is the one value that holds a task's runner and its cancel function. It is also the task's Host.
@@ -20,11 +21,10 @@ type work struct {
 	result task.Result // valid once done is closed
 }
 
-func (r *reader) newWork(a Assignment) *work {
-	w := &work{reader: r, id: a.ID, done: make(chan struct{})}
+func (r *reader) newWork(t pipeline.Task) *work {
+	w := &work{reader: r, id: t.ID, done: make(chan struct{})}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
-	a.Host, a.Journal = w, journal{cluster: r.cluster, job: a.ID.Job}
-	w.runner = r.Prepare(a)
+	w.runner = r.Prepare(Assignment{Task: t, Host: w, Journal: journal{cluster: r.cluster, job: t.ID.Job}})
 	return w
 }
 

@@ -2,14 +2,11 @@
 package replay
 
 import (
-	"bufio"
 	"encoding/binary"
-	"errors"
 	"hash/maphash"
-	"io"
-	"os"
 
 	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/scratch"
 )
 
 // Event is a row that was written or removed.
@@ -30,8 +27,7 @@ type Table struct {
 
 	held  []byte // records, until there are files
 	seed  maphash.Seed
-	files []*os.File
-	parts []*bufio.Writer
+	files []scratch.Records
 	depth int
 }
 
@@ -61,19 +57,12 @@ func (t *Table) Add(e Event) error {
 		t.compact()
 		return nil
 	}
-	for len(t.files) < fanOut {
-		file, err := os.CreateTemp("", "baton-replay-")
-		if err != nil {
-			return err
-		}
-		t.files, t.parts = append(t.files, file), append(t.parts, bufio.NewWriter(file))
-		if err := os.Remove(file.Name()); err != nil { // so that a killed process leaves nothing behind
-			return err
-		}
+	if t.files == nil {
+		t.files = make([]scratch.Records, fanOut)
 	}
 	for rest := t.held; len(rest) > 0; {
 		e, size := parseRecord(rest)
-		if _, err := t.parts[maphash.Bytes(t.seed, e.Identity)%fanOut].Write(rest[:size]); err != nil {
+		if err := t.files[maphash.Bytes(t.seed, e.Identity)%fanOut].Add(rest[:size]); err != nil {
 			return err
 		}
 		rest = rest[size:]
@@ -101,14 +90,9 @@ func appendRecord(dst []byte, e Event) []byte {
 	return append(append(dst, e.Identity...), e.Row...)
 }
 
-// recordEnds reads from a record's header where its identity and its row end.
-func recordEnds(header []byte) (identity, row int) {
-	identity = headerBytes + int(binary.LittleEndian.Uint32(header))
-	return identity, identity + int(binary.LittleEndian.Uint32(header[4:]))
-}
-
 func parseRecord(data []byte) (e Event, size int) {
-	identityEnd, size := recordEnds(data)
+	identityEnd := headerBytes + int(binary.LittleEndian.Uint32(data))
+	size = identityEnd + int(binary.LittleEndian.Uint32(data[4:]))
 	e = Event{Identity: data[headerBytes:identityEnd], Order: binary.LittleEndian.Uint64(data[8:])}
 	if size > identityEnd {
 		e.Row = data[identityEnd:size]
@@ -122,42 +106,26 @@ func (t *Table) Rows(emit func(change.Row) error) error {
 		return t.heldRows(emit)
 	}
 	t.held = nil
-	for i, file := range t.files {
-		if err := t.parts[i].Flush(); err != nil {
-			return err
-		}
-		if err := t.rowsOfFile(file, emit); err != nil {
+	for i := range t.files {
+		if err := t.rowsOfFile(&t.files[i], emit); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (t *Table) rowsOfFile(file *os.File, emit func(change.Row) error) error {
-	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
+func (t *Table) rowsOfFile(file *scratch.Records, emit func(change.Row) error) error {
 	part := New(t.keyed, t.budget)
 	defer part.Close()
 	part.truncated, part.depth = t.truncated, t.depth+1
-	for records := bufio.NewReader(file); ; {
-		header, err := records.Peek(headerBytes)
-		if errors.Is(err, io.EOF) && len(header) == 0 {
-			return part.Rows(emit)
-		}
-		if err != nil {
-			return err
-		}
-		_, size := recordEnds(header)
-		record := make([]byte, size)
-		if _, err := io.ReadFull(records, record); err != nil {
-			return err
-		}
+	err := file.Each(func(record []byte) error {
 		e, _ := parseRecord(record)
-		if err := part.Add(e); err != nil {
-			return err
-		}
+		return part.Add(e)
+	})
+	if err != nil {
+		return err
 	}
+	return part.Rows(emit)
 }
 
 // outcome is what the events of one identity have come to.
@@ -205,7 +173,7 @@ func (t *Table) heldRows(emit func(change.Row) error) error {
 
 // Close frees the files.
 func (t *Table) Close() {
-	for _, file := range t.files {
-		_ = file.Close() // it is no longer read
+	for i := range t.files {
+		t.files[i].Close()
 	}
 }

@@ -1,6 +1,12 @@
 package sink
 
-import "time"
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/baton-cdc/baton/internal/await"
+)
 
 // LockPatience is how long a schema call waits for a lock, since a table's readers queue behind it.
 const LockPatience = 500 * time.Millisecond
@@ -13,6 +19,19 @@ type Blocked struct {
 }
 
 func (b *Blocked) Error() string { return "blocked in the sink by " + b.By }
+
+// WhileBlocked repeats a schema call, after a pause, for as long as it gives way to other sessions.
+func WhileBlocked(ctx context.Context, pause time.Duration, call func() error) error {
+	for {
+		err := call()
+		if !errors.As(err, new(*Blocked)) {
+			return err
+		}
+		if err := await.Sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+}
 
 // Outdated is returned by Use if only a new copy can put some of its tables right. The writer stays usable.
 type Outdated struct {

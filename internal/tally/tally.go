@@ -2,19 +2,16 @@
 package tally
 
 import (
-	"bufio"
 	"encoding/binary"
-	"errors"
-	"fmt"
-	"io"
-	"os"
+
+	"github.com/baton-cdc/baton/internal/scratch"
 )
 
 const (
 	// markBytes is about what a mark takes in a map, besides its key.
 	markBytes  = 128
 	shelfBits  = 5
-	headerSize = 5 * 8
+	headerSize = 4 * 8
 )
 
 // Mark is the source's rows of one identity less the sink's.
@@ -36,12 +33,7 @@ type Tally struct {
 	depth   int // how many times these marks have been divided
 	marks   map[Identity]Mark
 	bytes   int
-	shelves []shelf
-}
-
-type shelf struct {
-	file *os.File
-	*bufio.Writer
+	shelves []scratch.Records
 }
 
 // New returns a tally that keeps about so many bytes in memory.
@@ -72,26 +64,17 @@ func (t *Tally) Add(m Mark) error {
 }
 
 func (t *Tally) shelve() error {
-	for len(t.shelves) < 1<<shelfBits {
-		file, err := os.CreateTemp("", "baton-tally-")
-		if err != nil {
-			return fmt.Errorf("make a scratch file (TMPDIR says where): %w", err)
-		}
-		t.shelves = append(t.shelves, shelf{file, bufio.NewWriter(file)})
-		// Without a name, it ends with the process however that does.
-		if err := os.Remove(file.Name()); err != nil {
-			return err
-		}
+	if t.shelves == nil {
+		t.shelves = make([]scratch.Records, 1<<shelfBits)
 	}
-	var record []byte
+	var header []byte
 	for _, m := range t.marks {
-		record = record[:0]
-		for _, field := range [...]uint64{m.ID[0], m.ID[1], uint64(m.Count), m.Digest, uint64(len(m.Key))} {
-			record = binary.LittleEndian.AppendUint64(record, field)
+		header = header[:0]
+		for _, field := range [...]uint64{m.ID[0], m.ID[1], uint64(m.Count), m.Digest} {
+			header = binary.LittleEndian.AppendUint64(header, field)
 		}
-		record = append(record, m.Key...)
-		if _, err := t.shelves[m.ID[0]>>(shelfBits*t.depth)%(1<<shelfBits)].Write(record); err != nil {
-			return fmt.Errorf("write a scratch file (TMPDIR says where): %w", err)
+		if err := t.shelves[m.ID[0]>>(shelfBits*t.depth)%(1<<shelfBits)].Add(header, m.Key); err != nil {
+			return err
 		}
 	}
 	clear(t.marks)
@@ -114,7 +97,7 @@ func (t *Tally) Drain(each func(Mark) error) error {
 	for i := 0; i < len(t.shelves) && err == nil; i++ {
 		part := New(t.budget)
 		part.depth, part.Working = t.depth+1, t.Working
-		if err = t.shelves[i].load(part); err == nil {
+		if err = t.shelves[i].Each(part.addShelved); err == nil {
 			err = part.Drain(each)
 		}
 		if part.Close(); t.Working != nil {
@@ -124,35 +107,14 @@ func (t *Tally) Drain(each func(Mark) error) error {
 	return err
 }
 
-func (s shelf) load(into *Tally) error {
-	if err := s.Flush(); err != nil {
-		return fmt.Errorf("write a scratch file (TMPDIR says where): %w", err)
-	}
-	if _, err := s.file.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	records := bufio.NewReader(s.file)
-	header, key := make([]byte, headerSize), []byte(nil)
-	field := func(i int) uint64 { return binary.LittleEndian.Uint64(header[8*i:]) }
-	for {
-		if _, err := io.ReadFull(records, header); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		key = append(key[:0], make([]byte, field(4))...)
-		if _, err := io.ReadFull(records, key); err != nil {
-			return err
-		}
-		if err := into.Add(Mark{Identity{field(0), field(1)}, int64(field(2)), field(3), key}); err != nil {
-			return err
-		}
-	}
+func (t *Tally) addShelved(record []byte) error {
+	field := func(i int) uint64 { return binary.LittleEndian.Uint64(record[8*i:]) }
+	return t.Add(Mark{Identity{field(0), field(1)}, int64(field(2)), field(3), record[headerSize:]})
 }
 
 // Close frees the files.
 func (t *Tally) Close() {
-	for _, s := range t.shelves {
-		_ = s.file.Close()
+	for i := range t.shelves {
+		t.shelves[i].Close()
 	}
 }

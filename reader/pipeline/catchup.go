@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/reader/plan"
 )
@@ -73,7 +74,7 @@ func keepUp(ctx context.Context, s *session) error {
 		if err != nil || backlog.RetainedBytes <= littleRetained || time.Since(caughtUpAt) >= longestLinger {
 			return err
 		}
-		if err := sleep(ctx, catchUpInterval-took); err != nil {
+		if err := await.Sleep(ctx, catchUpInterval-took); err != nil {
 			return err
 		}
 	}

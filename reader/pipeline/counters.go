@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/transform"
@@ -22,7 +23,7 @@ const (
 func (s *session) followCounters(ctx context.Context) error {
 	// The first look is early, since a table that was just swapped in has new sequences.
 	for wait := auditInterval; ; {
-		if err := sleep(ctx, wait); err != nil {
+		if err := await.Sleep(ctx, wait); err != nil {
 			return err
 		}
 		wait = counterInterval

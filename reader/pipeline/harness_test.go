@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/engine"
 	"github.com/baton-cdc/baton/internal/job"
@@ -179,7 +180,7 @@ func (j *testJob) hook(ctx context.Context, call memory.Call) error {
 		j.fail(fmt.Errorf("at %s: %w", describeCall(call), err))
 	}
 	if call.Method != "Log.Confirm" { // which must not block
-		if err := sleep(ctx, j.delay(call)); err != nil {
+		if err := await.Sleep(ctx, j.delay(call)); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/guard"
@@ -137,7 +138,7 @@ func (f *following) caughtUp(ctx context.Context) error {
 		if backlog, err = s.audit(asking); err != nil || !backlog.Reshaping {
 			break
 		}
-		err = sleep(ctx, reshapingInterval)
+		err = await.Sleep(ctx, reshapingInterval)
 	}
 	return err
 }
@@ -337,7 +338,7 @@ func (s *stream) finishSchema(ctx context.Context) error {
 		if s.describe(""); outcome.Waiting == "" {
 			break
 		}
-		if err := sleep(ctx, auditInterval); err != nil {
+		if err := await.Sleep(ctx, auditInterval); err != nil {
 			return err
 		}
 	}

@@ -2,8 +2,11 @@ package pipeline
 
 import (
 	"context"
+	"encoding/binary"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/await"
+	"github.com/baton-cdc/baton/internal/scratch"
 	"github.com/baton-cdc/baton/internal/task"
 )
 
@@ -12,6 +15,8 @@ const (
 	rowsPerReport = 1000
 	// paceInterval is how often a split that is waiting looks at its share of the rate again.
 	paceInterval = 50 * time.Millisecond
+	// spoolMemory is how much of a spool is in memory, and spoolBytes how much it holds in all.
+	spoolMemory, spoolBytes = splitBatchBytes, 1 << 30
 )
 
 // pacer counts a split's rows, and holds it to its share of the job's copy rate. It never waits while
@@ -62,7 +67,7 @@ func (p *pacer) wait(ctx context.Context, early time.Duration) error {
 			break
 		}
 		pause := time.Duration(min(secondsLeft, paceInterval.Seconds()) * float64(time.Second))
-		if err := sleep(ctx, pause+time.Millisecond); err != nil {
+		if err := await.Sleep(ctx, pause+time.Millisecond); err != nil {
 			return err
 		}
 	}
@@ -75,23 +80,26 @@ type emitRow func(table int, row []byte) error
 // pass hands the rows of a read to emit when they are due. If the spool cannot hold them all they go on
 // at once, and the split waits after its commit instead.
 func (p *pacer) pass(ctx context.Context, read func(emitRow) error, emit emitRow) error {
-	var held spool
-	defer held.close()
-	release := func(table int, row []byte) error {
+	spool := scratch.Records{Memory: spoolMemory}
+	defer spool.Close()
+	var index [4]byte // of the table, before each row
+	release := func(record []byte) error {
 		p.pipeline.watchdog.beat()
-		return emit(table, row)
+		return emit(int(binary.LittleEndian.Uint32(record)), record[len(index):])
 	}
 	holding, began := p.limited(), time.Now()
 	err := read(func(table int, row []byte) error {
 		p.row()
 		if holding {
-			if held.add(table, row) {
+			binary.LittleEndian.PutUint32(index[:], uint32(table))
+			if spool.Size()+int64(len(row)) <= spoolBytes && spool.Add(index[:], row) == nil {
 				return nil
 			}
 			holding = false
-			if err := held.drain(release); err != nil {
+			if err := spool.Each(release); err != nil {
 				return err
 			}
+			spool.Close()
 		}
 		return emit(table, row)
 	})
@@ -102,5 +110,5 @@ func (p *pacer) pass(ctx context.Context, read func(emitRow) error, emit emitRow
 	if err := p.wait(ctx, time.Since(began)); err != nil {
 		return err
 	}
-	return held.drain(release)
+	return spool.Each(release)
 }

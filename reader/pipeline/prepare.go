@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/engine"
 	"github.com/baton-cdc/baton/internal/fault"
@@ -153,7 +154,7 @@ func (s *stream) pin(ctx context.Context, tables []change.Table) (offsets.Checkp
 // nameAwaited does not use describe, because news of a wait is no progress.
 func (s *stream) nameAwaited(ctx context.Context) error {
 	for {
-		if err := sleep(ctx, awaitedInterval); err != nil {
+		if err := await.Sleep(ctx, awaitedInterval); err != nil {
 			return err
 		}
 		if err := s.host.AwaitLease(ctx); err != nil {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/source"
@@ -169,7 +170,7 @@ func TestTableThatChangesAsItsCopyBeginsDoesNotInterruptTheOthers(t *testing.T) 
 				}
 				return source.ErrChanged
 			case call.Method == "Writer.Apply" && dividing.Load() && !applying.Swap(true):
-				return sleep(ctx, time.Second)
+				return await.Sleep(ctx, time.Second)
 			}
 			return nil
 		})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/sink"
@@ -23,11 +22,10 @@ func (s *stream) changeSchema(ctx context.Context, command plan.Command) (blocke
 	case plan.Swap:
 		table, err = command.Table.Name, s.swap(ctx, command)
 	}
-	blocked, ok := errors.AsType[*sink.Blocked](err)
-	if !ok {
+	reason := waiting(schemaStep(command), err)
+	if reason == "" {
 		return "", err
 	}
-	reason := waiting(schemaStep(command), blocked)
 	s.planner.Blocked(table, reason, s.currentAt())
 	return reason, nil
 }
@@ -76,8 +74,12 @@ func schemaStep(command plan.Command) string {
 	return "swapping in the new copy of " + command.(plan.Swap).Table.Name.String()
 }
 
-func waiting(step string, blocked *sink.Blocked) string {
-	return step + ": " + task.BlockedBy + blocked.By
+// waiting says who keeps a step waiting if the error is *sink.Blocked, and otherwise nothing.
+func waiting(step string, err error) string {
+	if blocked, ok := errors.AsType[*sink.Blocked](err); ok {
+		return step + ": " + task.BlockedBy + blocked.By
+	}
+	return ""
 }
 
 // retrySuspended tries again what the suspended tables wait for, between the live tables' batches. An
@@ -99,25 +101,9 @@ func (s *stream) retrySuspended(ctx context.Context) (err error) {
 
 // persist repeats a schema call for as long as it is blocked, in a task that has nothing else to do.
 func (p *Pipeline) persist(ctx context.Context, step string, call func() error) error {
-	for {
+	return sink.WhileBlocked(ctx, min(auditInterval, p.task.Spec.TaskTimeout/4), func() error {
 		err := call()
-		blocked, ok := errors.AsType[*sink.Blocked](err)
-		if !ok {
-			p.describe("")
-			return err
-		}
-		p.describe(waiting(step, blocked))
-		if err := sleep(ctx, min(auditInterval, p.task.Spec.TaskTimeout/4)); err != nil {
-			return err
-		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+		p.describe(waiting(step, err))
+		return err
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/guard"
 	"github.com/baton-cdc/baton/internal/job"
@@ -298,7 +299,7 @@ func (s *session) awaitSchemaChanges(ctx context.Context) error {
 		if backlog, err := s.audit(ctx); err != nil || !backlog.Reshaping {
 			return err
 		}
-		if err := sleep(ctx, reshapingInterval); err != nil {
+		if err := await.Sleep(ctx, reshapingInterval); err != nil {
 			return err
 		}
 	}

@@ -1,19 +1,15 @@
 package kafka
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"hash/maphash"
-	"io"
-	"os"
-	"slices"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/kafka/debezium"
+	"github.com/baton-cdc/baton/internal/scratch"
 )
 
 // step is what one record does to one row.
@@ -41,65 +37,25 @@ type heldRow struct {
 	copies int
 }
 
-// stepFile is a temporary file without a name.
+// stepFile holds steps in order. The zero value is empty.
 type stepFile struct {
-	file   *os.File
-	writer *bufio.Writer
-	size   int64
+	scratch.Records
 	packed change.Row
 }
 
-func newStepFile() (*stepFile, error) {
-	file, err := os.CreateTemp("", "baton-topic-")
-	if err != nil {
-		return nil, fmt.Errorf("set a topic's rows aside (TMPDIR says where): %w", err)
-	}
-	return &stepFile{file: file, writer: bufio.NewWriterSize(file, 32<<10)}, os.Remove(file.Name())
-}
-
-func (f *stepFile) close() {
-	if f != nil {
-		_ = f.file.Close() // nothing in it is needed
-	}
-}
-
 func (f *stepFile) add(s step) error {
-	const sizeBytes = 4
-	row := f.packed[:0]
-	row = append(row, make([]byte, sizeBytes)...)
-	row = binary.LittleEndian.AppendUint32(row, uint32(s.partition))
-	row = row.AppendString(string(s.op)).Append(s.key).Append(s.image).AppendString(s.move)
-	binary.LittleEndian.PutUint32(row, uint32(len(row)-sizeBytes))
-	f.packed, f.size = row, f.size+int64(len(row))
-	_, err := f.writer.Write(row)
-	return err
+	f.packed = binary.LittleEndian.AppendUint32(f.packed[:0], uint32(s.partition))
+	f.packed = f.packed.AppendString(string(s.op)).Append(s.key).Append(s.image).AppendString(s.move)
+	return f.Add(f.packed)
 }
 
 // each passes on the steps between two offsets. They are valid until it returns.
 func (f *stepFile) each(from, until int64, use func(step) error) error {
-	if err := f.writer.Flush(); err != nil {
-		return err
-	}
-	reader := bufio.NewReaderSize(io.NewSectionReader(f.file, from, until-from), int(min(until-from, 64<<10)))
-	var size [4]byte
-	var data []byte
 	var values []change.Value
-	for ; from < until; from += int64(len(size) + len(data)) {
-		if _, err := io.ReadFull(reader, size[:]); err != nil {
-			return err
-		}
-		length := int(binary.LittleEndian.Uint32(size[:]))
-		data = slices.Grow(data[:0], length)[:length]
-		if _, err := io.ReadFull(reader, data); err != nil {
-			return err
-		}
+	return f.Between(from, until, func(data []byte) error {
 		values = change.Row(data[4:]).Values(values)
-		s := step{debezium.Op(values[0].Data), int32(binary.LittleEndian.Uint32(data)), values[1].Data, values[2].Data, string(values[3].Data)}
-		if err := use(s); err != nil {
-			return err
-		}
-	}
-	return nil
+		return use(step{debezium.Op(values[0].Data), int32(binary.LittleEndian.Uint32(data)), values[1].Data, values[2].Data, string(values[3].Data)})
+	})
 }
 
 // foldBytes is the memory for rows. It is a variable for tests.
@@ -109,48 +65,34 @@ var foldBytes = 16 << 20
 type folder struct {
 	table   *debezium.Table
 	working func()
-	steps   *stepFile
+	steps   stepFile
 	// partitionStart is where the steps of the present partition begin.
 	partitionStart int64
 
 	// A key change may mark values that only the row under the old key has, which may be in another file.
 	// Such rows are set aside as they depart, and so are the rows that need them, until all files are done.
 	departed   map[string][2]int64 // by key change, the offsets in departures
-	departures *stepFile
-	unfinished *stepFile
+	departures stepFile
+	unfinished stepFile
 }
 
-func newFolder(table *debezium.Table, working func()) (f *folder, err error) {
-	f = &folder{table: table, working: working, departed: map[string][2]int64{}}
+func newFolder(table *debezium.Table, working func()) *folder {
 	if working == nil {
-		f.working = func() {}
+		working = func() {}
 	}
-	for _, file := range []**stepFile{&f.steps, &f.departures, &f.unfinished} {
-		if *file, err = newStepFile(); err != nil {
-			f.close()
-			return nil, err
-		}
-	}
-	return f, nil
+	return &folder{table: table, working: working, departed: map[string][2]int64{}}
 }
 
 func (f *folder) close() {
-	f.steps.close()
-	f.departures.close()
-	f.unfinished.close()
+	f.steps.Close()
+	f.departures.Close()
+	f.unfinished.Close()
 }
 
-func (f *folder) beginPartition() { f.partitionStart = f.steps.size }
+func (f *folder) beginPartition() { f.partitionStart = f.steps.Size() }
 
 // clearPartition forgets the steps of the present partition.
-func (f *folder) clearPartition() error {
-	if err := f.steps.writer.Flush(); err != nil {
-		return err
-	}
-	f.steps.size = f.partitionStart
-	_, err := f.steps.file.Seek(f.partitionStart, io.SeekStart)
-	return err
-}
+func (f *folder) clearPartition() { f.steps.Truncate(f.partitionStart) }
 
 func (f *folder) add(s step) error {
 	f.working()
@@ -189,10 +131,10 @@ func (f *folder) filled(image, earlier debezium.Image) debezium.Image {
 }
 
 func (f *folder) fold(ctx context.Context, each func(*heldRow) error) error {
-	if err := f.foldFile(ctx, f.steps, each); err != nil {
+	if err := f.foldFile(ctx, &f.steps, each); err != nil {
 		return err
 	}
-	return f.unfinished.each(0, f.unfinished.size, func(s step) error {
+	return f.unfinished.each(0, f.unfinished.Size(), func(s step) error {
 		// Each departed row is older than the one before it, so the chain ends.
 		for range len(f.departed) {
 			at := f.departed[s.move]
@@ -238,7 +180,7 @@ func (f *folder) apply(steps *stepFile) (map[string]*heldRow, error) {
 	const bookkeeping = 200
 	rows, size := map[string]*heldRow{}, 0
 	var identity []byte
-	return rows, steps.each(0, steps.size, func(s step) (err error) {
+	return rows, steps.each(0, steps.Size(), func(s step) (err error) {
 		f.working()
 		identity = s.identity(identity[:0])
 		row := rows[string(identity)]
@@ -266,9 +208,9 @@ func (f *folder) applyTo(row *heldRow, s step) error {
 	case s.op == debezium.Delete:
 		row.copies--
 		if _, needed := f.departed[s.move]; needed {
-			start := f.departures.size
+			start := f.departures.Size()
 			err := f.departures.add(row.step)
-			f.departed[s.move] = [2]int64{start, f.departures.size}
+			f.departed[s.move] = [2]int64{start, f.departures.Size()}
 			return err
 		}
 	case s.op == debezium.Update && row.copies > 0:
@@ -282,22 +224,19 @@ func (f *folder) applyTo(row *heldRow, s step) error {
 }
 
 func (f *folder) divide(ctx context.Context, steps *stepFile, each func(*heldRow) error) (err error) {
-	var parts [32]*stepFile
+	var parts [32]stepFile
 	for i := range parts {
-		if parts[i], err = newStepFile(); err != nil {
-			return err
-		}
-		defer parts[i].close()
+		defer parts[i].Close()
 	}
 	seed := maphash.MakeSeed()
 	var identity []byte
-	err = steps.each(0, steps.size, func(s step) error {
+	err = steps.each(0, steps.Size(), func(s step) error {
 		f.working()
 		identity = s.identity(identity[:0])
 		return parts[maphash.Bytes(seed, identity)%uint64(len(parts))].add(s)
 	})
 	for i := 0; i < len(parts) && err == nil; i++ {
-		err = f.foldFile(ctx, parts[i], each)
+		err = f.foldFile(ctx, &parts[i], each)
 	}
 	return err
 }

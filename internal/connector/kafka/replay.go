@@ -50,10 +50,7 @@ func (r *replay) expired() bool { return expires(r.target.settings) && slices.Ma
 
 // rows passes on each row that the topic holds, in any order. The topic has been read to its end by then.
 func (r *replay) rows(ctx context.Context, each func(*heldRow) error) error {
-	f, err := newFolder(r.target.Table, r.working)
-	if err != nil {
-		return err
-	}
+	f := newFolder(r.target.Table, r.working)
 	defer f.close()
 	for partition := range r.starts {
 		f.beginPartition()
@@ -109,7 +106,8 @@ func (r *replay) take(f *folder, record *kgo.Record) error {
 	}
 	switch {
 	case e.Op == debezium.Truncate:
-		return f.clearPartition()
+		f.clearPartition()
+		return nil
 	case e.Op == debezium.Delete:
 		return add(debezium.Delete, e.Before)
 	case e.Op == debezium.Update && record.Key == nil:

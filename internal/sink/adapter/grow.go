@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector"
@@ -151,13 +150,13 @@ func (w *Writer) createInPlace(ctx context.Context, tables []change.Table) error
 	if err := w.TableWriter.Create(ctx, taken); err != nil {
 		return err
 	}
-	if err := whileBlocked(ctx, func() error { return w.TableWriter.BuildKeys(ctx, ready) }); err != nil {
+	if err := sink.WhileBlocked(ctx, sink.LockPatience, func() error { return w.TableWriter.BuildKeys(ctx, ready) }); err != nil {
 		return err
 	}
 	// Another job may have made a table meanwhile, with other columns.
-	err = whileBlocked(ctx, func() error { return w.grow(ctx, tables) })
+	err = sink.WhileBlocked(ctx, sink.LockPatience, func() error { return w.grow(ctx, tables) })
 	if err == nil && w.spec().Write == job.History { // the copy into a feed has no step for them
-		err = whileBlocked(ctx, func() error {
+		err = sink.WhileBlocked(ctx, sink.LockPatience, func() error {
 			_, err := w.TableWriter.BuildIndexes(ctx, tables)
 			return err
 		})
@@ -167,21 +166,6 @@ func (w *Writer) createInPlace(ctx context.Context, tables []change.Table) error
 			"a table that holds deleted rows, a history or other jobs' rows cannot be copied anew, and %s", err.Error())
 	}
 	return err
-}
-
-// whileBlocked repeats a schema call that gives way to other sessions, such as those of the other jobs.
-func whileBlocked(ctx context.Context, call func() error) error {
-	for {
-		err := call()
-		if !errors.As(err, new(*sink.Blocked)) {
-			return err
-		}
-		select {
-		case <-time.After(sink.LockPatience):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
 }
 
 func (w *Writer) grow(ctx context.Context, tables []change.Table) error {

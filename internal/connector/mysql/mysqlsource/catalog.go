@@ -11,6 +11,7 @@ import (
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/connector/mysql/statement"
@@ -70,7 +71,7 @@ func readColumns(ctx context.Context, conn *mysqlconn.Conn, tables []change.Tabl
 		} else if err == nil {
 			var again map[string][]change.Column
 			if again, err = queryColumns(ctx, conn, tables[i:i+1]); err == nil && again[name.Name] == nil {
-				err = pause(ctx, 50*time.Millisecond)
+				err = await.Sleep(ctx, 50*time.Millisecond)
 			}
 			columns[name.Name] = again[name.Name]
 		}

@@ -10,6 +10,7 @@ import (
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/offsets"
@@ -45,7 +46,7 @@ func quietSnapshot(ctx context.Context, conn *mysqlconn.Conn, tables []change.Ta
 		if err := conn.Run(ctx, "ROLLBACK"); err != nil {
 			return nil, err
 		}
-		if err := pause(ctx, 2*time.Millisecond); err != nil {
+		if err := await.Sleep(ctx, 2*time.Millisecond); err != nil {
 			return nil, err
 		}
 	}
@@ -151,7 +152,7 @@ func awaitAnonymous(ctx context.Context, conn *mysqlconn.Conn, settings variable
 		if ongoing, err := strconv.Atoi(row[1]); err != nil || ongoing <= later {
 			return err == nil, err
 		}
-		if err := pause(ctx, time.Millisecond); err != nil {
+		if err := await.Sleep(ctx, time.Millisecond); err != nil {
 			return false, err
 		}
 		if settings["binlog_order_commits"] != "ON" {

@@ -8,6 +8,7 @@ import (
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/guard"
@@ -36,7 +37,7 @@ func (s *Source) whileLocked(ctx context.Context, id task.ID, tables []change.Ta
 		if err := s.tryLocked(ctx, id, tables, f); !errors.Is(err, errNotGranted) {
 			return err
 		}
-		if err := pause(ctx, rest); err != nil {
+		if err := await.Sleep(ctx, rest); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/fault"
@@ -106,15 +107,6 @@ func mariaDBSnapshot(ctx context.Context, conn *mysqlconn.Conn) (offsets.Positio
 		return nil, err
 	}
 	return offsets.ParseMariaDBPosition(row[0])
-}
-
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
 
 // Pin implements source.Source. MySQL keeps its log by age alone, so there is only a position to fix.
@@ -220,13 +212,13 @@ func awaitXA(ctx context.Context, conn *mysqlconn.Conn) error {
 		return err
 	}
 	// A transaction is logged a moment before it is listed. One that is missed all the same stops the job.
-	if err := pause(ctx, 250*time.Millisecond); err != nil {
+	if err := await.Sleep(ctx, 250*time.Millisecond); err != nil {
 		return err
 	}
 	waiting, _, err := preparedXA(ctx, conn)
 	for err == nil && len(waiting) > 0 {
 		var still []string
-		if err = pause(ctx, 50*time.Millisecond); err == nil {
+		if err = await.Sleep(ctx, 50*time.Millisecond); err == nil {
 			still, _, err = preparedXA(ctx, conn)
 		}
 		if err != nil {

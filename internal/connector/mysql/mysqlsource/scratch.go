@@ -5,8 +5,9 @@ import (
 	"crypto/cipher"
 	"crypto/rand"
 	"encoding/binary"
-	"errors"
 	"os"
+
+	"github.com/baton-cdc/baton/internal/scratch"
 )
 
 // scratchFile is a temporary file without a name. It holds rows from before the job's masks and filters,
@@ -23,12 +24,9 @@ func newScratchFile() (*scratchFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := os.CreateTemp("", "baton-transaction-")
+	file, err := scratch.File()
 	if err != nil {
 		return nil, err
-	}
-	if err := os.Remove(file.Name()); err != nil {
-		return nil, errors.Join(err, file.Close())
 	}
 	return &scratchFile{file: file, block: block}, nil
 }

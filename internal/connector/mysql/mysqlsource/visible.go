@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/source"
@@ -40,7 +41,7 @@ func (s *Source) awaitPosition(ctx context.Context, id task.ID, tables []change.
 		if err != nil || visible.Covers(position) {
 			return err
 		}
-		if err := pause(ctx, 10*time.Millisecond); err != nil {
+		if err := await.Sleep(ctx, 10*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/fault"
@@ -102,7 +103,7 @@ func (w *writer) Blocker(ctx context.Context) (by string) {
 // says who that is only during the wait, so it has to be asked over another connection.
 func (w *writer) watchLocks(ctx context.Context) (last *transaction) {
 	const interval = sink.LockPatience / 5
-	if !pause(ctx, interval) {
+	if await.Sleep(ctx, interval) != nil {
 		return nil
 	}
 	_ = w.server.Do(ctx, w.id.Session(), "looking at the writer", func(conn *pg.Conn) error {
@@ -115,22 +116,12 @@ func (w *writer) watchLocks(ctx context.Context) (last *transaction) {
 					last = blocker
 				}
 			}
-			if err != nil || !pause(ctx, interval) {
+			if err != nil || await.Sleep(ctx, interval) != nil {
 				return err
 			}
 		}
 	})
 	return last
-}
-
-// pause reports whether the time has passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // yielding is fenced for work that needs a strong lock on a table, behind which its readers would

@@ -4,12 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
+	"github.com/baton-cdc/baton/internal/scratch"
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/task"
 )
@@ -23,14 +24,11 @@ const smallTable = 64 << 20
 
 // spool keeps the result of a query in a temporary file, as the one session cannot send and take rows at once.
 func (w *writer) spool(ctx context.Context, query string, use func(rows io.Reader) error) error {
-	file, err := os.CreateTemp("", "baton-rows-")
+	file, err := scratch.File()
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	if err := os.Remove(file.Name()); err != nil {
-		return err
-	}
 	if _, err := w.conn.PgConn().CopyTo(ctx, file, "COPY "+query+" TO STDOUT"); err != nil {
 		return err
 	}
@@ -161,7 +159,7 @@ func (w *writer) outlastSnapshots(ctx context.Context, shadow *target) error {
 			}
 			return err
 		}
-		if time.Now().After(deadline) || !pause(ctx, sink.LockPatience/10) {
+		if time.Now().After(deadline) || await.Sleep(ctx, sink.LockPatience/10) != nil {
 			return &sink.Blocked{By: w.sightings.describe(&open[0]) + ", whose snapshot is older than the copy"}
 		}
 	}

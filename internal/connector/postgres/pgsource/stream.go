@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/guard"
@@ -183,7 +184,7 @@ func (d *decoder) copyData(ctx context.Context, data []byte, urgent chan<- struc
 			return err
 		}
 		if keepalive.ReplyRequested {
-			signal(urgent)
+			await.Signal(urgent)
 		}
 		return d.keepalive(offsets.LSN(keepalive.ServerWALEnd))
 	default:

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/fault"
 )
@@ -97,14 +98,7 @@ func (l *log) approvePositions(ctx context.Context, stopped <-chan struct{}, app
 			return err
 		}
 		if approved.Swap(durable) != durable {
-			signal(report)
+			await.Signal(report)
 		}
-	}
-}
-
-func signal(to chan<- struct{}) {
-	select {
-	case to <- struct{}{}:
-	default:
 	}
 }
