@@ -13,7 +13,9 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/raft/v3/raftpb"
 )
 
 // ErrDataDirInUse means that another coordinator has the data directory.
@@ -90,8 +92,6 @@ func startServer(dir string) (*server, error) {
 	config.Dir = dir
 	config.ListenPeerUrls, config.ListenClientUrls = nil, nil
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(newLogger(dir))
-	// A lone member has nobody to wait for before it elects itself.
-	config.TickMs, config.ElectionMs = 40, 200
 	// Writes are durable through the log, so an idle server need not wake often to flush its index.
 	config.BackendBatchInterval = time.Second
 	// Nothing reads old revisions. Frequent snapshots keep the log short that a restart replays.
@@ -103,12 +103,26 @@ func startServer(dir string) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case <-etcd.Server.ReadyNotify():
-		return &server{Client: v3client.New(etcd.Server), etcd: etcd}, nil
-	case <-etcd.Server.StopNotify():
+	if !electNow(etcd.Server) {
 		etcd.Close()
 		return nil, errors.New("it stopped as it started")
+	}
+	return &server{Client: v3client.New(etcd.Server), etcd: etcd}, nil
+}
+
+// electNow spares a lone member its election timeout, and reports whether it became ready. It sends what a leader
+// sends to its successor. Raft ignores that until it has replayed its membership, and again once it leads.
+func electNow(member *etcdserver.EtcdServer) bool {
+	for {
+		campaign := &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), To: new(uint64(member.MemberID()))}
+		_ = member.Process(context.Background(), campaign) // at worst the timeout does it
+		select {
+		case <-member.ReadyNotify():
+			return true
+		case <-member.StopNotify():
+			return false
+		case <-time.After(time.Millisecond):
+		}
 	}
 }
 
