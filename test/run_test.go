@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/baton-cdc/baton/test/rig"
+	"github.com/baton-cdc/baton/test/servers"
 )
 
 func TestRunUntilCaughtUp(t *testing.T) {
@@ -33,6 +34,43 @@ func TestRunUntilCaughtUp(t *testing.T) {
 		t.Fatalf("a job that cannot go on ended well: %v", result)
 	}
 	rig.Must(t, rig.Mentions(result.Stderr, "public.t", "amount"))
+}
+
+// The server is the test's own, because another test's open transaction would hold the slot back.
+func TestTheSourceKeepsNoLogOfADrainedBacklog(t *testing.T) {
+	t.Parallel()
+	source := rig.NewPostgres(t, servers.New(t, servers.Config{Engine: servers.PostgreSQL, Settings: map[string]string{"autovacuum": "off"}}))
+	job := rig.NewJob(t, source, rig.Sink(t, "postgresql"))
+	source.Exec(t, oneRow)
+	catchUp := func() {
+		if run := job.Run(rig.Options{}, "--until-caught-up"); run.ExitCode() != 0 {
+			t.Fatalf("baton run: %v", run.State())
+		}
+	}
+	// The walsender takes the checkpoint's record of the running transactions for the slot's next restart_lsn.
+	const backlog = "CHECKPOINT; UPDATE t SET v = v + 1; SELECT pg_logical_emit_message(false, 'filler', repeat('x', 20000000))"
+	const keepsLittle = "SELECT count(*), max(pg_current_wal_lsn() - restart_lsn) < 1000000 FROM pg_replication_slots"
+	catchUp()
+	source.Exec(t, backlog)
+	catchUp()
+	rig.Expect(t, source, keepsLittle, "1 | t")
+
+	// A stream that runs on sees to it unasked.
+	source.Exec(t, backlog)
+	running := job.Run(rig.Options{})
+	rig.Await(t, source, keepsLittle, "1 | t")
+	running.Terminate()
+
+	// An open transaction keeps its log, does not hold up the run, and arrives whole.
+	open := rig.Connect(t, source)
+	open.Exec("BEGIN; INSERT INTO t VALUES (100, 100)")
+	source.Exec(t, backlog)
+	catchUp()
+	rig.Expect(t, source, keepsLittle, "1 | f")
+	open.Exec("COMMIT")
+	catchUp()
+	rig.Expect(t, source, keepsLittle, "1 | t")
+	rig.Must(t, rig.Compare(t, source, job.Sink))
 }
 
 func TestJobFileAsPeopleSaveIt(t *testing.T) {

@@ -96,6 +96,10 @@ type Log interface {
 	Confirm(offsets.Position)
 	// Keep moves ReadOptions.Keep on. It does not block.
 	Keep(offsets.Position)
+	// Trim is for a source that keeps much log before a confirmed position until it is prompted. It does
+	// nothing for a stream that is far behind. It may call reach, which returns when all that the source
+	// has by then is confirmed. It is not for a Read with a Keep, and only one goroutine calls it.
+	Trim(ctx context.Context, reach func(context.Context) error) error
 	// Head returns a position that covers every transaction committed so far, and that Read will
 	// reach even if nothing more is written.
 	Head(ctx context.Context) (offsets.Position, error)

@@ -59,6 +59,11 @@ func (s *stream) watch(ctx context.Context, live *session) (none engine.Prefligh
 		case call := <-s.syncCalls:
 			s.calls = append(s.calls, call)
 		case <-ticker.C:
+			if quiet := s.Progress().LagBytes == 0; quiet {
+				if err := live.trim(ctx); err != nil {
+					return none, err
+				}
+			}
 		case <-ctx.Done():
 			return none, ctx.Err()
 		}
@@ -109,9 +114,24 @@ func (s *stream) surveyAtEnd(ctx context.Context, live *session) (found engine.P
 	if advanced, err := live.syncCounters(ctx); err != nil || !advanced {
 		return found, err
 	}
+	// The caller may be about to stop the job, and the next task would read again all that the source keeps.
+	if err := live.trim(ctx); err != nil {
+		return found, err
+	}
 	for _, call := range s.calls {
 		call <- reached
 	}
 	s.calls = nil
 	return found, nil
+}
+
+// trim has the source let go of the log before the checkpoint, unless other tables need it.
+func (s *session) trim(ctx context.Context) error {
+	if !s.reads || s.options.Keep != nil {
+		return nil
+	}
+	return s.log.Trim(ctx, func(ctx context.Context) error {
+		_, err := s.reach(ctx)
+		return err
+	})
 }

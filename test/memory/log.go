@@ -145,6 +145,8 @@ func (l *log) Confirm(position offsets.Position) {
 	})
 }
 
+func (*log) Trim(context.Context, func(context.Context) error) error { return nil }
+
 func (l *log) Keep(position offsets.Position) {
 	l.source.mu.Lock()
 	defer l.source.mu.Unlock()

@@ -195,6 +195,8 @@ func (l *session) Confirm(position offsets.Position) { l.confirmed.Store(&positi
 // Keep has nobody to tell either.
 func (*session) Keep(offsets.Position) {}
 
+func (*session) Trim(context.Context, func(context.Context) error) error { return nil }
+
 func (l *session) Head(ctx context.Context) (position offsets.Position, err error) {
 	err = l.ask(ctx, func(ctx context.Context, conn *mysqlconn.Conn) (err error) {
 		position, err = head(ctx, conn, l.from)

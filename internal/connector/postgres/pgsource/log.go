@@ -22,9 +22,14 @@ type log struct {
 	tables      []change.Table
 	start       offsets.LSN
 	confirmed   atomic.Uint64
+	approved    atomic.Uint64          // the confirmed position that the server may be told
 	kept        atomic.Uint64          // where ReadOptions.Keep has been moved to
 	written     atomic.Uint64          // the end of the server's log at the last audit
 	sourceState atomic.Pointer[[]byte] // shape, encoded
+
+	approving sync.Mutex    // keeps approved from going back
+	report    chan struct{} // asks for a status update now
+	trimmed   offsets.LSN   // the checkpoint at the last Trim
 
 	// due is the position by which every change in drifts and checks has happened, or zero if there is none.
 	due atomic.Uint64
@@ -53,7 +58,7 @@ type log struct {
 // Follow implements source.Source.
 func (s *Source) Follow(ctx context.Context, id task.ID, tables []change.Table, from offsets.Checkpoint) (source.Log, error) {
 	l := &log{
-		Source: s, id: id, tables: tables,
+		Source: s, id: id, tables: tables, report: make(chan struct{}, 1),
 		relations: make([]*relation, len(tables)), labels: make([]map[int16]*enumLabels, len(tables)), oidColumns: make([][]int, len(tables)),
 		drifts: map[int]*drift{}, checks: map[uint32]*contentCheck{}, alteredBy: map[int]offsets.LSN{},
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -55,9 +54,7 @@ func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Re
 
 // stream reads from the walsender, starting at the decoder's position.
 func (l *log) stream(ctx context.Context, d *decoder, keep offsets.Position) error {
-	var approved atomic.Uint64
-	approved.Store(l.confirmed.Load())
-	if err := l.requireAsynchronous(ctx); err != nil {
+	if err := l.approve(ctx); err != nil {
 		return err
 	}
 	socket := pg.Pacer{Trickle: true}
@@ -82,10 +79,9 @@ func (l *log) stream(ctx context.Context, d *decoder, keep offsets.Position) err
 			_ = conn.PgConn().Conn().Close()
 		}
 	})()
-	urgent := make(chan struct{}, 1)
-	group.Go(func() error { return l.approvePositions(ctx, streaming.Done(), &approved, urgent) })
-	group.Go(func() error { return l.sendStatus(streaming, conn.PgConn().Conn(), keep, &approved, urgent) })
-	group.Go(func() error { return receive(streaming, conn.PgConn().Frontend(), &memory, d, urgent) })
+	group.Go(func() error { return l.approvePositions(ctx, streaming.Done()) })
+	group.Go(func() error { return l.sendStatus(streaming, conn.PgConn().Conn(), keep) })
+	group.Go(func() error { return receive(streaming, conn.PgConn().Frontend(), &memory, d) })
 	return group.Wait()
 }
 
@@ -118,7 +114,7 @@ func (l *log) startReplication(ctx context.Context, conn *pg.Conn, from offsets.
 	return l.use("checking the slot", func() error { return checkSlot(ctx, l.conn, slot, from) })
 }
 
-func (l *log) sendStatus(ctx context.Context, socket io.Writer, keep offsets.Position, approved *atomic.Uint64, urgent <-chan struct{}) error {
+func (l *log) sendStatus(ctx context.Context, socket io.Writer, keep offsets.Position) error {
 	limit, limited := keep.(offsets.LSN)
 	ticker := time.NewTicker(statusInterval)
 	defer ticker.Stop()
@@ -127,11 +123,11 @@ func (l *log) sendStatus(ctx context.Context, socket io.Writer, keep offsets.Pos
 		select {
 		case <-ticker.C:
 			wantReply = 1
-		case <-urgent:
+		case <-l.report:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		confirmed := approved.Load()
+		confirmed := l.approved.Load()
 		if limited {
 			confirmed = min(confirmed, max(uint64(limit), l.kept.Load()))
 		}
@@ -150,12 +146,12 @@ func (l *log) sendStatus(ctx context.Context, socket io.Writer, keep offsets.Pos
 	}
 }
 
-func receive(ctx context.Context, frontend *pgproto3.Frontend, memory *reclaimer, d *decoder, urgent chan<- struct{}) error {
+func receive(ctx context.Context, frontend *pgproto3.Frontend, memory *reclaimer, d *decoder) error {
 	for {
 		message, err := frontend.Receive()
 		switch m := message.(type) {
 		case *pgproto3.CopyData:
-			if err := d.copyData(ctx, m.Data, urgent); err != nil {
+			if err := d.copyData(ctx, m.Data); err != nil {
 				return err
 			}
 			memory.after(m, d)
@@ -170,7 +166,7 @@ func receive(ctx context.Context, frontend *pgproto3.Frontend, memory *reclaimer
 	}
 }
 
-func (d *decoder) copyData(ctx context.Context, data []byte, urgent chan<- struct{}) error {
+func (d *decoder) copyData(ctx context.Context, data []byte) error {
 	switch {
 	case len(data) > xLogDataHeader && data[0] == pglogrepl.XLogDataByteID:
 		err := d.decode(ctx, offsets.LSN(binary.BigEndian.Uint64(data[1:])), data[xLogDataHeader:])
@@ -184,7 +180,7 @@ func (d *decoder) copyData(ctx context.Context, data []byte, urgent chan<- struc
 			return err
 		}
 		if keepalive.ReplyRequested {
-			await.Signal(urgent)
+			await.Signal(d.log.report)
 		}
 		return d.keepalive(offsets.LSN(keepalive.ServerWALEnd))
 	default:

@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/baton-cdc/baton/internal/await"
@@ -81,10 +80,24 @@ func (l *log) requireAsynchronous(ctx context.Context) error {
 	return l.server.Explain(check(l.conn), step)
 }
 
-// approvePositions passes a durable position on to be reported only after such a check, so that a
-// report never releases a commit that is waiting for a real standby. It ends when stopped is closed,
-// and leaves a query to finish, because cancelling it would close the catalog's connection.
-func (l *log) approvePositions(ctx context.Context, stopped <-chan struct{}, approved *atomic.Uint64, report chan<- struct{}) error {
+// approve has the durable position reported only after such a check, so that a report never releases
+// a commit that is waiting for a real standby.
+func (l *log) approve(ctx context.Context) error {
+	l.approving.Lock()
+	defer l.approving.Unlock()
+	durable := l.confirmed.Load()
+	if err := l.requireAsynchronous(ctx); err != nil {
+		return err
+	}
+	if l.approved.Swap(durable) != durable {
+		await.Signal(l.report)
+	}
+	return nil
+}
+
+// approvePositions approves at intervals. It ends when stopped is closed, and leaves a query to
+// finish, because cancelling it would close the catalog's connection.
+func (l *log) approvePositions(ctx context.Context, stopped <-chan struct{}) error {
 	ticker := time.NewTicker(statusInterval)
 	defer ticker.Stop()
 	for {
@@ -93,12 +106,8 @@ func (l *log) approvePositions(ctx context.Context, stopped <-chan struct{}, app
 		case <-stopped:
 			return nil
 		}
-		durable := l.confirmed.Load()
-		if err := l.requireAsynchronous(ctx); err != nil {
+		if err := l.approve(ctx); err != nil {
 			return err
-		}
-		if approved.Swap(durable) != durable {
-			await.Signal(report)
 		}
 	}
 }
