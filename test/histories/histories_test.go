@@ -1,5 +1,3 @@
-// Package histories makes up DDL histories from seeds, runs them under a job that is live, paused or killed, and
-// requires the sink to end equal. It shrinks a history that fails to a few statements.
 package histories
 
 import (
@@ -14,14 +12,14 @@ import (
 )
 
 var (
-	firstSeed  = flag.Uint64("seed", 0, "the seed of the first history")
-	count      = flag.Uint64("histories", 0, "how many histories to run for each pair of engines; by default a few dozen")
-	shrinking  = flag.Bool("shrink", true, "shrink the first failing history of each job")
-	onlyThemes = flag.String("themes", "", "draw only from these groups of changes, such as partitions,keys")
-	refusals   = flag.Bool("refusals", false, "have TestEveryChangeIsMade log the steps that were refused")
+	firstSeed = flag.Uint64("seed", 0, "the seed of the first history")
+	count     = flag.Uint64("histories", 0, "how many histories to run for each pair of engines; by default a few dozen")
+	shrinking = flag.Bool("shrink", true, "shrink the first failing history of each job")
 )
 
 func TestMain(m *testing.M) {
+	flag.StringVar(&onlyThemes, "themes", "", "draw only from these groups of changes, such as partitions,keys")
+	flag.BoolVar(&refusals, "refusals", false, "have TestEveryChangeIsMade log the steps that were refused")
 	// A job often waits for a timer, so more of them fit side by side than there are cores. The flag still overrides this.
 	if err := flag.Set("test.parallel", "4"); err != nil {
 		panic(err)

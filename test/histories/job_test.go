@@ -14,13 +14,6 @@ import (
 // A pair names the engines of source and sink.
 type pair struct{ source, sink string }
 
-func dialectOf(engine string) dialect {
-	if engine == "postgresql" {
-		return postgres{}
-	}
-	return mysql{}
-}
-
 // A failure is a history that left the sink different, or with which the job stopped.
 type failure struct {
 	history    history
@@ -79,7 +72,7 @@ func runTrial(ctx context.Context, engines pair, p plan, histories []history) *t
 func (tr *trial) run(t rig.T, histories []history) {
 	tr.t, tr.job = t, rig.NewJob(t, rig.Source(t, tr.source), rig.Sink(t, tr.sink))
 	tr.job.Grant()
-	tr.job.Options = dialectOf(tr.source).prepare(t, tr.job.Source, tr.plan) + "\nexclude: ['*" + excluded + "']"
+	tr.job.Options = prepare(t, tr.source, tr.job.Source, tr.plan)
 	source, sink := connect(t, tr.job.Source, dialectOf(tr.source)), connect(t, tr.job.Sink, dialectOf(tr.sink))
 	for _, h := range histories {
 		p := &player{source: newSession(t, source, dialectOf(tr.source), tr.plan), history: h}

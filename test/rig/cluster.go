@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
@@ -22,6 +23,9 @@ type Options struct {
 	Readers       int           // 1 by default
 	Lease         time.Duration // by default so long that a busy machine does not look like a frozen reader
 	SplitBytes    int           // the size of a split, to get many from a small table
+	Env           []string      // further variables for the readers
+	DataDir       string        // of the only coordinator; a temporary folder by default
+	TLS           bool          // the processes call each other over mutual TLS, with the files of `baton certs`
 	// Via, if set, returns the address through which processes reach addr, such as a Link's. The route has a name
 	// like "reader-a to coordinators".
 	Via func(route, addr string) string
@@ -40,9 +44,9 @@ func (o Options) reach(route string, addrs ...string) string {
 
 func (o Options) env() []string {
 	if o.SplitBytes == 0 {
-		return nil
+		return o.Env
 	}
-	return []string{fmt.Sprint("BATON_SPLIT_BYTES=", o.SplitBytes)}
+	return append(slices.Clone(o.Env), fmt.Sprint("BATON_SPLIT_BYTES=", o.SplitBytes))
 }
 
 // Cluster is coordinators and readers, each a process.
@@ -55,12 +59,16 @@ type Cluster struct {
 
 	t     T
 	conns map[*Node]*grpc.ClientConn // to the coordinators
+	certs certs
 }
 
 // NewCluster returns when every reader has joined.
 func NewCluster(t T, options Options) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t}
+	if options.TLS {
+		c.certs = newCerts(t)
+	}
 	c.launchCoordinators(options)
 	for i := range max(options.Readers, 1) {
 		name, listen := fmt.Sprintf("reader-%c", 'a'+i), servers.FreeAddr(t)
@@ -68,7 +76,7 @@ func NewCluster(t T, options Options) *Cluster {
 		if options.Via != nil {
 			flags = append(flags, "--advertise", options.Via("coordinators to "+name, listen))
 		}
-		reader := Launch(t, name, "cdc-reader", options.env(), flags...)
+		reader := Launch(t, name, "cdc-reader", append(c.certs.env("node"), options.env()...), flags...)
 		reader.Addr = listen
 		c.Readers = append(c.Readers, reader)
 	}
@@ -81,7 +89,12 @@ func NewCluster(t T, options Options) *Cluster {
 // Dial opens a gRPC connection to a node, which lasts until t ends.
 func (n *Node) Dial(t T) *grpc.ClientConn {
 	t.Helper()
-	conn, err := grpc.NewClient(n.Addr, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	return n.dial(t, insecure.NewCredentials())
+}
+
+func (n *Node) dial(t T, transport credentials.TransportCredentials) *grpc.ClientConn {
+	t.Helper()
+	conn, err := grpc.NewClient(n.Addr, grpc.WithTransportCredentials(transport))
 	Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn

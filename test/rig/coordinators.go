@@ -21,7 +21,7 @@ func (c *Cluster) launchCoordinators(options Options) {
 	t.Helper()
 	flags := []string{"--lease", cmp.Or(options.Lease, 15*time.Second).String()}
 	if options.Coordinators == 0 {
-		c.DataDir = servers.TempDir(t)
+		c.DataDir = cmp.Or(options.DataDir, servers.TempDir(t))
 		flags = append(flags, "--data-dir", c.DataDir)
 	} else {
 		c.Etcd = servers.NewEtcd(t, servers.EtcdOptions{})
@@ -38,10 +38,10 @@ func (c *Cluster) launchCoordinators(options Options) {
 			}
 			own = append(own, "--etcd", strings.Join(members, ","))
 		}
-		node := Launch(t, name, "cdc-coordinator", nil, append(own, flags...)...)
+		node := Launch(t, name, "cdc-coordinator", c.certs.env("node"), append(own, flags...)...)
 		node.Addr = addr
 		Must(t, node.AwaitListening(addr))
-		c.Coordinators, c.conns[node] = append(c.Coordinators, node), node.Dial(t)
+		c.Coordinators, c.conns[node] = append(c.Coordinators, node), node.dial(t, c.certs.transport(t))
 	}
 	c.Coordinator = c.Coordinators[0]
 }

@@ -42,5 +42,5 @@ func (j *Job) Reversed() *Job {
 // Launch starts `baton VERB JOB FLAGS` without waiting for it.
 func (j *Job) Launch(verb string, flags ...string) *Node {
 	j.t.Helper()
-	return Launch(j.t, "baton "+verb, "baton", []string{"BATON_ADDR=" + j.addr}, append([]string{verb, j.Name}, flags...)...)
+	return Launch(j.t, "baton "+verb, "baton", j.env(), append([]string{verb, j.Name}, flags...)...)
 }

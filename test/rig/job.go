@@ -94,7 +94,16 @@ func (j *Job) Start(cluster *Cluster) {
 // Try runs a baton command against the job's coordinator.
 func (j *Job) Try(args ...string) Result {
 	j.t.Helper()
-	return Baton(j.t, []string{"BATON_ADDR=" + j.addr}, args...)
+	return Baton(j.t, j.env(), args...)
+}
+
+// env leads a baton command to the job's coordinator.
+func (j *Job) env() []string {
+	env := []string{"BATON_ADDR=" + j.addr}
+	if j.cluster != nil {
+		env = append(env, j.cluster.certs.env("client")...)
+	}
+	return env
 }
 
 // Do runs `baton VERB JOB FLAGS`, which has to succeed, and returns its output.

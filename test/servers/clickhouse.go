@@ -1,11 +1,11 @@
 package servers
 
 import (
+	"context"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"time"
 )
 
 // ClickHouse returns the URL, without a database, of a server that lives at least until t ends. That is the
@@ -15,18 +15,41 @@ func ClickHouse(t T) string {
 	if location := os.Getenv("BATON_TEST_CLICKHOUSE_URL"); location != "" {
 		return location
 	}
-	addr := FreeAddr(t)
-	front := filepath.Join(Root(t), "test", "servers", "clickhouse.py")
-	server := Spawn(t, exec.Command(filepath.Join(Tool(t, "clickhouse"), "python"), front, addr, TempDir(t)))
-	for {
-		if conn, err := net.Dial("tcp", addr); err == nil {
-			must(t, conn.Close())
-			return "clickhouse://default@" + addr
-		}
-		select {
-		case <-server.Done():
-			t.Fatalf("ClickHouse did not start:\n%s", server.Output())
-		case <-time.After(20 * time.Millisecond):
-		}
+	return NewClickHouse(t).URL()
+}
+
+// ClickHouseEngine is ClickHouse's engine behind the HTTP front in clickhouse.py. It keeps its address and data across restarts.
+type ClickHouseEngine struct {
+	*Process
+
+	t         T
+	addr, dir string
+}
+
+// NewClickHouse starts an engine that lives until t ends.
+func NewClickHouse(t T) *ClickHouseEngine {
+	t.Helper()
+	c := &ClickHouseEngine{t: t, addr: FreeAddr(t), dir: TempDir(t)}
+	c.Restart()
+	return c
+}
+
+// URL names no database.
+func (c *ClickHouseEngine) URL() string { return "clickhouse://default@" + c.addr }
+
+// Restart kills the engine if it is running, and returns when it listens again.
+func (c *ClickHouseEngine) Restart() {
+	c.t.Helper()
+	if c.Process != nil {
+		c.Kill()
 	}
+	front := filepath.Join(Root(c.t), "test", "servers", "clickhouse.py")
+	c.Process = Spawn(c.t, exec.Command(filepath.Join(Tool(c.t, "clickhouse"), "python"), front, c.addr, c.dir))
+	must(c.t, c.awaitReady(func(context.Context) error {
+		conn, err := net.Dial("tcp", c.addr)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}))
 }

@@ -50,12 +50,18 @@ type Kafka struct {
 // NewKafka starts a broker that lives until t ends.
 func NewKafka(t T, java Java) *Kafka {
 	t.Helper()
+	return NewKafkaBehind(t, java, func(addr string) string { return addr })
+}
+
+// NewKafkaBehind starts a broker that sends its clients to the address that via gives for its own, such as a Link's.
+func NewKafkaBehind(t T, java Java, via func(addr string) string) *Kafka {
+	t.Helper()
 	dir, controller := TempDir(t), FreeAddr(t)
 	k := &Kafka{Addr: FreeAddr(t), java: java}
 	k.properties = writeProperties(t, dir, map[string]string{
 		"process.roles": "broker,controller", "node.id": "1", "log.dirs": filepath.Join(dir, "data"),
 		"listeners":                 "PLAINTEXT://" + k.Addr + ",CONTROLLER://" + controller,
-		"advertised.listeners":      "PLAINTEXT://" + k.Addr,
+		"advertised.listeners":      "PLAINTEXT://" + via(k.Addr),
 		"controller.listener.names": "CONTROLLER", "controller.quorum.voters": "1@" + controller,
 		"offsets.topic.replication.factor": "1", "offsets.topic.num.partitions": "1",
 		"transaction.state.log.replication.factor": "1", "transaction.state.log.min.isr": "1", "transaction.state.log.num.partitions": "1",
@@ -100,6 +106,9 @@ func (k *Kafka) start(t T) {
 
 // Pid returns the broker's process id.
 func (k *Kafka) Pid() int { return k.process.Pid() }
+
+// Signal sends a signal to the broker.
+func (k *Kafka) Signal(signal syscall.Signal) { k.process.Signal(signal) }
 
 // CrashAndRestart kills the broker, and returns when it answers again.
 func (k *Kafka) CrashAndRestart(t T) {

@@ -40,6 +40,14 @@ func NewLink(t T, upstream string) *Link {
 // Cut closes every connection and refuses new ones.
 func (l *Link) Cut() { l.proxy.Stop() }
 
+// Redirect closes every connection, and leads new ones to another address, as a proxy does at a failover.
+func (l *Link) Redirect(upstream string) {
+	l.t.Helper()
+	l.Cut()
+	l.proxy.Upstream = upstream
+	l.Heal()
+}
+
 // BlackHole lets nothing through, not even the news that one side has closed, as in a network partition.
 func (l *Link) BlackHole() { l.change(func(w *weather) { w.now.heldBelow = math.MaxUint64 }) }
 

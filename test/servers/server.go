@@ -12,6 +12,7 @@
 package servers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,6 +45,7 @@ type Config struct {
 	Settings map[string]string // server variables, spelled with underscores; they override the defaults
 	Durable  bool              // sync commits to disk and keep the engine's own buffer sizes, as a benchmark must
 	Primary  *Server           // PostgreSQL only: start as a standby of this server
+	DataDir  string            // a folder to make for the data, such as one on a Disk
 }
 
 // flavor is what differs between engines.
@@ -146,7 +148,7 @@ func create(config Config) (s *Server, err error) {
 	return s, nil
 }
 
-func (s *Server) dataDir() string { return filepath.Join(s.dir, "data") }
+func (s *Server) dataDir() string { return cmp.Or(s.DataDir, filepath.Join(s.dir, "data")) }
 
 func (s *Server) start() (err error) {
 	_, crash := s.flavor.signals()
@@ -190,6 +192,12 @@ func (s *Server) Restart(t T) {
 
 // Pid returns the id of the server's first process, which starts any others.
 func (s *Server) Pid() int { return s.process.Pid() }
+
+// Running reports whether the server's first process is there. It may still be recovering.
+func (s *Server) Running() bool { return s.process.Running() }
+
+// Signal sends a signal to the server's first process.
+func (s *Server) Signal(signal syscall.Signal) { s.process.Signal(signal) }
 
 // Log returns what the server has logged.
 func (s *Server) Log() string { return s.process.Output() }

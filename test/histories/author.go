@@ -8,6 +8,12 @@ import (
 	"strings"
 )
 
+// The flags of the package's tests set these.
+var (
+	onlyThemes string
+	refusals   bool
+)
+
 // A change is one kind of DDL. Its function chooses what to apply it to, and returns no statements if nothing fits.
 type change struct {
 	name string
@@ -103,7 +109,7 @@ func (a *author) transaction(body func()) bool {
 	body()
 	a.inTransaction = false
 	statements, err := a.commit()
-	if err != nil && *refusals {
+	if err != nil && refusals {
 		a.t.Logf("refused: %v", err)
 	}
 	if len(statements) > 0 {
@@ -211,11 +217,11 @@ func isLooseNumber(t *table, c column) bool { return isLoose(t, c) && c.Class ==
 
 // chooseThemes draws a few groups of changes. A history that keeps to them goes deeper than one that draws from all.
 func (a *author) chooseThemes(themes []theme) (chosen []string, changes []change) {
-	if *onlyThemes != "" {
-		themes = filter(themes, func(t theme) bool { return slices.Contains(strings.Split(*onlyThemes, ","), t.name) })
+	if onlyThemes != "" {
+		themes = filter(themes, func(t theme) bool { return slices.Contains(strings.Split(onlyThemes, ","), t.name) })
 	}
 	if len(themes) == 0 {
-		a.t.Fatalf("-themes %s names none of this engine's", *onlyThemes)
+		a.t.Fatalf("-themes %s names none of this engine's", onlyThemes)
 	}
 	count := min(1+a.IntN(3), len(themes))
 	for _, at := range a.Perm(len(themes))[:count] {

@@ -36,9 +36,14 @@ func newSession(t rig.T, conn servers.Conn, d dialect, p plan) *session {
 }
 
 func connect(t rig.T, db rig.Database, d dialect) servers.Conn {
+	conn := dial(t, db, d)
+	t.Cleanup(conn.Close)
+	return conn
+}
+
+func dial(t rig.T, db rig.Database, d dialect) servers.Conn {
 	conn, err := db.Dial(t.Context())
 	rig.Must(t, err)
-	t.Cleanup(conn.Close)
 	d.open(newSession(t, conn, d, plan{}))
 	return conn
 }

@@ -33,11 +33,23 @@ type dialect interface {
 	firstRow(t *table) string
 }
 
+func dialectOf(engine string) dialect {
+	if engine == "postgresql" {
+		return postgres{}
+	}
+	return mysql{}
+}
+
 // excluded ends the names of the tables that the job leaves out.
 const excluded = "_out"
 
 // anchors makes a table to take and one to leave out, since each of a job's patterns has to match something.
 const anchors = "CREATE TABLE anchor (id int PRIMARY KEY); CREATE TABLE anchor" + excluded + " (id int PRIMARY KEY)"
+
+// prepare readies an empty source for the plan, and returns lines for the job file.
+func prepare(t rig.T, engine string, source rig.Database, p plan) string {
+	return dialectOf(engine).prepare(t, source, p) + "\nexclude: ['*" + excluded + "']"
+}
 
 // A table is a table or a partition, as the source's catalog has it. Names hold @ for the history's prefix.
 type table struct {
