@@ -44,6 +44,9 @@ type Table struct {
 	// EstimatedBytes is the table's rough size, for a sink that is about to make it. It is zero if that
 	// is not known, and is never stored.
 	EstimatedBytes int64 `json:"-"`
+	// Replaces is set only for a shadow that a sink is about to make. It is the table whose place the
+	// shadow will take, as the job last wrote it. It is never stored.
+	Replaces *Table `json:"-"`
 }
 
 // Column is one column of a Table.
@@ -171,6 +174,15 @@ func Ranges(table Table, bounds []Row, rows uint64) []Range {
 // ColumnIndex returns the index of the named column, or -1.
 func (t *Table) ColumnIndex(name string) int {
 	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })
+}
+
+// ColumnNames returns the names of some of the columns.
+func (t *Table) ColumnNames(columns []int) []string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = t.Columns[column].Name
+	}
+	return names
 }
 
 // Narrowed describes rows that hold only some of the table's columns, among them its key.

@@ -5,6 +5,7 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -71,4 +72,18 @@ func WithContext(ctx context.Context) (Group, context.Context) {
 // Go runs work on a new goroutine.
 func (g Group) Go(work func() error) {
 	g.Group.Go(func() error { return Call(work) })
+}
+
+// Beside runs work while watch runs on a new goroutine. It then ends the context of watch, and waits for it.
+func Beside(ctx context.Context, watch func(context.Context), work func() error) error {
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	watcher := NewGroup()
+	watcher.Go(func() error {
+		watch(watching)
+		return nil
+	})
+	err := work()
+	stop()
+	return cmp.Or(watcher.Wait(), err)
 }

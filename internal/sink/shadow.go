@@ -27,18 +27,9 @@ func (s Shadows) Name(run int, table string) string {
 // Has reports whether a table is one of the job's shadows.
 func (s Shadows) Has(table string) bool { return strings.HasPrefix(table, string(s)) }
 
-// Originals returns a function that tells which of the tables a shadow is for, if any.
-func (s Shadows) Originals(tables []string) func(shadow string) string {
-	byDigest := make(map[string]string, len(tables))
-	for _, table := range tables {
-		byDigest[Digest(table)] = table
-	}
-	return func(shadow string) string {
-		if !s.Has(shadow) {
-			return ""
-		}
-		return byDigest[shadow[strings.LastIndex(shadow, "_")+1:]]
-	}
+// IsFor reports whether a shadow has the name of one that is to replace a table.
+func (s Shadows) IsFor(shadow, table string) bool {
+	return s.Has(shadow) && strings.HasSuffix(shadow, "_"+Digest(table))
 }
 
 // Digest stands for a table's name, in ten characters, where there is no room for the whole.

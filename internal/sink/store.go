@@ -18,8 +18,8 @@ type Store interface {
 	Sink
 	// Claim is as for a Feed.
 	Claim(ctx context.Context, id task.ID) (TableWriter, ledger.Entry, error)
-	// Shadow names the table in which a copy run gathers rows before they replace a table's. To every
-	// other method a shadow is a table like any other.
+	// Shadow names the table in which a copy run gathers rows before they replace a table's. Create is
+	// told what a shadow Replaces. To every other method it is a table like any other.
 	Shadow(job uuid.UUID, run int, table change.Name) change.Name
 	// ColumnLimits says what each column of another engine's table cannot hold. If the sink has yet to make
 	// the table, it answers for the one that it would make, or with an error. It claims nothing and changes nothing.

@@ -3,6 +3,7 @@ package unfit
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"math/big"
 	"strconv"
 	"strings"
@@ -87,6 +88,14 @@ func Finite(largest string) Limit {
 		}
 		return nil
 	}
+}
+
+// Float is Finite for a floating-point column of 32 or 64 bits.
+func Float(bits int) Limit {
+	if bits == 32 {
+		return Finite(strconv.FormatFloat(math.MaxFloat32, 'e', -1, 32))
+	}
+	return Finite(strconv.FormatFloat(math.MaxFloat64, 'e', -1, 64))
 }
 
 // Digits refuses an Int or Decimal that decimal(size, scale) would not keep, NaN and the infinities

@@ -3,6 +3,7 @@ package unfit
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"math/big"
 	"regexp"
 	"slices"
@@ -31,6 +32,15 @@ func Between(lowest int64, highest uint64) Limit {
 		}
 		return misfit
 	}
+}
+
+// Integer is Between for a column of up to 64 bits.
+func Integer(bits int, unsigned bool) Limit {
+	highest := uint64(math.MaxUint64) >> (64 - bits)
+	if unsigned {
+		return Between(0, highest)
+	}
+	return Between(-int64(highest/2)-1, highest/2)
 }
 
 // Unpadded refuses text that ends in a space, which a column of fixed length takes for padding.

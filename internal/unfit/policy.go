@@ -96,6 +96,9 @@ func (p Policy) AllowNulls(tables []change.Table) []change.Table {
 			}
 		}
 		tables[t].Columns = columns
+		if replaced := tables[t].Replaces; replaced != nil {
+			tables[t].Replaces = &p.AllowNulls([]change.Table{*replaced})[0]
+		}
 	}
 	return tables
 }

@@ -84,8 +84,12 @@ func (p *Planner) Prepared(prepare Prepare, division Division) (create Create) {
 		p.Run.Tables = append(p.Run.Tables, t)
 	}
 	for i, table := range transform.Sinks(p.Run.Written()) {
-		if t := &p.Run.Tables[i]; t.InPlace && t.Former != nil && !p.job.Needs.InPlace {
+		t := &p.Run.Tables[i]
+		if t.InPlace && t.Former != nil && !p.job.Needs.InPlace {
 			continue // it is the job's already
+		}
+		if t.shadowed() {
+			table.Replaces = new(p.former(t))
 		}
 		if ranges := layout.ranges[i]; len(ranges) > 0 {
 			// The rows count too, because a table may have fewer ranges than its size calls for.

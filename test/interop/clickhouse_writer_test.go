@@ -173,6 +173,7 @@ func lateDefinitions(t *testing.T, l *loader) {
 	table, ctx := keyedTable(), t.Context()
 	narrow, moved, shadow := table, table, table
 	narrow.Columns, moved.Name.Name, shadow.Name = table.Columns[:1], "moved", l.sink.Shadow(l.id.Job, 1, table.Name)
+	shadow.Replaces = &table
 	w := l.start(table)
 	rig.Must(t, commit(ctx, w, change.Delta{Upserts: pairsOf("1|kept")}))
 	for _, late := range []struct {

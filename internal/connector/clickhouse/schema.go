@@ -37,8 +37,7 @@ func (w *writer) define(ctx context.Context, step func() error) error {
 // Create implements sink.Session.
 func (w *writer) Create(ctx context.Context, tables []change.Table) error {
 	return w.define(ctx, func() error {
-		shadows := shadowsOf(w.id.Job)
-		direct := slices.DeleteFunc(slices.Clone(tables), func(t change.Table) bool { return shadows.Has(t.Name.Name) })
+		direct := slices.DeleteFunc(slices.Clone(tables), func(t change.Table) bool { return t.Replaces != nil })
 		checker := &check.Checker{Job: w.id.Job, Spec: w.spec, Findings: new(fault.Findings), GiveUp: giveUp, Direct: true}
 		_, err := w.inspect(ctx, checker, direct)
 		if err = cmp.Or(err, checker.Findings.Err()); err != nil {
@@ -47,26 +46,23 @@ func (w *writer) Create(ctx context.Context, tables []change.Table) error {
 		if err := w.own(ctx, direct...); err != nil {
 			return err
 		}
-		owners, err := w.owners(ctx)
-		var ours []string
-		for _, name := range owners.Tables(w.id.Job) {
-			ours = append(ours, name.Name)
-		}
-		original := shadows.Originals(ours)
-		for i := 0; i < len(tables) && err == nil; i++ {
-			if err = w.create(ctx, &tables[i], original(tables[i].Name.Name)); err != nil {
-				err = fmt.Errorf("make table %s: %w", tables[i].Name.Name, err)
+		for i := range tables {
+			if err := w.create(ctx, &tables[i]); err != nil {
+				return fmt.Errorf("make table %s: %w", tables[i].Name.Name, err)
 			}
 		}
-		return err
+		return nil
 	})
 }
 
 // create makes a table if it is missing. A shadow has an original, and gets all that the user gave that
 // unless the key has changed. The table has a scratch name at first, or else a stale task could bring
 // back, empty, a shadow that was swapped in.
-func (w *writer) create(ctx context.Context, source *change.Table, original string) error {
-	name := source.Name.Name
+func (w *writer) create(ctx context.Context, source *change.Table) error {
+	name, original := source.Name.Name, ""
+	if source.Replaces != nil {
+		original = source.Replaces.Name.Name
+	}
 	found, err := w.describe(ctx, name, original)
 	if err != nil {
 		return err
@@ -80,7 +76,7 @@ func (w *writer) create(ctx context.Context, source *change.Table, original stri
 	if model := found[original]; model != nil && model.hasKeyOf(source) {
 		statements, version, clauses = []string{"CREATE TABLE " + draft + " AS " + model.quoted()}, model.version, model.conform(source)
 	}
-	if shadowsOf(w.id.Job).Has(name) {
+	if source.Replaces != nil {
 		clauses = append(clauses, "COMMENT COLUMN "+version+" "+literal(name)) // see Swap
 	}
 	for _, clause := range clauses {

@@ -43,35 +43,22 @@ func (w *writer) alter(ctx context.Context, db *catalog, a *change.Alteration) e
 	if renamed {
 		table = to
 	}
-	if err := w.alterColumns(ctx, db, table, a); err != nil {
+	if err := w.alterColumns(ctx, db, table, a); err != nil || from == to {
 		return err
 	}
-	if from != to {
-		if err := w.rename(ctx, db, a, db.canonical(table) != db.canonical(to)); err != nil {
-			return err
-		}
-	}
-	return w.remember(ctx, a.After)
-}
-
-// rename keeps the table the job's at every step.
-func (w *writer) rename(ctx context.Context, db *catalog, a *change.Alteration, moves bool) error {
-	from := a.Before.Name.Name
+	// The table is the job's at every step.
 	if err := w.own(ctx, db, a.After); err != nil {
 		return err
 	}
-	if moves {
+	if db.canonical(table) != db.canonical(to) {
 		aside, err := w.setTableAside(ctx, db, from)
 		if err != nil {
 			return err
 		}
-		if err := db.renameTable(ctx, aside, a.After.Name.Name); err != nil {
+		if err := db.renameTable(ctx, aside, to); err != nil {
 			_ = db.renameTable(ctx, aside, from) // Doris may have refused the name
 			return err
 		}
-	}
-	if err := w.forget(ctx, from); err != nil {
-		return err
 	}
 	return db.disown(ctx, w.id, &a.Before)
 }
@@ -136,20 +123,22 @@ func findColumn(columns []column, name string) *column {
 
 // planSteps goes by what Doris has now, so it leaves out what an earlier attempt has done.
 func planSteps(a *change.Alteration, columns []column) (steps []columnStep, err error) {
+	places, err := (&target{columns: columns}).described().LocateColumns(a)
+	if err != nil {
+		return nil, err
+	}
 	for i, after := range a.After.Columns {
-		origin := a.Origins[i]
-		for n, other := range a.Before.Columns {
-			if n != origin.Column && strings.EqualFold(other.Name, after.Name) {
-				return nil, sink.NeedsCopy("Doris takes the columns %s and %s for one", other.Name, after.Name)
-			}
+		var found *column
+		if places[i] >= 0 {
+			found = &columns[places[i]]
 		}
 		var step *columnStep
-		switch {
+		switch origin := a.Origins[i]; {
 		case after.Absent:
 		case origin.Column < 0:
-			step, err = planAddition(after, origin.Fill.At(0), findColumn(columns, after.Name))
+			step, err = planAddition(after, origin.Fill.At(0), found)
 		default:
-			step, err = planChange(a.Before.Columns[origin.Column], after, columns)
+			step, err = planChange(a.Before.Columns[origin.Column], after, found)
 		}
 		if err != nil {
 			return nil, err
@@ -165,16 +154,10 @@ func planSteps(a *change.Alteration, columns []column) (steps []columnStep, err 
 	return steps, nil
 }
 
-func planChange(before, after change.Column, columns []column) (*columnStep, error) {
-	found, renamed := findColumn(columns, before.Name), findColumn(columns, after.Name)
-	if found == nil {
-		found = renamed
-	}
+func planChange(before, after change.Column, found *column) (*columnStep, error) {
 	switch {
 	case found == nil || before.Absent:
 		return nil, sink.NeedsCopy("it has no column %s", before.Name)
-	case renamed != nil && renamed != found:
-		return nil, sink.NeedsCopy("it already has a column %s", after.Name)
 	case found.notNull && before.NotNull && !after.NotNull, !keeps(found, before.Type, after.Type):
 		return nil, sink.NeedsCopy("Doris changes the definition of a column such as %s only in the background", after.Name)
 	case found.name == after.Name || before.Name == after.Name:

@@ -19,9 +19,9 @@ import (
 // putting back whatever its predecessors set aside, so their later statements find nothing. The
 // worst that a stale task can do is set something aside, which is put back in the same way.
 //
-// A new column starts under such a name too, and a successor drops it.
+// A new column or a shadow starts under such a name too, and a successor drops it.
 
-// What follows the task's name says what was set aside.
+// What follows the task's name says what was set aside. A shadow has no mark, only a number.
 const (
 	tableMark     = "t" // then the digest of its name
 	columnMark    = "was_"
@@ -30,19 +30,13 @@ const (
 
 func asideName(id task.ID, mark, rest string) string { return id.Session() + "_" + mark + rest }
 
-// setAsideBy takes apart a name that id, or one of its predecessors, gave to something.
-func setAsideBy(id task.ID, name string) (mark, rest string, ok bool) {
-	numbered, ok := strings.CutPrefix(name, id.SessionPrefix())
+// setAsideBy reports whether id, or one of its predecessors, gave a name with a mark, and returns what follows the mark.
+func setAsideBy(id task.ID, mark, name string) (rest string, ok bool) {
+	numbered, isUnits := strings.CutPrefix(name, id.SessionPrefix())
 	number, marked, _ := strings.Cut(numbered, "_")
-	if generation, err := strconv.ParseUint(number, 10, 64); !ok || err != nil || task.Generation(generation) > id.Generation {
-		return "", "", false
-	}
-	for _, mark := range []string{tableMark, columnMark, newColumnMark} {
-		if rest, ok := strings.CutPrefix(marked, mark); ok {
-			return mark, rest, true
-		}
-	}
-	return "", "", false
+	generation, err := strconv.ParseUint(number, 10, 64)
+	rest, isMarked := strings.CutPrefix(marked, mark)
+	return rest, isUnits && isMarked && err == nil && task.Generation(generation) <= id.Generation
 }
 
 // mostLooks bounds how often withTables starts over. Each replaced task can upset it only once.
@@ -54,9 +48,9 @@ const mostLooks = 8
 // and the statement that relies on it. So use must be safe to repeat: when Doris turns it down, it
 // starts over from a fresh look, and only an answer that comes twice in a row is believed.
 func (w *writer) withTables(ctx context.Context, tables []change.Table, use func(*catalog) error) error {
-	names := make([]string, len(tables))
+	names := make([]change.Name, len(tables))
 	for i, table := range tables {
-		names[i] = table.Name.Name
+		names[i] = table.Name
 	}
 	attempt := func(db *catalog) error {
 		if err := db.survey(ctx); err != nil {
@@ -89,16 +83,16 @@ func (w *writer) streamID() task.ID {
 	return task.ID{Job: w.id.Job, Unit: task.Stream, Generation: w.id.Generation}
 }
 
-func (db *catalog) restoreTables(ctx context.Context, id task.ID, names []string) error {
+func (db *catalog) restoreTables(ctx context.Context, id task.ID, names []change.Name) error {
 	aside := map[string]string{}
 	for _, table := range db.tables {
-		if mark, digest, _ := setAsideBy(id, table); mark == tableMark {
+		if digest, ok := setAsideBy(id, tableMark, table); ok {
 			aside[digest] = table
 		}
 	}
 	for _, name := range names {
-		if table := aside[sink.Digest(name)]; table != "" && !db.has(name) {
-			if err := db.renameTable(ctx, table, name); err != nil {
+		if table := aside[sink.Digest(name.Name)]; table != "" && !db.has(name.Name) {
+			if err := db.renameTable(ctx, table, name.Name); err != nil {
 				return err
 			}
 		}
@@ -129,10 +123,9 @@ func (db *catalog) restoreColumns(ctx context.Context, id task.ID, table string)
 		columns, err := db.columns(ctx, table)
 		restored := false
 		for i := 0; i < len(columns) && err == nil; i++ {
-			switch mark, name, _ := setAsideBy(id, columns[i].name); mark {
-			case columnMark:
+			if name, ok := setAsideBy(id, columnMark, columns[i].name); ok {
 				err, restored = db.alter(ctx, table, "RENAME COLUMN %s %s", columns[i].name, name), true
-			case newColumnMark:
+			} else if _, ok := setAsideBy(id, newColumnMark, columns[i].name); ok {
 				err, restored = db.alter(ctx, table, "DROP COLUMN %s", columns[i].name), true
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -101,20 +100,6 @@ func (db *catalog) columns(ctx context.Context, table string) (columns []column,
 	return columns, db.classify(query, err)
 }
 
-// model is how a table treats rows with equal keys.
-type model struct{ unique, mergeOnWrite, sequenced bool }
-
-var (
-	uniqueClause         = regexp.MustCompile(`(?m)^UNIQUE KEY\(`)
-	mergeOnWriteProperty = regexp.MustCompile(`(?m)^"` + mergeOnWrite + `" = "true"`)
-	sequenceProperty     = regexp.MustCompile(`(?m)^"` + sequencePrefix)
-)
-
-func (db *catalog) model(ctx context.Context, table string) (model, error) {
-	text, err := db.definition(ctx, table)
-	return model{uniqueClause.MatchString(text), mergeOnWriteProperty.MatchString(text), sequenceProperty.MatchString(text)}, err
-}
-
 func (db *catalog) definition(ctx context.Context, table string) (string, error) {
 	query := "SHOW CREATE TABLE " + mysqlconn.Ident(table)
 	row, err := db.conn.QueryRow(ctx, query)
@@ -182,7 +167,7 @@ func createStatement(table *change.Table, properties map[string]string) string {
 		settings = append(settings, literal(name)+" = "+literal(all[name]))
 	}
 	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) UNIQUE KEY(%s) DISTRIBUTED BY HASH(%[3]s) BUCKETS AUTO PROPERTIES (%s)",
-		mysqlconn.Ident(table.Name.Name), strings.Join(columns, ", "), keyList(table), strings.Join(settings, ", "))
+		mysqlconn.Ident(table.Name.Name), strings.Join(columns, ", "), mysqlconn.ColumnList(table, table.Key), strings.Join(settings, ", "))
 }
 
 // storedOrder lists the columns that Doris gets, those of the key first.
@@ -196,18 +181,14 @@ func storedOrder(table *change.Table) []int {
 	return order
 }
 
-func columnDefinition(table *change.Table, i int) string {
-	c := table.Columns[i]
-	if slices.Contains(table.Key, i) {
-		return mysqlconn.Ident(c.Name) + " " + columnType(c.Type, true) + " NOT NULL"
-	}
-	return mysqlconn.Ident(c.Name) + " " + columnType(c.Type, false) + " NULL"
+func storedType(table *change.Table, i int) string {
+	return columnType(table.Columns[i].Type, slices.Contains(table.Key, i))
 }
 
-func keyList(table *change.Table) string {
-	names := make([]string, len(table.Key))
-	for part, i := range table.Key {
-		names[part] = mysqlconn.Ident(table.Columns[i].Name)
+func columnDefinition(table *change.Table, i int) string {
+	definition := mysqlconn.Ident(table.Columns[i].Name) + " " + storedType(table, i)
+	if slices.Contains(table.Key, i) {
+		return definition + " NOT NULL"
 	}
-	return strings.Join(names, ", ")
+	return definition + " NULL"
 }

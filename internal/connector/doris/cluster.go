@@ -64,6 +64,16 @@ func (c *cluster) withCatalog(ctx context.Context, use func(*catalog) error) err
 	return errors.Join(failures...)
 }
 
+// withSurvey is withCatalog for a use that needs to know the database's tables.
+func (c *cluster) withSurvey(ctx context.Context, use func(*catalog) error) error {
+	return c.withCatalog(ctx, func(db *catalog) error {
+		if err := db.survey(ctx); err != nil {
+			return err
+		}
+		return use(db)
+	})
+}
+
 // dialSynced has the front end catch up with its master. One that lags could hide a predecessor's
 // shadow, a column that was set aside or a rival's claim on a table.
 func dialSynced(ctx context.Context, frontend *mysqlconn.Config) (*mysqlconn.Conn, error) {

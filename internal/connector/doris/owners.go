@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -58,22 +57,10 @@ func (db *catalog) found(table string, owners check.Register) check.Found {
 	return check.Found{Name: table, Folded: db.canonical(table), Exists: db.has(table), Owners: owners[db.registered(table)]}
 }
 
-// tablesOf returns the names of a job's tables as it spells them.
-func (db *catalog) tablesOf(ctx context.Context, job uuid.UUID) (names []string, err error) {
-	owners, err := db.owners(ctx)
-	for _, table := range owners.Tables(job) {
-		names = append(names, table.Name)
-	}
-	return names, err
-}
-
 // Owners implements sink.Store. Generations are in the journal, so Doris knows none.
 func (s *Sink) Owners(ctx context.Context, _ task.ID, tables []change.Name) (map[uuid.UUID]task.Generation, error) {
 	jobs := map[uuid.UUID]task.Generation{}
 	return jobs, s.look(ctx, func(db *catalog) error {
-		if err := db.survey(ctx); err != nil {
-			return err
-		}
 		owners, err := db.owners(ctx)
 		for _, table := range tables {
 			for _, job := range owners.Jobs([]change.Name{db.registered(table.Name)}, s.spec.SourceID) {
@@ -119,21 +106,18 @@ func (db *catalog) disown(ctx context.Context, id task.ID, table *change.Table) 
 
 // leave gives up the tables of a job that is dropped, and removes its unfinished copies.
 func (db *catalog) leave(ctx context.Context, job uuid.UUID) error {
-	if err := db.survey(ctx); err != nil || !db.has(ownersTable) {
-		return err
-	}
-	ours, err := db.tablesOf(ctx, job)
-	if err != nil {
+	owners, err := db.owners(ctx)
+	if err != nil || !db.has(ownersTable) {
 		return err
 	}
 	last := task.ID{Job: job, Generation: math.MaxUint64}
-	if err := db.restoreTables(ctx, last, ours); err != nil {
+	if err := db.restoreTables(ctx, last, owners.Tables(job)); err != nil {
 		return err
 	}
 	for _, table := range db.tables {
-		if _, _, aside := setAsideBy(last, table); aside || copyShadows(job).Has(table) {
+		if _, aside := setAsideBy(last, "", table); aside || copyShadows(job).Has(table) {
 			err = db.drop(ctx, table)
-		} else if slices.ContainsFunc(ours, func(name string) bool { return db.canonical(name) == db.canonical(table) }) {
+		} else if owners[db.registered(table)].Has(job) {
 			_, err = db.restoreColumns(ctx, last, table)
 		}
 		if err != nil {

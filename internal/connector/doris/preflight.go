@@ -29,31 +29,25 @@ var (
 var reservedColumnName = regexp.MustCompile(`^(mva?_|(?i:__doris_))`)
 
 // Inspect implements sink.Store.
-func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (sink.Inspection, error) {
-	c, err := newCluster(s.spec.To)
-	if err != nil {
-		return sink.Inspection{}, err
-	}
-	defer c.loads.Close()
-	inspection := sink.Inspection{Whole: make([]bool, len(tables))}
-	err = c.withCatalog(ctx, func(db *catalog) (err error) {
-		if err = db.survey(ctx); err == nil {
-			inspection.Findings = nil // of an attempt at another front end
-			inspection.Held, err = db.inspect(ctx, newChecker(s.spec, id, &inspection.Findings), tables)
+func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (in sink.Inspection, err error) {
+	err = s.with(func(c *cluster) error {
+		in.Instance = fmt.Sprintf("doris %s %q", c.frontends[0].Address, c.frontends[0].Database)
+		err := c.withSurvey(ctx, func(db *catalog) (err error) {
+			in.Held, err = db.inspect(ctx, newChecker(s.spec, id, &in.Findings), tables)
+			return err
+		})
+		if err != nil {
+			return err
 		}
-		return err
+		err = needsPerson(c.probe(ctx))
+		if stop, ok := errors.AsType[*fault.Stop](err); ok {
+			in.Findings.Problem(stop.Remedy, "Doris refuses a two-phase Stream Load: %v", stop.Cause)
+		} else if err != nil {
+			return fmt.Errorf("reach Stream Load, at the URL's http_port and then at a back end: %w", err)
+		}
+		return nil
 	})
-	inspection.Instance = fmt.Sprintf("doris %s %q", c.frontends[0].Address, c.frontends[0].Database)
-	if err != nil {
-		return inspection, err
-	}
-	err = c.probe(ctx)
-	if stop, ok := errors.AsType[*fault.Stop](needsPerson(err)); ok {
-		inspection.Findings.Problem(stop.Remedy, "Doris refuses a two-phase Stream Load: %v", stop.Cause)
-	} else if err != nil {
-		return inspection, fmt.Errorf("reach Stream Load, at the URL's http_port and then at a back end: %w", needsPerson(err))
-	}
-	return inspection, nil
+	return in, err
 }
 
 // probe sends a two-phase load to a table that does not exist, which changes nothing. Doris finds

@@ -2,7 +2,6 @@ package doris
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -11,59 +10,13 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/fault"
-	"github.com/baton-cdc/baton/internal/ledger"
 	"github.com/baton-cdc/baton/internal/task"
 )
 
-// layout is what the job last asked of a table, by the columns' names in lower case. Whatever else
-// the table has is the user's doing. The stream's head has the format of this record too.
-type layout map[string]request
-
-type request struct {
-	Type    string `json:"type"`
-	Key     bool   `json:"key,omitempty"`
-	NotNull bool   `json:"not_null,omitempty"`
-}
-
-func layoutKey(table string) string { return journalPrefix + "tables/" + table + "/layout" }
-
-func layoutOf(table *change.Table) layout {
-	l := layout{}
-	for _, i := range storedOrder(table) {
-		c, key := table.Columns[i], slices.Contains(table.Key, i)
-		l[strings.ToLower(c.Name)] = request{Type: columnType(c.Type, key), Key: key, NotNull: c.NotNull}
-	}
-	return l
-}
-
-func (w *writer) remember(ctx context.Context, tables ...change.Table) error {
-	records := make([]task.Record, len(tables))
-	for i := range tables {
-		encoded, _ := json.Marshal(layoutOf(&tables[i])) // it has only strings and flags
-		records[i] = task.Record{Key: layoutKey(tables[i].Name.Name), Value: encoded}
-	}
-	return w.journal.Write(ctx, w.id, records)
-}
-
-func (w *writer) forget(ctx context.Context, table string) error {
-	return w.journal.Write(ctx, w.id, []task.Record{{Key: layoutKey(table)}})
-}
-
-func (w *writer) recall(ctx context.Context, table string) (l layout, err error) {
-	records, err := w.journal.Read(ctx, layoutKey(table))
-	if stored := records[layoutKey(table)]; stored != nil {
-		err = ledger.Damaged(task.Stream, json.Unmarshal(stored, &l))
-	}
-	return l, err
-}
-
-// createLike makes a table from another's definition, changed as far as the source's has changed.
-func (w *writer) createLike(ctx context.Context, db *catalog, table *change.Table, original string) error {
-	was, err := w.recall(ctx, original)
-	if err != nil {
-		return err
-	}
-	columns, err := db.restoreColumns(ctx, w.id, original)
+// createLike makes a shadow from the definition of the table that it replaces, changed as far as the source's has changed.
+func (db *catalog) createLike(ctx context.Context, id task.ID, shadow change.Table) error {
+	original := shadow.Replaces.Name.Name
+	columns, err := db.restoreColumns(ctx, id, original)
 	if err != nil {
 		return err
 	}
@@ -71,7 +24,7 @@ func (w *writer) createLike(ctx context.Context, db *catalog, table *change.Tabl
 	if err != nil {
 		return err
 	}
-	if err = db.exec(ctx, redefine(text, columns, was, *table)); refusal(err) {
+	if err = db.exec(ctx, redefine(text, columns, &shadow)); refusal(err) {
 		return fault.Stopf(fault.Remedyf("remove from the table what stands in the way, or drop it and let Baton make it; then %s", fault.Resume),
 			"the definition of table %s in Doris does not suit the source's new columns and key: %w", original, err)
 	}
@@ -94,13 +47,12 @@ func namesIn(list string) (names []string) {
 	return names
 }
 
-// redefine rewrites what SHOW CREATE TABLE gave for a table with these columns.
-func redefine(text string, columns []column, was layout, source change.Table) string {
-	table := &source
+// redefine rewrites what SHOW CREATE TABLE gave for a table with these columns. Whatever that has
+// beyond what the job last asked of it is the user's doing.
+func redefine(text string, columns []column, table *change.Table) string {
 	_, text, _ = strings.Cut(text, " (\n  ")
 	body, rest, _ := strings.Cut(text, "\n) ENGINE")
 	parts := strings.Split(partBreak.ReplaceAllString(body, "\x00$1"), "\x00")
-	now := layoutOf(table)
 	kept := map[string]string{} // the definitions that stay as they are, but for a NOT NULL
 	var values, indexes []string
 	for _, part := range parts {
@@ -109,19 +61,21 @@ func redefine(text string, columns []column, was layout, source change.Table) st
 			continue
 		}
 		name := namesIn(part)[0]
-		before, asked := was[name]
-		after, wanted := now[name]
+		was, now := storedIndex(table.Replaces, name), storedIndex(table, name)
 		switch found := findColumn(columns, name); {
 		case found == nil:
-		case !wanted && !asked:
+		case now < 0 && was < 0:
 			kept[name], values = part, append(values, part)
-		case wanted && found.key == after.Key && (!asked || before.Type == after.Type) && suits(found, table):
-			if kept[name] = part; before.NotNull && !after.NotNull {
+		case now >= 0 && suits(found, table, now) && (was < 0 || storedType(table.Replaces, was) == storedType(table, now)):
+			if kept[name] = part; was >= 0 && table.Replaces.Columns[was].NotNull && !table.Columns[now].NotNull {
 				kept[name] = strings.Replace(part, " NOT NULL", " NULL", 1)
 			}
 		}
 	}
-	keepKeyOrder(table, columns)
+	// The user may have ordered the key's columns otherwise, since Doris sorts rows by them.
+	if key, same := sourceKey(table, columns); same {
+		table.Key = key
+	}
 	var defined []string
 	for _, i := range storedOrder(table) {
 		definition, stays := kept[strings.ToLower(table.Columns[i].Name)]
@@ -135,30 +89,19 @@ func redefine(text string, columns []column, was layout, source change.Table) st
 		return slices.ContainsFunc(namesIn(list), func(name string) bool { return kept[name] == "" })
 	})
 	return fmt.Sprintf("CREATE TABLE %s (\n  %s\n) ENGINE%s", mysqlconn.Ident(table.Name.Name),
-		strings.Join(slices.Concat(defined, values, indexes), ",\n  "), raiseEstimate(rekey(rest, now, table), table.EstimatedBytes))
+		strings.Join(slices.Concat(defined, values, indexes), ",\n  "), raiseEstimate(rekey(rest, table), table.EstimatedBytes))
 }
 
-// keepKeyOrder is for a user who ordered the key's columns otherwise, since Doris sorts rows by them.
-func keepKeyOrder(table *change.Table, columns []column) {
-	if t := (&target{source: table, columns: columns}); t.sharesKey() {
-		key := make([]int, len(table.Key))
-		for part := range key {
-			key[part] = t.sourceIndex(columns[part])
-		}
-		table.Key = key
-	}
-}
-
-func suits(c *column, table *change.Table) bool {
-	source := (&target{source: table}).sourceIndex(*c)
-	return holds(parseType(c.spelledType), table.Columns[source].Type)
+func suits(c *column, table *change.Table, i int) bool {
+	return c.key == slices.Contains(table.Key, i) && holds(parseType(c.spelledType), table.Columns[i].Type)
 }
 
 // rekey gives the clauses after the columns a new key. Rows can be spread only by columns of the key.
-func rekey(clauses string, now layout, table *change.Table) string {
-	clauses = keyClause.ReplaceAllLiteralString(clauses, "UNIQUE KEY("+keyList(table)+")")
-	if slices.ContainsFunc(namesIn(hashClause.FindString(clauses)), func(name string) bool { return !now[name].Key }) {
-		clauses = hashClause.ReplaceAllLiteralString(clauses, "DISTRIBUTED BY HASH("+keyList(table)+") BUCKETS")
+func rekey(clauses string, table *change.Table) string {
+	key := mysqlconn.ColumnList(table, table.Key)
+	clauses = keyClause.ReplaceAllLiteralString(clauses, "UNIQUE KEY("+key+")")
+	if slices.ContainsFunc(namesIn(hashClause.FindString(clauses)), func(name string) bool { return !slices.Contains(table.Key, storedIndex(table, name)) }) {
+		clauses = hashClause.ReplaceAllLiteralString(clauses, "DISTRIBUTED BY HASH("+key+") BUCKETS")
 	}
 	return clauses
 }

@@ -129,7 +129,7 @@ func TestLoadWhileAColumnWasAsideIsNotCommitted(t *testing.T) {
 
 // copyAgain makes a shadow of the first table, with these rows.
 func (f *fixture) copyAgain(w sink.TableWriter, table change.Table, each ...string) (change.Name, error) {
-	table.Name = f.sink.Shadow(f.id.Job, 2, table.Name)
+	table.Name, table.Replaces = f.sink.Shadow(f.id.Job, 2, table.Name), &f.tables[0]
 	err := w.Discard(f.ctx, table.Name)
 	if err == nil {
 		err = sinktest.CreateAndPlan(f.ctx, w, []change.Table{table}, []ledger.Entry{{Position: offsets.LSN(2)}})

@@ -21,8 +21,7 @@ func (w *writer) Create(ctx context.Context, tables []change.Table) error {
 }
 
 func (w *writer) createTables(ctx context.Context, db *catalog, tables []change.Table) error {
-	shadows := copyShadows(w.id.Job)
-	direct := slices.DeleteFunc(slices.Clone(tables), func(t change.Table) bool { return shadows.Has(t.Name.Name) })
+	direct := slices.DeleteFunc(slices.Clone(tables), func(t change.Table) bool { return t.Replaces != nil })
 	checker := newChecker(w.spec, w.id, new(fault.Findings))
 	checker.Direct = true
 	_, err := db.inspect(ctx, checker, direct)
@@ -32,30 +31,18 @@ func (w *writer) createTables(ctx context.Context, db *catalog, tables []change.
 	if err := w.own(ctx, db, direct...); err != nil {
 		return err
 	}
-	ours, err := db.tablesOf(ctx, w.id.Job)
-	if err != nil {
-		return err
-	}
-	properties, original := w.properties(), shadows.Originals(ours)
-	for i := range tables {
-		switch name := tables[i].Name.Name; {
-		case db.has(name):
-		case shadows.Has(name):
-			err = w.createShadow(ctx, db, &tables[i], original(name), properties)
-		default:
-			err = db.createTable(ctx, &tables[i], properties)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return w.remember(ctx, direct...)
-}
-
-func (w *writer) properties() map[string]string {
 	properties := map[string]string{}
 	maps.Copy(properties, w.spec.TableProperties)
-	return properties
+	for i := 0; i < len(tables) && err == nil; i++ {
+		switch table := &tables[i]; {
+		case db.has(table.Name.Name):
+		case table.Replaces != nil:
+			err = w.createShadow(ctx, db, table, properties)
+		default:
+			err = db.createTable(ctx, table, properties)
+		}
+	}
+	return err
 }
 
 // Use implements sink.TableWriter.

@@ -3,9 +3,9 @@ package doris
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 
-	"github.com/baton-cdc/baton/internal/guard"
 	"github.com/baton-cdc/baton/streamload"
 )
 
@@ -54,37 +54,32 @@ func (w *writer) prepare(ctx context.Context, bodies []body, impatient bool) (le
 			Table: b.target.name, Label: label(w.id, w.labels),
 			Body: w.queue.text[b.start:b.end], Rows: b.rows, Signed: b.signed, Impatient: impatient,
 		}
-		if part := w.parts[b.target]; part != nil && part.shadow != nil {
-			load.Table = part.shadow.name
+		if part := w.parts[b.target]; part != nil && part.shadow != "" {
+			load.Table = part.shadow
 		}
 		return load, true
 	}
-	group, ctx := guard.WithContext(ctx)
-	group.SetLimit(parallelism)
-	for _, b := range bodies {
-		group.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			load, ok := begin(b)
-			if !ok {
-				return nil
-			}
-			txn, err := w.cluster.loads.Prepare(ctx, load)
-			mu.Lock()
-			defer mu.Unlock()
-			switch {
-			case errors.Is(err, streamload.ErrCrowded):
-				left = append(left, b)
-			case err != nil:
-				return b.target.failed(err)
-			default:
-				part := w.extend(b.target)
-				part.loads = append(part.loads, txn)
-			}
+	err = sideBySide(ctx, bodies, func(ctx context.Context, b body) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		load, ok := begin(b)
+		if !ok {
 			return nil
-		})
-	}
-	err = group.Wait()
+		}
+		txn, err := w.cluster.loads.Prepare(ctx, load)
+		mu.Lock()
+		defer mu.Unlock()
+		switch {
+		case errors.Is(err, streamload.ErrCrowded):
+			left = append(left, b)
+		case err != nil:
+			return fmt.Errorf("%s: %w", b.target.source.Name, err)
+		default:
+			part := w.extend(b.target)
+			part.loads = append(part.loads, txn)
+		}
+		return nil
+	})
 	return left, err
 }

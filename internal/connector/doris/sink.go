@@ -17,12 +17,23 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/google/uuid"
 
+	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/connector"
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/ledger"
 	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
 )
+
+func init() {
+	connector.Register(connector.Connector{
+		Syntax:   job.Syntax{Engine: change.Doris, Title: "Doris", Schemes: []string{"doris"}, SinkKeys: []string{"table_properties"}},
+		Store:    func(spec *job.Spec, journal task.Journal) sink.Store { return New(spec, journal) },
+		ReadSink: func(spec *job.Spec, tables []change.Name) source.Reader { return reader{New(spec, nil), tables} },
+	})
+}
 
 // Sink is one job's Doris database.
 type Sink struct {
@@ -89,18 +100,28 @@ func (s *Sink) Drop(ctx context.Context, job uuid.UUID) error {
 				return fmt.Errorf("end the loads of unit %d: %w", h.Unit, err)
 			}
 		}
-		return c.withCatalog(ctx, func(db *catalog) error { return db.leave(ctx, job) })
+		return c.withSurvey(ctx, func(db *catalog) error { return db.leave(ctx, job) })
 	})
 }
 
-// cleanUp counts a database that is gone as clean.
-func (s *Sink) cleanUp(clean func(*cluster) error) error {
+// with lends the way to the cluster for one call.
+func (s *Sink) with(use func(*cluster) error) error {
 	c, err := newCluster(s.spec.To)
 	if err != nil {
 		return err
 	}
 	defer c.loads.Close()
-	err = clean(c)
+	return use(c)
+}
+
+// look lends a SQL connection that has surveyed the database to someone who is not a task of the job.
+func (s *Sink) look(ctx context.Context, use func(*catalog) error) error {
+	return s.with(func(c *cluster) error { return c.withSurvey(ctx, use) })
+}
+
+// cleanUp counts a database that is gone as clean.
+func (s *Sink) cleanUp(clean func(*cluster) error) error {
+	err := s.with(clean)
 	if missing(err) || mysqlconn.Code(err) == mysql.ER_BAD_DB_ERROR {
 		return nil
 	}

@@ -3,6 +3,7 @@ package doris
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,6 +11,8 @@ import (
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/sink/check"
+	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/internal/unfit"
 )
 
 const mergeOnReadRemedy = "set " + mergeOnWrite + ": false under table_properties, and on tables that you make yourself"
@@ -24,10 +27,15 @@ type target struct {
 	padding []byte
 }
 
+var (
+	mergeOnWriteProperty = regexp.MustCompile(`(?m)^"` + mergeOnWrite + `" = "true"`)
+	sequenceProperty     = regexp.MustCompile(`(?m)^"` + sequencePrefix)
+)
+
 // match reads an existing table, and reports whatever would keep it from staying equal to the source.
 func (db *catalog) match(ctx context.Context, source *change.Table, findings *fault.Findings) (*target, error) {
 	t := &target{source: source, name: source.Name.Name, fields: make([]field, len(source.Columns))}
-	kind, err := db.model(ctx, t.name)
+	definition, err := db.definition(ctx, t.name)
 	if err != nil {
 		return nil, err
 	}
@@ -35,34 +43,33 @@ func (db *catalog) match(ctx context.Context, source *change.Table, findings *fa
 		return nil, err
 	}
 	const remake = "drop it and let Baton make it, or make it again "
-	switch {
-	case !kind.unique:
+	switch _, sharesKey := sourceKey(source, t.columns); {
+	case !keyClause.MatchString(definition):
 		findings.Problemf(remake+"with a UNIQUE KEY", "table %s in Doris has no UNIQUE KEY, so it cannot take updates, deletes or replays", t.name)
-	case kind.sequenced:
+	case sequenceProperty.MatchString(definition):
 		findings.Problemf(remake+"without one", "table %s in Doris has a sequence column, by which it would silently discard changes", t.name)
-	case kind.mergeOnWrite && db.cloud:
+	case mergeOnWriteProperty.MatchString(definition) && db.cloud:
 		findings.Problemf(mergeOnReadRemedy, "table %s is merge-on-write, for which Doris in cloud mode refuses two-phase commit", t.name)
-	case !t.sharesKey():
+	case !sharesKey:
 		findings.Problemf(remake+"with the source's key", "the UNIQUE KEY of table %s in Doris has other columns than the key of %s", t.name, source.Name)
 	}
 	t.matchColumns(findings)
 	return t, nil
 }
 
-// sourceIndex is that of the source column that fills a column, or -1. Doris ignores case in column names.
-func (t *target) sourceIndex(c column) int {
-	return slices.IndexFunc(t.source.Columns, func(s change.Column) bool { return !s.Absent && strings.EqualFold(s.Name, c.name) })
+// storedIndex is that of the source column that fills a column, or -1. Doris ignores case in column names.
+func storedIndex(source *change.Table, name string) int {
+	return slices.IndexFunc(source.Columns, func(c change.Column) bool { return !c.Absent && strings.EqualFold(c.Name, name) })
 }
 
-func (t *target) sharesKey() bool {
-	var key []int
-	for _, c := range t.columns {
+// sourceKey returns the source's columns that fill the key in Doris, and whether those are the source's key.
+func sourceKey(source *change.Table, columns []column) (key []int, same bool) {
+	for _, c := range columns {
 		if c.key {
-			key = append(key, t.sourceIndex(c))
+			key = append(key, storedIndex(source, c.name))
 		}
 	}
-	slices.Sort(key)
-	return slices.Equal(key, slices.Sorted(slices.Values(t.source.Key)))
+	return key, slices.Equal(slices.Sorted(slices.Values(key)), slices.Sorted(slices.Values(source.Key)))
 }
 
 func (t *target) described() *check.Table {
@@ -92,7 +99,7 @@ func (t *target) fix(flaw check.Flaw, from change.Column, to int) fault.Remedy {
 func (t *target) matchColumns(findings *fault.Findings) {
 	t.described().Match(&change.Table{Columns: slices.DeleteFunc(slices.Clone(t.source.Columns), func(c change.Column) bool { return c.Absent })}, findings)
 	for _, c := range t.columns {
-		i, stored := t.sourceIndex(c), parseType(c.spelledType)
+		i, stored := storedIndex(t.source, c.name), parseType(c.spelledType)
 		if i < 0 {
 			continue
 		}
@@ -114,4 +121,14 @@ func (t *target) checkUnaltered(ctx context.Context, db *catalog) error {
 	return err
 }
 
-func (t *target) failed(err error) error { return fmt.Errorf("%s: %w", t.source.Name, err) }
+// ColumnLimits implements sink.Store.
+func (s *Sink) ColumnLimits(ctx context.Context, _ task.ID, table change.Table) (limits []unfit.Column, err error) {
+	err = s.look(ctx, func(db *catalog) error {
+		matched, err := db.match(ctx, &table, new(fault.Findings))
+		for i := 0; i < len(table.Columns) && err == nil; i++ {
+			limits = append(limits, (&writer{spec: s.spec, targets: []*target{matched}}).Limits(0, i))
+		}
+		return err
+	})
+	return limits, err
+}

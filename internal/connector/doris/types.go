@@ -3,7 +3,6 @@ package doris
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 
@@ -118,10 +117,8 @@ func limits(column, source change.Type) []unfit.Limit {
 	switch {
 	case column.Kind == change.Decimal:
 		return []unfit.Limit{unfit.Digits(column.Size, column.Scale)}
-	case column.Kind == change.Float && column.Size == 32:
-		return []unfit.Limit{unfit.Finite(strconv.FormatFloat(math.MaxFloat32, 'e', -1, 32))}
 	case column.Kind == change.Float:
-		return []unfit.Limit{unfit.Finite(strconv.FormatFloat(math.MaxFloat64, 'e', -1, 64))}
+		return []unfit.Limit{unfit.Float(column.Size)}
 	case column.Kind == change.Date, column.Kind == change.Timestamp:
 		return []unfit.Limit{unfit.FourDigitYears(source), unfit.Calendar}
 	case column.Kind == change.Text && source.Kind == change.Bytes:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/ledger"
@@ -49,7 +50,7 @@ type writer struct {
 // roundPart is what the open round does to one table: commit the loads, then swap in the shadow, if any.
 type roundPart struct {
 	loads  []streamload.Txn
-	shadow *shadow
+	shadow string
 }
 
 // reopen comes before a load or a shadow is made, so that whoever cleans up after a split that has
@@ -160,14 +161,13 @@ func (w *writer) truncate(ctx context.Context, t *target) error {
 		return err
 	}
 	return w.cluster.withCatalog(ctx, func(db *catalog) error {
-		if part.shadow != nil {
-			if err := db.drop(ctx, part.shadow.name); err != nil {
+		if part.shadow != "" {
+			if err := db.drop(ctx, part.shadow); err != nil {
 				return err
 			}
 		}
-		w.shadows++
-		*part = roundPart{shadow: newShadow(w.id, w.shadows, t.name)}
-		return part.shadow.create(ctx, db)
+		*part = roundPart{shadow: w.newShadow()}
+		return db.define(ctx, t.name, "CREATE TABLE "+mysqlconn.Ident(part.shadow)+" LIKE "+mysqlconn.Ident(t.name))
 	})
 }
 
@@ -191,7 +191,6 @@ func (w *writer) Commit(ctx context.Context, entry ledger.Entry) error {
 func (w *writer) commitRound(ctx context.Context, entry *ledger.Stored, records []task.Record) error {
 	return w.cluster.withCatalog(ctx, func(db *catalog) error {
 		r := &round{Entry: entry}
-		var shadows []*shadow
 		for t, part := range w.parts {
 			if err := t.checkUnaltered(ctx, db); err != nil {
 				return err
@@ -199,8 +198,8 @@ func (w *writer) commitRound(ctx context.Context, entry *ledger.Stored, records 
 			if len(part.loads) > 0 {
 				r.Tables = append(r.Tables, part.loads)
 			}
-			if part.shadow != nil {
-				shadows, r.Entry = append(shadows, part.shadow), nil
+			if part.shadow != "" {
+				r.Entry = nil
 			}
 		}
 		if err := w.Note(ctx, work{Loads: w.labels, Round: r}, records...); err != nil {
@@ -212,9 +211,12 @@ func (w *writer) commitRound(ctx context.Context, entry *ledger.Stored, records 
 		if err := w.cluster.awaitVisible(ctx, r); err != nil {
 			return err
 		}
-		for _, s := range shadows {
-			if err := s.swapIn(ctx, db); err != nil {
-				return fmt.Errorf("truncate %s: %w", s.replaces, err)
+		for t, part := range w.parts {
+			if part.shadow == "" {
+				continue
+			}
+			if err := db.swapIn(ctx, part.shadow, t.name); err != nil {
+				return fmt.Errorf("truncate %s: %w", t.name, err)
 			}
 		}
 		clear(w.parts)

@@ -78,10 +78,11 @@ func (j *testJob) runTask(stream sink.TableWriter, create []change.Table, work f
 }
 
 // copyAgain takes a copy run to where its shadow, which it returns, can be swapped in.
-func (j *testJob) copyAgain(stream sink.TableWriter, table change.Table, each ...string) change.Name {
+func (j *testJob) copyAgain(stream sink.TableWriter, before, table change.Table, each ...string) change.Name {
 	j.t.Helper()
 	j.runs++
 	shadow := []change.Table{renamed(table, j.sink.Shadow(j.uuid, j.runs, table.Name))}
+	shadow[0].Replaces = &before
 	j.must(stream.Discard(j.ctx, shadow[0].Name))
 	j.runTask(stream, shadow, func(split sink.TableWriter) {
 		j.must(split.Use(j.ctx, shadow))
@@ -182,7 +183,7 @@ func alterThatNeedsCopy(t *testing.T, j *testJob) {
 	a := change.ByName(items(), wider)
 	a.Origins[3].Fill = row(awkward)
 	if err := writer.Alter(j.ctx, a); errors.Is(err, sink.ErrNeedsCopy) {
-		j.must(writer.Swap(j.ctx, j.copyAgain(writer, wider, "1|1|a|"+awkward), items(), wider))
+		j.must(writer.Swap(j.ctx, j.copyAgain(writer, items(), wider, "1|1|a|"+awkward), items(), wider))
 	} else {
 		j.must(err)
 	}
@@ -198,7 +199,7 @@ func renameOntoTheUsersColumn(t *testing.T, j *testJob) {
 	a := change.ByName(items(), renamed)
 	a.Origins[1] = change.Origin{Column: 1}
 	if err := writer.Alter(j.ctx, a); errors.Is(err, sink.ErrNeedsCopy) {
-		j.must(writer.Swap(j.ctx, j.copyAgain(writer, renamed, "1|7|a"), items(), renamed))
+		j.must(writer.Swap(j.ctx, j.copyAgain(writer, items(), renamed, "1|7|a"), items(), renamed))
 	} else {
 		j.must(err)
 	}
@@ -212,7 +213,7 @@ func swap(t *testing.T, j *testJob) {
 	if j.must(inspection.Findings.Err()); !slices.Equal(inspection.Held, []bool{true, false}) {
 		t.Fatalf("Held is %v", inspection.Held)
 	}
-	shadow := j.copyAgain(writer, rekeyed(), "1|5|x", "1|6|y")
+	shadow := j.copyAgain(writer, items(), rekeyed(), "1|5|x", "1|6|y")
 	j.wantTable(items(), "1|1|a", "2|2|b")
 	for range 2 {
 		j.must(writer.Swap(j.ctx, shadow, items(), rekeyed()))
@@ -224,7 +225,7 @@ func swap(t *testing.T, j *testJob) {
 	j.wantRows(rekeyed(), "9|7|x", "1|6|y")
 
 	// The table may be missing by the time that its copy is ready.
-	j.must(writer.Swap(j.ctx, j.copyAgain(writer, stock(), "a|1|here"), stock(), stock()))
+	j.must(writer.Swap(j.ctx, j.copyAgain(writer, stock(), stock(), "a|1|here"), stock(), stock()))
 	j.wantTable(stock(), "a|1|here")
 	newJob(t, j.database).wantRefused(stock())
 }
@@ -241,11 +242,11 @@ func swapKeepsWhatTheUserAdded(t *testing.T, j *testJob) {
 	for _, table := range []change.Table{items(), parts()} {
 		j.use(writer, table)
 		j.commit(writer, 2, upserts("1|1|a", "2|2|b"))
-		j.must(writer.Swap(j.ctx, j.copyAgain(writer, table, "3|3|c", "4|4|d"), table, table))
+		j.must(writer.Swap(j.ctx, j.copyAgain(writer, table, table, "3|3|c", "4|4|d"), table, table))
 		j.wantTable(withExtra(table), "3|3|c|"+Null, "4|4|d|"+Null)
 
 		after := renamed(rekeyed(), table.Name)
-		shadow := j.copyAgain(writer, after, "1|5|x", "1|6|y")
+		shadow := j.copyAgain(writer, table, after, "1|5|x", "1|6|y")
 		j.must(writer.Swap(j.ctx, shadow, table, after))
 		j.wantGone(shadow)
 		j.use(writer, after)
@@ -257,12 +258,12 @@ func swapKeepsWhatTheUserAdded(t *testing.T, j *testJob) {
 func shadowsAreRemoved(_ *testing.T, j *testJob) {
 	writer := j.start(items())
 	j.commit(writer, 2, upserts("1|1|a"))
-	shadow := j.copyAgain(writer, items(), "2|2|b")
+	shadow := j.copyAgain(writer, items(), items(), "2|2|b")
 	for range 2 {
 		j.must(writer.Discard(j.ctx, shadow))
 		j.wantGone(shadow)
 	}
-	shadow = j.copyAgain(writer, items(), "2|2|b")
+	shadow = j.copyAgain(writer, items(), items(), "2|2|b")
 	j.journal.drop()
 	j.must(j.sink.Drop(j.ctx, j.uuid))
 	j.wantGone(shadow)
@@ -311,7 +312,7 @@ func crashesInSchemaCalls(t *testing.T, j *testJob) {
 	j.wantTable(goods(), "1|10|-7|née 😀 |long|"+Null)
 	j.wantGone(seats().Name)
 
-	shadow := j.copyAgain(writer, rekeyed(), "1|5|x", "1|6|y")
+	shadow := j.copyAgain(writer, items(), rekeyed(), "1|5|x", "1|6|y")
 	j.persist(func(ctx context.Context, w sink.TableWriter) error { return w.Swap(ctx, shadow, items(), rekeyed()) })
 	j.wantTable(withExtra(rekeyed()), "1|5|x|"+Null, "1|6|y|"+Null)
 	j.wantGone(shadow)
@@ -325,7 +326,7 @@ func staleSchemaCalls(_ *testing.T, j *testJob) {
 	}
 	owner, _ := j.claim(task.Stream)
 	j.commit(owner, 2, upserts("1|1|a"))
-	shadow := j.copyAgain(owner, seats(), "2|2|b")
+	shadow := j.copyAgain(owner, seats(), seats(), "2|2|b")
 	j.wantCutOff(stale[0].Alter(j.ctx, overhaul()))
 	j.wantCutOff(stale[1].Swap(j.ctx, shadow, seats(), seats()))
 	j.wantCutOff(stale[2].Discard(j.ctx, shadow))

@@ -4,6 +4,8 @@ import (
 	"encoding/hex"
 	"regexp"
 	"strings"
+
+	"github.com/baton-cdc/baton/internal/change"
 )
 
 // Ident quotes a name, or the parts of a qualified one.
@@ -13,6 +15,15 @@ func Ident(parts ...string) string {
 		quoted[i] = "`" + strings.ReplaceAll(part, "`", "``") + "`"
 	}
 	return strings.Join(quoted, ".")
+}
+
+// ColumnList quotes the names of some of a table's columns.
+func ColumnList(table *change.Table, columns []int) string {
+	names := table.ColumnNames(columns)
+	for i, name := range names {
+		names[i] = Ident(name)
+	}
+	return strings.Join(names, ", ")
 }
 
 // Literal quotes UTF-8 text so that it means the same under any sql_mode.

@@ -83,11 +83,10 @@ func prefixed(prefix, text string) string {
 
 // defaultClause defines an object of kindDefault in MySQL.
 func defaultClause(column statement.ColumnParts, withAttributes bool) string {
-	clause := words(prefixed("DEFAULT ", column.Default), prefixed("ON UPDATE ", column.OnUpdate))
 	if withAttributes {
-		return words(clause, column.Attributes)
+		return words(column.Defaults(), column.Attributes)
 	}
-	return clause
+	return column.Defaults()
 }
 
 func hasSRID(clause string) bool {

@@ -38,12 +38,48 @@ func (w *writer) Alter(ctx context.Context, a change.Alteration) error {
 	return err
 }
 
+// alter finds the table under its old name or, if an earlier attempt renamed it, under its new one.
 func (w *writer) alter(ctx context.Context, a *change.Alteration) error {
-	found, owners, err := w.locate(ctx, a.Before.Name.Name, a.After.Name.Name)
+	if !validName(a.After.Name.Name) {
+		return sink.NeedsCopy("it cannot have a table %s", a.After.Name.Name)
+	}
+	from, err := w.lookUp(ctx, a.Before.Name.Name)
 	if err != nil {
 		return err
 	}
-	c, err := w.newConformer(ctx, a, found, owners.Made())
+	to, err := w.lookUp(ctx, a.After.Name.Name)
+	if err != nil {
+		return err
+	}
+	renamed, err := check.Locate(w.id.Job, from.Found, to.Found)
+	if err != nil {
+		return err
+	}
+	current := from
+	if renamed {
+		current = to
+	}
+	if err := w.alterColumns(ctx, a, current.table, current.Owners.Made()); err != nil || from.Name == to.Name {
+		return err
+	}
+	// The table is the job's at every step.
+	if err := w.take(ctx, &a.After, current.Owners.Made()); err != nil || from.Folded == to.Folded {
+		return err
+	}
+	if !renamed {
+		if err := w.renameTables(ctx, [2]string{from.Name, to.Name}); err != nil {
+			return err
+		}
+	}
+	return w.disown(ctx, from.Name)
+}
+
+func (w *writer) alterColumns(ctx context.Context, a *change.Alteration, found *sinkTable, made bool) error {
+	places, err := found.described(&a.After).LocateColumns(a)
+	if err != nil {
+		return err
+	}
+	c, err := w.newConformer(ctx, a, found, made)
 	if err != nil {
 		return err
 	}
@@ -52,10 +88,19 @@ func (w *writer) alter(ctx context.Context, a *change.Alteration) error {
 	c.followCollation()
 	fills := filling{where: a.After.Scope.Owned().Where(mysqlconn.Literal)}
 	for i, column := range a.After.Columns {
-		if now := c.now.column(column.Name); now != nil {
-			if err := w.planColumn(ctx, c, now, a.Origins[i], &fills); err != nil {
-				return err
-			}
+		var has *sinkColumn
+		if places[i] >= 0 {
+			has = found.columns[places[i]]
+		}
+		switch now, origin := c.now.column(column.Name), a.Origins[i]; {
+		case now == nil:
+		case origin.Column < 0:
+			err = w.planNew(ctx, c, has, now, origin.Fill.At(0), &fills)
+		default:
+			err = c.planKept(has, a.Before.Columns[origin.Column].Name, now)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	if len(fills.assignments) > 0 {
@@ -68,72 +113,12 @@ func (w *writer) alter(ctx context.Context, a *change.Alteration) error {
 	if err := w.alterTable(ctx, found.name, c.clauses); err != nil {
 		return err
 	}
-	if err := w.fill(ctx, found.name, fills); err != nil {
+	if err := w.fill(ctx, found.name, fills); err != nil || len(rebuilt) == 0 {
 		return err
 	}
-	if len(rebuilt) > 0 {
-		altered := a.After
-		altered.Name.Name = found.name
-		if err := w.buildIndexes(ctx, new(fault.Findings), &altered, rebuilt); err != nil {
-			return err
-		}
-	}
-	return w.rename(ctx, found.name, a, owners.Made())
-}
-
-// locate finds a table under its old name or, if an earlier attempt renamed it, under its new one.
-func (w *writer) locate(ctx context.Context, from, to string) (*sinkTable, check.Owners, error) {
-	if !validName(to) {
-		return nil, nil, sink.NeedsCopy("it cannot have a table %s", to)
-	}
-	same, err := w.sameName(ctx, from, to)
-	if err != nil {
-		return nil, nil, err
-	}
-	var tables [2]*sinkTable
-	var found [2]check.Found
-	for i, name := range []string{from, to} {
-		if tables[i], err = w.describe(ctx, name); err != nil {
-			return nil, nil, err
-		}
-		found[i] = check.Found{Name: name, Exists: tables[i] != nil}
-		if same {
-			found[i].Folded = from
-		}
-		if found[i].Owners, err = w.owners(ctx, name); err != nil {
-			return nil, nil, err
-		}
-	}
-	renamed, err := check.Locate(w.id.Job, found[0], found[1])
-	if renamed {
-		return tables[1], found[1].Owners, nil
-	}
-	return tables[0], found[0].Owners, err
-}
-
-func (s *session) sameName(ctx context.Context, a, b string) (bool, error) {
-	row, err := s.QueryRow(ctx, "SELECT "+ownedName(a)+" = "+ownedName(b))
-	return err == nil && row[0] == "1", err
-}
-
-// rename keeps the table the job's at every step.
-func (w *writer) rename(ctx context.Context, current string, a *change.Alteration, made bool) error {
-	from, to := a.Before.Name.Name, a.After.Name.Name
-	if from == to {
-		return nil
-	}
-	if err := w.take(ctx, &a.After, made); err != nil {
-		return err
-	}
-	if same, err := w.sameName(ctx, from, to); same || err != nil {
-		return err
-	}
-	if current != to {
-		if err := w.renameTables(ctx, [2]string{from, to}); err != nil {
-			return err
-		}
-	}
-	return w.disown(ctx, from)
+	altered := a.After
+	altered.Name.Name = found.name
+	return w.buildIndexes(ctx, new(fault.Findings), &altered, rebuilt)
 }
 
 func (s *session) renameTables(ctx context.Context, steps ...[2]string) error {
@@ -144,27 +129,12 @@ func (s *session) renameTables(ctx context.Context, steps ...[2]string) error {
 	return s.Run(ctx, "RENAME TABLE "+strings.Join(parts, ", "))
 }
 
-func (w *writer) planColumn(ctx context.Context, c *conformer, now *columnPlan, origin change.Origin, fills *filling) error {
-	name := now.source.Name
-	for i, other := range c.Before.Columns {
-		if i != origin.Column && strings.EqualFold(other.Name, name) {
-			return sink.NeedsCopy("it takes the columns %s and %s for one", other.Name, name)
-		}
-	}
-	found := c.found.column(name)
-	if origin.Column < 0 {
-		return w.planNew(ctx, c, found, now, origin.Fill.At(0), fills)
-	}
-	before := c.Before.Columns[origin.Column]
-	if old := c.found.column(before.Name); found == nil {
-		found = old
-	} else if old != nil && old != found {
-		return sink.NeedsCopy("it already has a column %s", name)
-	}
-	was := c.was.column(before.Name)
+// planKept is for a column whose values stay. Before is the name that it had.
+func (c *conformer) planKept(found *sinkColumn, before string, now *columnPlan) error {
+	name, was := now.source.Name, c.was.column(before)
 	switch {
 	case found == nil || was == nil:
-		return sink.NeedsCopy("it has no column %s", before.Name)
+		return sink.NeedsCopy("it has no column %s", before)
 	case was.source.Type.Kind != now.source.Type.Kind && (isString(was.source.Type.Kind) != isString(now.source.Type.Kind) || was.collation == "" && was.sqlType != now.sqlType):
 		return sink.NeedsCopy("it might not convert the values of %s as the source did", name)
 	}

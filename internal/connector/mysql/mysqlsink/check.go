@@ -45,7 +45,7 @@ func (t *sinkTable) checkColumns(findings *fault.Findings, source *change.Table)
 		t.checkColumn(findings, source, i)
 	}
 	if len(source.Key) > 0 && t.keyIndex(source) == nil {
-		columns := columnList(source, source.Key)
+		columns := mysqlconn.ColumnList(source, source.Key)
 		fix := fault.Remedyf("give it one on (%s), with types that can be indexed whole; or drop the table and let Baton make it", columns)
 		if t.empty && t.canIndex(source) {
 			fix = t.alterFix("ADD UNIQUE (" + columns + ")")
@@ -213,20 +213,4 @@ func (c *sinkColumn) tellsApart(source change.Column, sameEngine bool) bool {
 	hasText := slices.Contains([]change.Kind{change.Text, change.JSON, change.Other}, source.Type.Kind)
 	return c.collation == "" || !hasText || sameEngine && c.collation == source.Native.Collation ||
 		strings.HasSuffix(c.collation, "_0900_bin") || strings.HasSuffix(c.collation, "_nopad_bin")
-}
-
-func columnNames(table *change.Table, columns []int) []string {
-	names := make([]string, len(columns))
-	for i, column := range columns {
-		names[i] = table.Columns[column].Name
-	}
-	return names
-}
-
-func columnList(table *change.Table, columns []int) string {
-	names := columnNames(table, columns)
-	for i, name := range names {
-		names[i] = mysqlconn.Ident(name)
-	}
-	return strings.Join(names, ", ")
 }

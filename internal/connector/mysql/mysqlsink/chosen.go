@@ -1,7 +1,6 @@
 package mysqlsink
 
 import (
-	"math"
 	"regexp"
 	"strings"
 
@@ -42,11 +41,7 @@ func (c *sinkColumn) chosenLimits(source change.Column) []unfit.Limit {
 }
 
 func (c *sinkColumn) integerLimit() unfit.Limit {
-	highest := uint64(math.MaxUint64) >> (64 - integerBits[c.dataType])
-	if strings.Contains(c.fullType, "unsigned") {
-		return unfit.Between(0, highest)
-	}
-	return unfit.Between(-int64(highest/2)-1, highest/2)
+	return unfit.Integer(integerBits[c.dataType], strings.Contains(c.fullType, "unsigned"))
 }
 
 // isNarrower reports whether the column is an integer that lacks room for some of the source's.

@@ -17,7 +17,6 @@ import (
 type conformer struct {
 	*change.Alteration
 	found    *sinkTable
-	shown    shownTable
 	made     bool
 	was, now tablePlan
 	clauses  []string
@@ -25,15 +24,12 @@ type conformer struct {
 
 func (w *writer) newConformer(ctx context.Context, a *change.Alteration, found *sinkTable, made bool) (c *conformer, err error) {
 	c = &conformer{Alteration: a, found: found, made: made}
-	if c.shown, err = w.show(ctx, found.name); err != nil {
-		return nil, err
-	}
 	// If the sink cannot make such a table, it will refuse the clauses too.
 	var ignored fault.Findings
 	if c.was, err = w.plan(ctx, &ignored, &a.Before); err != nil {
 		return nil, err
 	}
-	c.now, err = w.define(ctx, &ignored, &a.After, nil)
+	c.now, err = w.define(ctx, &ignored, &a.After, foundTable{})
 	return c, err
 }
 
@@ -78,14 +74,13 @@ func (c *conformer) followCollation() {
 
 // merge returns a column of the sink with the source's changes to it.
 func (c *conformer) merge(found *sinkColumn, was, now *columnPlan) columnPlan {
-	has := c.shown.column(found)
-	next := has
+	has, next := found.plan, found.plan
 	next.source.Name = now.source.Name
 	if has.attributes == unfinishedMark {
 		next.defaults, next.attributes = now.defaults, now.attributes
 	}
 	next.generated = c.mergeGeneration(has, was, now)
-	next.sqlType, next.collation = c.mergeType(found, has, was, now)
+	next.sqlType, next.collation = c.mergeType(found, was, now)
 
 	switch {
 	case c.made && was.source.NotNull != now.source.NotNull:
@@ -110,10 +105,10 @@ func (c *conformer) merge(found *sinkColumn, was, now *columnPlan) columnPlan {
 }
 
 // mergeType changes a type that the user chose only as far as it must.
-func (c *conformer) mergeType(found *sinkColumn, has columnPlan, was, now *columnPlan) (sqlType, collation string) {
-	sqlType, collation = has.sqlType, has.collation
+func (c *conformer) mergeType(found *sinkColumn, was, now *columnPlan) (sqlType, collation string) {
+	sqlType, collation = found.plan.sqlType, found.plan.collation
 	holds := found.holds(now.source, c.After.Engine == change.MySQL)
-	mirrored := sameType(has.sqlType, was.sqlType) && was.source.Type.Kind == now.source.Type.Kind
+	mirrored := sameType(sqlType, was.sqlType) && was.source.Type.Kind == now.source.Type.Kind
 	if !holds || !sameType(was.sqlType, now.sqlType) && (c.made || mirrored) {
 		sqlType = now.sqlType
 		if collation == "" || now.collation == "" {
@@ -145,7 +140,7 @@ func (c *conformer) mergeGeneration(has columnPlan, was, now *columnPlan) string
 // redefine gives a column of the sink its next definition. It reports whether the column keeps its
 // values: the server cannot make one virtual, or a virtual one anything else.
 func (c *conformer) redefine(found *sinkColumn, next columnPlan) (keepsValues bool) {
-	has := c.shown.column(found)
+	has := found.plan
 	switch {
 	case isVirtual(has.generated) != isVirtual(next.generated):
 		c.dropColumn(found)

@@ -80,19 +80,20 @@ func (p tablePlan) body() string {
 
 // define plans a table, and tries the plan on a temporary one. A shadow may have an original that
 // the user made, whose text columns it copies so that it spells their values alike.
-func (s *session) define(ctx context.Context, findings *fault.Findings, table *change.Table, original *sinkTable) (tablePlan, error) {
+func (s *session) define(ctx context.Context, findings *fault.Findings, table *change.Table, original foundTable) (tablePlan, error) {
 	plan, err := s.plan(ctx, findings, table)
 	if err != nil {
 		return plan, err
 	}
-	if original != nil {
-		plan.adoptText(table, original)
+	isUsers := original.Exists && !original.Owners.Made()
+	if isUsers {
+		plan.adoptText(table, original.table)
 	}
 	if err = s.try(ctx, plan); fault.NeedsPerson(err) {
 		err = s.dropRefusedClauses(ctx, findings, table, plan)
 	}
-	if fault.NeedsPerson(err) && original != nil {
-		plan.adoptTypes(table, original)
+	if fault.NeedsPerson(err) && isUsers {
+		plan.adoptTypes(table, original.table)
 		err = s.try(ctx, plan)
 	}
 	if fault.NeedsPerson(err) {
@@ -219,7 +220,7 @@ func (s *session) plan(ctx context.Context, findings *fault.Findings, table *cha
 		plan.key = "(" + strings.Join(keyParts, ", ") + ")"
 	}
 	if counter >= 0 && (len(table.Key) == 0 || table.Key[0] != counter) {
-		plan.counterKey = fmt.Sprintf("KEY %s (%s)", counterIndex, columnList(table, []int{counter}))
+		plan.counterKey = fmt.Sprintf("KEY %s (%s)", counterIndex, mysqlconn.ColumnList(table, []int{counter}))
 	}
 	return plan, nil
 }
@@ -297,7 +298,9 @@ func (s *session) planNative(ctx context.Context, findings *fault.Findings, tabl
 		s.planLogical(column, longestAddress)
 		return nil
 	}
-	column.sqlType, column.collation, column.defaults = native.Type, native.Collation, withoutDefaultNull(native.Default)
+	column.sqlType, column.collation = native.Type, native.Collation
+	// A nullable column has DEFAULT NULL anyway, and the clause would keep it from becoming NOT NULL.
+	column.defaults = strings.TrimSpace(strings.TrimPrefix(native.Default, "DEFAULT NULL"))
 	if isVirtual(native.Generated) || s.spec.Schema == job.SchemaAll {
 		column.generated = native.Generated
 	} else if native.Generated != "" {

@@ -50,7 +50,7 @@ func (w *writer) indexReferences(ctx context.Context, table *change.Table) error
 			continue
 		}
 		// The rows need not obey a unique index until the replay has ended.
-		clause := fmt.Sprintf("KEY %s%d (%s)", cascadeIndex, i, columnList(table, reference.Columns))
+		clause := fmt.Sprintf("KEY %s%d (%s)", cascadeIndex, i, mysqlconn.ColumnList(table, reference.Columns))
 		if at := slices.IndexFunc(table.Indexes, func(index change.Index) bool { return !index.Unique && serves(index.Columns) }); at >= 0 {
 			clause = table.Indexes[at].Native
 		}
@@ -253,9 +253,9 @@ func (c *conformer) successor(gone change.Index) (index *change.Index, renamed b
 // those on a column that was added, perhaps as the new name of another, and those on the old key.
 func displacedIndexes(before, after *change.Table, found *sinkTable) (displaced []change.Index) {
 	for _, index := range after.Indexes {
-		names := columnNames(after, index.Columns)
+		names := after.ColumnNames(index.Columns)
 		onNewColumn := slices.ContainsFunc(names, func(name string) bool { return before.ColumnIndex(name) < 0 })
-		onOldKey := len(names) > 0 && slices.Equal(names, columnNames(before, before.Key))
+		onOldKey := len(names) > 0 && slices.Equal(names, before.ColumnNames(before.Key))
 		present := slices.ContainsFunc(found.indexes, func(own *sinkIndex) bool { return slices.EqualFunc(own.columns, names, strings.EqualFold) })
 		if (onNewColumn || onOldKey) && !present {
 			displaced = append(displaced, index)

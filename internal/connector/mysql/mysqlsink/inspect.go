@@ -3,6 +3,7 @@ package mysqlsink
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	protocol "github.com/go-mysql-org/go-mysql/mysql"
@@ -28,8 +29,11 @@ func (s *Sink) Inspect(ctx context.Context, id task.ID, tables []change.Table) (
 	if err := session.checkServer(ctx, &inspection.Findings); err != nil {
 		return inspection, err
 	}
+	var denied fault.Findings
+	err = session.checkWrites(ctx, &denied)
+	inspection.Findings = append(inspection.Findings, denied...)
 	// Without the privileges, what follows would see a part of the tables and fail on the rest.
-	if granted, err := session.checkPrivileges(ctx, &inspection.Findings); !granted {
+	if err != nil || len(denied) > 0 {
 		// A running job goes on, and should then hear of the privilege, not that its own tables hold rows.
 		for i, table := range tables {
 			owners, _ := session.owners(ctx, table.Name.Name) // it may not be allowed to look
@@ -69,43 +73,22 @@ func (s *session) checkServer(ctx context.Context, findings *fault.Findings) err
 	return nil
 }
 
-// checkPrivileges tries each privilege on a table that does not exist. The server checks the one
-// before it looks for the other, and so accounts for roles and patterns itself.
-func (s *session) checkPrivileges(ctx context.Context, findings *fault.Findings) (granted bool, err error) {
-	absent := reservedPrefix + "absent_" + task.JobTag(s.id.Job)
-	var missing []string
-	for _, probe := range [][2]string{
-		{"SELECT", "SELECT 1 FROM %s"},
-		{"INSERT", "INSERT INTO %s VALUES (1)"},
-		{"UPDATE", "UPDATE %s SET a = 1"},
-		{"DELETE", "DELETE FROM %s"},
-		{"CREATE", "CREATE TABLE %s (a int, a int)"},
-		{"ALTER", "ALTER TABLE %s ADD a int"},
-		{"DROP", "DROP TABLE %s"},
-		{"CREATE TEMPORARY TABLES", "CREATE TEMPORARY TABLE %s (a int, a int)"},
-	} {
-		switch err := s.Run(ctx, fmt.Sprintf(probe[1], absent)); mysqlconn.Code(err) {
-		case protocol.ER_TABLEACCESS_DENIED_ERROR, protocol.ER_DBACCESS_DENIED_ERROR:
-			missing = append(missing, probe[0])
-		case protocol.ER_OPTION_PREVENTS_STATEMENT:
-			findings.Problemf("connect to the primary or, if this is meant to be one, turn read_only off", "the sink refuses writes: %v", err)
-			return false, nil
-		case 0:
-			return false, fmt.Errorf("try the %s privilege: %w", probe[0], err)
-		}
+// checkWrites has the server say whether it is read-only for this user, by a statement that cannot succeed.
+func (s *session) checkWrites(ctx context.Context, findings *fault.Findings) error {
+	err := s.Run(ctx, "CREATE TABLE "+reservedPrefix+"absent_"+task.JobTag(s.id.Job)+" (a int, a int)")
+	if mysqlconn.Code(err) == protocol.ER_OPTION_PREVENTS_STATEMENT {
+		findings.Problemf("connect to the primary or, if this is meant to be one, turn read_only off", "the sink refuses writes: %v", err)
+		return nil
 	}
-	if sees, err := s.SeesTriggers(ctx, s.config.Database); err != nil {
-		return false, err
-	} else if !sees {
-		missing = append(missing, "TRIGGER")
-	}
-	if len(missing) == 0 {
-		return true, nil
-	}
-	return false, s.reportMissing(ctx, findings, missing)
+	return s.checkPrivileges(ctx, findings, "SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "ALTER", "DROP", "CREATE TEMPORARY TABLES", "TRIGGER")
 }
 
-func (s *session) reportMissing(ctx context.Context, findings *fault.Findings, missing []string) error {
+func (s *session) checkPrivileges(ctx context.Context, findings *fault.Findings, wanted ...string) error {
+	granted, err := s.Privileges(ctx, s.config.Database)
+	missing := slices.DeleteFunc(wanted, granted.Has)
+	if err != nil || len(missing) == 0 {
+		return err
+	}
 	account, err := s.Account(ctx)
 	if err != nil {
 		return err

@@ -146,10 +146,9 @@ func (w *writer) findMiscomputed(ctx context.Context, t *target, load loader) (c
 	if len(t.recomputed) == 0 {
 		return -1, nil
 	}
-	shown := readShown(t.createText)
 	var definitions []string
 	for _, found := range t.found.columns {
-		plan := shown.column(found)
+		plan := found.plan
 		plan.source.NotNull, plan.counter, plan.attributes = false, false, ""
 		definitions = append(definitions, plan.String())
 	}
@@ -211,7 +210,7 @@ func (t *target) makePlain(column int) string {
 
 // modify returns the statement that changes a column as edit says, and keeps the rest of its definition.
 func (t *target) modify(column int, edit func(*columnPlan)) string {
-	plan := readShown(t.createText).column(t.columns[column].sinkColumn)
+	plan := t.columns[column].plan
 	edit(&plan)
 	return "ALTER TABLE " + mysqlconn.Ident(t.found.name) + " MODIFY " + strings.TrimSpace(plan.String())
 }

@@ -1,6 +1,7 @@
 package mysqlsink
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -40,22 +41,16 @@ func (w *writer) yielding(ctx context.Context, call func() error) error {
 	if time.Since(w.lastPatientWait) < patientRetry {
 		patience = lockPoll
 	}
-	watch := lockWatch{writer: w, patience: patience, done: make(chan struct{})}
-	watching := guard.NewGroup()
-	watching.Go(func() error { return watch.run(ctx) })
-	err := call()
-	close(watch.done)
-	if err := watching.Wait(); err != nil {
-		return err
-	}
-
+	var by string
+	var interrupted bool
+	err := guard.Beside(ctx, func(watching context.Context) { by, interrupted = w.watchLocks(ctx, watching.Done(), patience) }, call)
 	code := mysqlconn.Code(err)
-	gaveWay := code == protocol.ER_LOCK_WAIT_TIMEOUT || code == protocol.ER_LOCK_DEADLOCK || code == protocol.ER_QUERY_INTERRUPTED && watch.interrupted
+	gaveWay := code == protocol.ER_LOCK_WAIT_TIMEOUT || code == protocol.ER_LOCK_DEADLOCK || code == protocol.ER_QUERY_INTERRUPTED && interrupted
 	if gaveWay {
 		if patience == sink.LockPatience {
 			w.lastPatientWait = time.Now()
 		}
-		err = &sink.Blocked{By: watch.blocker()}
+		err = &sink.Blocked{By: cmp.Or(by, unseenBlocker)}
 		if err := w.Rollback(ctx); err != nil {
 			return err
 		}
@@ -67,18 +62,9 @@ func (w *writer) yielding(ctx context.Context, call func() error) error {
 	return err
 }
 
-// lockWatch interrupts the writer's statement once it has waited long enough for a table.
-type lockWatch struct {
-	writer   *writer
-	patience time.Duration
-	done     chan struct{}
-
-	interrupted bool
-	by          string
-}
-
-// run leaves the wait to the server's limit if it cannot watch.
-func (l *lockWatch) run(ctx context.Context) error {
+// watchLocks interrupts the writer's statement once it has waited long enough for a table, and returns whom
+// it last waited for. It leaves the wait to the server's limit if it cannot watch.
+func (w *writer) watchLocks(ctx context.Context, done <-chan struct{}, patience time.Duration) (by string, interrupted bool) {
 	// The server refreshes INNODB_TRX only after a tenth of a second in which nobody has read it.
 	const pollsPerRowCheck = 8
 	var conn *mysqlconn.Conn
@@ -86,37 +72,30 @@ func (l *lockWatch) run(ctx context.Context) error {
 	defer ticker.Stop()
 	for poll, running := 1, time.Now(); ; poll++ {
 		select {
-		case <-l.done:
-			return nil
+		case <-done:
+			return by, interrupted
 		case <-ticker.C:
 		}
 		if conn == nil {
-			if conn, _ = l.writer.config.Connect(ctx, l.writer.id); conn == nil {
-				return nil
+			if conn, _ = w.config.Connect(ctx, w.id); conn == nil {
+				return "", false
 			}
 			defer conn.Close()
 		}
-		session := l.writer.ID()
+		session := w.ID()
 		if activityOf(ctx, conn, session) == awaitingTable {
-			if time.Since(running) >= l.patience {
-				l.by = blockerOf(ctx, conn, session)
-				l.interrupted = conn.Run(ctx, fmt.Sprint("KILL QUERY ", session)) == nil
+			if time.Since(running) >= patience {
+				by = blockerOf(ctx, conn, session)
+				interrupted = conn.Run(ctx, fmt.Sprint("KILL QUERY ", session)) == nil
 			}
 			continue
 		}
 		running = time.Now()
 		// No reader waits behind a wait for a row, so the server's limit will do.
 		if poll%pollsPerRowCheck == 0 && awaitsRow(ctx, conn, session) {
-			l.by = blockerOf(ctx, conn, session)
+			by = blockerOf(ctx, conn, session)
 		}
 	}
-}
-
-func (l *lockWatch) blocker() string {
-	if l.by == "" {
-		return unseenBlocker
-	}
-	return l.by
 }
 
 // activity is what a session is doing.

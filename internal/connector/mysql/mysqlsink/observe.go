@@ -1,6 +1,7 @@
 package mysqlsink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,64 +56,49 @@ func (s *session) planned(ctx context.Context, table *change.Table) (*sinkTable,
 
 // Owners implements sink.Store.
 func (s *Sink) Owners(ctx context.Context, id task.ID, tables []change.Name) (map[uuid.UUID]task.Generation, error) {
-	return readLedger(ctx, s, id, tables, (*session).generations)
+	jobs := map[uuid.UUID]task.Generation{}
+	return jobs, s.eachOwner(ctx, id, tables, func(_ *session, owner task.ID) error {
+		jobs[owner.Job] = owner.Generation
+		return nil
+	})
 }
 
 // Streams implements ledger.Reader.
 func (s *Sink) Streams(ctx context.Context, id task.ID, tables []change.Name) (map[uuid.UUID]ledger.Entry, error) {
-	return readLedger(ctx, s, id, tables, (*session).streams)
+	streams := map[uuid.UUID]ledger.Entry{}
+	return streams, s.eachOwner(ctx, id, tables, func(session *session, owner task.ID) error {
+		entries, err := session.readEntries(ctx, fmt.Sprintf("job = '%s' AND unit = 0", owner.Job))
+		if len(entries) == 0 {
+			return cmp.Or(err, fmt.Errorf("it has no entry for job %s", owner.Job))
+		}
+		streams[owner.Job] = entries[0]
+		return nil
+	})
 }
 
-// readLedger reads something of each job that owns any of the tables, in a session of its own.
-func readLedger[T any](ctx context.Context, s *Sink, id task.ID, tables []change.Name,
-	read func(*session, context.Context, []change.Name) (map[uuid.UUID]T, error),
-) (map[uuid.UUID]T, error) {
+// eachOwner visits the jobs that own any of the tables under this job's source_id, each with its highest generation.
+func (s *Sink) eachOwner(ctx context.Context, id task.ID, tables []change.Name, visit func(*session, task.ID) error) error {
 	session, err := s.connect(ctx, id)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer session.Close()
-	jobs, err := read(session, ctx, tables)
-	if err != nil {
-		return nil, fmt.Errorf("read the ledger in %s: %w", s.url, err)
-	}
-	return jobs, nil
-}
-
-func (s *session) generations(ctx context.Context, tables []change.Name) (map[uuid.UUID]task.Generation, error) {
 	names := []string{"NULL"} // a list cannot be empty
 	for _, table := range tables {
 		names = append(names, ownedName(check.Key(&change.Table{Name: table, Scope: change.Scope{Source: s.spec.SourceID}})))
 	}
-	rows, err := s.Query(ctx, `SELECT job, COALESCE(MAX(generation), 0)
+	rows, err := session.Query(ctx, `SELECT job, COALESCE(MAX(generation), 0)
 		FROM (SELECT DISTINCT job FROM _baton_tables WHERE name IN (`+strings.Join(names, ", ")+`)) AS owners
 		LEFT JOIN _baton_ledger USING (job) GROUP BY job`)
-	if mysqlconn.Code(err) == protocol.ER_NO_SUCH_TABLE {
-		err = nil
-	}
-	jobs := map[uuid.UUID]task.Generation{}
-	for _, row := range rows {
-		job, jobErr := uuid.Parse(row[0])
-		highest, numberErr := strconv.ParseUint(row[1], 10, 64)
-		jobs[job], err = task.Generation(highest), errors.Join(err, jobErr, numberErr)
-	}
-	return jobs, err
-}
-
-func (s *session) streams(ctx context.Context, tables []change.Name) (map[uuid.UUID]ledger.Entry, error) {
-	jobs, err := s.generations(ctx, tables)
-	if err != nil {
-		return nil, err
-	}
-	streams := map[uuid.UUID]ledger.Entry{}
-	for job := range jobs {
-		entries, err := s.readEntries(ctx, fmt.Sprintf("job = '%s' AND unit = 0", job))
-		if err != nil {
-			return nil, err
-		} else if len(entries) == 0 {
-			return nil, fmt.Errorf("it has no entry for job %s", job)
+	for i := 0; i < len(rows) && err == nil; i++ {
+		job, jobErr := uuid.Parse(rows[i][0])
+		highest, numberErr := strconv.ParseUint(rows[i][1], 10, 64)
+		if err = errors.Join(jobErr, numberErr); err == nil {
+			err = visit(session, task.ID{Job: job, Generation: task.Generation(highest)})
 		}
-		streams[job] = entries[0]
 	}
-	return streams, nil
+	if err != nil && mysqlconn.Code(err) != protocol.ER_NO_SUCH_TABLE {
+		return fmt.Errorf("read the ledger in %s: %w", s.url, err)
+	}
+	return nil
 }

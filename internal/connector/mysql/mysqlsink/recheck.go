@@ -15,8 +15,6 @@ import (
 
 // openTarget checks a table of the sink. It returns nil if the table is gone.
 func (w *writer) openTarget(ctx context.Context, findings *fault.Findings, table change.Table) (*target, error) {
-	// This comes first, so that DDL between the two readings makes the target look outdated.
-	text, showErr := w.showCreate(ctx, table.Name.Name)
 	found, err := w.describe(ctx, table.Name.Name)
 	if err != nil {
 		return nil, err
@@ -25,12 +23,8 @@ func (w *writer) openTarget(ctx context.Context, findings *fault.Findings, table
 		findings.Problem(fault.ResyncTable(fault.Sink, table.Name), "sink table %s is gone", table.Name.Name)
 		return nil, nil
 	}
-	if found.check(findings, &table); showErr != nil && found.engine != "" { // a view takes another privilege to show
-		return nil, showErr
-	}
-	t := newTarget(table, found, w.Version())
-	t.createText = text
-	return t, nil
+	found.check(findings, &table)
+	return newTarget(table, found, w.Version()), nil
 }
 
 // lockTables checks the tables that a batch writes, unless the transaction has already done so.
@@ -123,7 +117,7 @@ func (w *writer) findOutdated(ctx context.Context, tables []int, lock bool) (out
 	}
 	for i, table := range tables {
 		t, shown := w.targets[table], answers[firstShow+i].Rows
-		altered := len(shown) == 0 || withoutNextNumber(shown[0][1]) != t.createText
+		altered := len(shown) == 0 || withoutNextNumber(shown[0][1]) != t.found.createText
 		if altered || slices.ContainsFunc(triggered, func(name string) bool { return strings.EqualFold(name, t.found.name) }) {
 			outdated = append(outdated, table)
 		}
@@ -133,14 +127,14 @@ func (w *writer) findOutdated(ctx context.Context, tables []int, lock bool) (out
 
 // triggerQueries list those of the tables, given as literals, that have a trigger.
 func (s *session) triggerQueries(names []string) []string {
-	const query = "SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS WHERE " + mysqlconn.NoOwnTrigger + " AND EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE "
+	const query = "SELECT EVENT_OBJECT_TABLE" + usersTriggers
 	if !s.Version().MariaDB {
-		return []string{query + "IN (" + strings.Join(names, ", ") + ")"}
+		return []string{query + " IN (" + strings.Join(names, ", ") + ")"}
 	}
 	// MariaDB goes through all of the database's tables unless it is given a single name.
 	queries := make([]string, len(names))
 	for i, name := range names {
-		queries[i] = query + "= " + name
+		queries[i] = query + " = " + name
 	}
 	return queries
 }
@@ -150,8 +144,5 @@ func (s *session) checkSession(ctx context.Context, findings *fault.Findings) er
 	if err := s.checkServer(ctx, findings); err != nil {
 		return err
 	}
-	if sees, err := s.SeesTriggers(ctx, s.config.Database); err != nil || sees {
-		return err
-	}
-	return s.reportMissing(ctx, findings, []string{"TRIGGER"})
+	return s.checkPrivileges(ctx, findings, "TRIGGER")
 }

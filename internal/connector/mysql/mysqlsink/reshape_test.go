@@ -68,7 +68,7 @@ func TestFillsEqualWrittenValues(t *testing.T) {
 func (db database) resync(t *testing.T, writer sink.TableWriter, id task.ID, before, after change.Table, rows ...change.Row) {
 	t.Helper()
 	shadow := []change.Table{after}
-	shadow[0].Name = db.Sink(nil).Shadow(id.Job, 2, after.Name)
+	shadow[0].Name, shadow[0].Replaces = db.Sink(nil).Shadow(id.Job, 2, after.Name), &before
 	rig.Must(t, sinktest.CreateAndPlan(t.Context(), writer, shadow, []ledger.Entry{{}}))
 	rig.Must(t, writer.Use(t.Context(), shadow))
 	rig.Must(t, write(t, writer, change.Delta{Inserts: rows}))

@@ -51,7 +51,7 @@ func TestOldSnapshotSeesAllRowsOrAnError(t *testing.T) {
 			db.Exec(t, c.attach)
 
 			shadow := []change.Table{after}
-			shadow[0].Name = db.Sink(nil).Shadow(id.Job, 2, after.Name)
+			shadow[0].Name, shadow[0].Replaces = db.Sink(nil).Shadow(id.Job, 2, after.Name), &before
 			rig.Must(t, sinktest.CreateAndPlan(t.Context(), writer, shadow, []ledger.Entry{{}}))
 			rig.Must(t, writer.Use(t.Context(), shadow))
 			rig.Must(t, write(t, writer, change.Delta{Inserts: []change.Row{row("1", "1", "1")}}))
@@ -261,7 +261,7 @@ func TestSchemaCallsGiveWayAndNameTheBlocker(t *testing.T) {
 		before, after := foreign("t", integer), foreign("t", integer, integer)
 		writer := db.startAs(t, id, before, foreign("other", integer))
 		shadow := after
-		shadow.Name = db.Sink(nil).Shadow(id.Job, 2, after.Name)
+		shadow.Name, shadow.Replaces = db.Sink(nil).Shadow(id.Job, 2, after.Name), &before
 		rig.Must(t, sinktest.CreateAndPlan(t.Context(), writer, []change.Table{shadow}, []ledger.Entry{{}}))
 
 		report := rig.Connect(t, db)

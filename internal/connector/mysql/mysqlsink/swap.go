@@ -1,6 +1,7 @@
 package mysqlsink
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -14,6 +15,7 @@ import (
 	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/sink/check"
 )
 
 // During a swap there can be more tables, whose names are the shadow's with these endings.
@@ -55,17 +57,16 @@ func (s *session) unhide(ctx context.Context, shadow string) error {
 	if hidden, err := s.describe(ctx, shadow+hiddenEnding); hidden == nil {
 		return err
 	}
-	owned, err := s.Query(ctx, "SELECT spelling FROM _baton_tables WHERE "+s.jobRows())
-	if err != nil {
-		return err
+	owned, err := s.readOwners(ctx, s.jobRows())
+	at := slices.IndexFunc(owned, func(o check.Owner) bool { return shadowsOf(s.id.Job).IsFor(shadow, o.Table) })
+	if at < 0 {
+		return cmp.Or(err, fmt.Errorf("the ledger does not say which table %s is", shadow+hiddenEnding))
 	}
-	table := shadowsOf(s.id.Job).Originals(slices.Concat(owned...))(shadow)
-	if taken, err := s.describe(ctx, table); err != nil {
-		return err
-	} else if taken != nil {
+	err = s.renameTables(ctx, [2]string{shadow + hiddenEnding, owned[at].Table})
+	if mysqlconn.Code(err) == protocol.ER_TABLE_EXISTS_ERROR {
 		return s.dropTable(ctx, shadow+hiddenEnding)
 	}
-	return s.renameTables(ctx, [2]string{shadow + hiddenEnding, table})
+	return err
 }
 
 func (s *session) dropTable(ctx context.Context, table string) error {
@@ -73,10 +74,10 @@ func (s *session) dropTable(ctx context.Context, table string) error {
 }
 
 func (s *session) discardAll(ctx context.Context) error {
-	owned, err := s.Query(ctx, "SELECT spelling FROM _baton_tables WHERE "+s.jobRows())
+	owned, err := s.readOwners(ctx, s.jobRows())
 	for i := 0; i < len(owned) && err == nil; i++ {
-		if shadowsOf(s.id.Job).Has(owned[i][0]) {
-			err = s.discard(ctx, owned[i][0])
+		if shadowsOf(s.id.Job).Has(owned[i].Table) {
+			err = s.discard(ctx, owned[i].Table)
 		}
 	}
 	return err
@@ -88,8 +89,8 @@ func (s *session) shutOutOldSnapshots(ctx context.Context, table string) error {
 	return s.Run(ctx, "ALTER TABLE "+mysqlconn.Ident(table)+" FORCE")
 }
 
-// swap replaces a table's rows by its shadow's. Where it can, it renames the shadow, having first
-// given it whatever the user added to the table. Otherwise it refills the table itself.
+// swap replaces a table's rows by its shadow's. Where it can, it renames the shadow, or a twin of the
+// table that has whatever the user added. Otherwise it refills the table itself.
 type swap struct {
 	*writer
 	shadow, table string
@@ -119,17 +120,13 @@ func (s *swap) run(ctx context.Context) (err error) {
 		return err
 	}
 	// Unless the shadow itself took its place, the table lacks the source's new indexes.
-	owners, err := s.owners(ctx, s.table)
-	if err != nil {
+	found, err := s.lookUp(ctx, s.table)
+	if !found.Exists || err != nil {
 		return err
 	}
 	indexes := s.after.Indexes
-	if !owners.Made() {
-		found, err := s.describe(ctx, s.table)
-		if found == nil {
-			return err
-		}
-		indexes = displacedIndexes(s.before, s.after, found)
+	if !found.Owners.Made() {
+		indexes = displacedIndexes(s.before, s.after, found.table)
 	}
 	return s.buildIndexes(ctx, new(fault.Findings), s.after, indexes)
 }
@@ -142,35 +139,47 @@ func (s *swap) step(ctx context.Context) (done bool, err error) {
 	if shadow == nil {
 		return true, err
 	}
+	found, err := s.lookUp(ctx, s.table)
+	if err != nil {
+		return false, err
+	}
 	if hidden, err := s.describe(ctx, s.shadow+hiddenEnding); err != nil {
 		return false, err
 	} else if hidden != nil {
-		return true, s.refillHidden(ctx, hidden)
+		return true, s.refillHidden(ctx, hidden, found.Owners.Made())
 	}
-	found, made, err := s.takeTable(ctx)
-	if err != nil {
+	if err := s.takeTable(ctx, found); err != nil {
 		return false, err
 	}
-	if found == nil {
+	if !found.Exists {
 		return true, s.renameTables(ctx, [2]string{s.shadow, s.table})
 	}
-	c, err := s.newConformer(ctx, new(change.ByName(*s.before, *s.after)), found, made)
+	c, err := s.newConformer(ctx, new(change.ByName(*s.before, *s.after)), found.table, found.Owners.Made())
 	if err != nil {
 		return false, err
 	}
-	bare, err := s.examine(ctx, c, shadow)
+	children, err := s.Query(ctx, "SELECT 1 FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE UNIQUE_CONSTRAINT_SCHEMA = DATABASE() AND REFERENCED_TABLE_NAME = "+mysqlconn.Literal(s.table))
 	if err != nil {
 		return false, err
 	}
-	if s.stays || !made || !bare {
-		if c.reshape(); s.stays || len(c.clauses) == 0 {
-			return s.refill(ctx, c.clauses)
-		}
-		if err := s.dressShadow(ctx, c.clauses); err != nil {
-			return false, err
-		}
+	partitioned := strings.Contains(c.found.options(), "PARTITION BY") && !s.Version().MariaDB
+	s.stays = s.stays || len(children) > 0 || c.found.hasParents || partitioned
+	retire := [2]string{s.table, s.shadow + retiredEnding}
+	if !s.stays && c.made && c.bare(shadow) {
+		return false, s.renameTables(ctx, retire, [2]string{s.shadow, s.table})
 	}
-	return false, s.renameTables(ctx, [2]string{s.table, s.shadow + retiredEnding}, [2]string{s.shadow, s.table})
+	if c.reshape(); s.stays || len(c.clauses) == 0 {
+		return s.refill(ctx, c.clauses)
+	}
+	twin := s.shadow + twinEnding
+	if err := s.fillTwin(ctx, c.clauses); err != nil {
+		return false, err
+	}
+	if err := s.shutOutOldSnapshots(ctx, twin); err != nil {
+		return false, err
+	}
+	// The shadow gives up its name in the same step, since that is what says that the work is done.
+	return false, s.renameTables(ctx, retire, [2]string{twin, s.table}, [2]string{s.shadow, twin})
 }
 
 // dropRetired undoes the renaming if a foreign key followed the old table. The catalog does not show
@@ -192,99 +201,67 @@ func (s *swap) dropRetired(ctx context.Context) error {
 	return s.renameTables(ctx, [2]string{s.table, s.shadow}, [2]string{retired, s.table})
 }
 
-// takeTable returns nil if the table is missing. One that is copied for the first time is not the job's yet.
-func (s *swap) takeTable(ctx context.Context) (found *sinkTable, made bool, err error) {
-	owners, err := s.owners(ctx, s.table)
-	if err != nil {
-		return nil, false, err
-	}
-	if found, err = s.describe(ctx, s.table); err != nil {
-		return nil, false, err
-	}
+// takeTable is needed because a table that is copied for the first time is not the job's yet.
+func (s *swap) takeTable(ctx context.Context, found foundTable) (err error) {
 	var findings fault.Findings
-	if found != nil {
-		if found.checkWritable(&findings); !owners.Has(s.id.Job) {
-			err = s.checkEmpty(ctx, &findings, s.after, found)
+	if found.Exists {
+		if found.table.checkWritable(&findings); !found.Owners.Has(s.id.Job) {
+			err = s.checkEmpty(ctx, &findings, s.after, found.table)
 		}
 	}
-	if err != nil {
-		return nil, false, err
-	} else if err := findings.Err(); err != nil {
-		return nil, false, err
+	if err = cmp.Or(err, findings.Err()); err != nil {
+		return err
 	}
-	made = found == nil || owners.Made()
-	return found, made, s.take(ctx, s.after, made)
+	return s.take(ctx, s.after, !found.Exists || found.Owners.Made())
 }
 
 var encodingOptions = regexp.MustCompile(` DEFAULT CHARSET=\w+| COLLATE=\w+`)
 
-// examine finds out whether the table stays, and reports whether it has nothing that a user added.
-func (s *swap) examine(ctx context.Context, c *conformer, shadow *sinkTable) (bare bool, err error) {
-	children, err := s.Query(ctx, "SELECT 1 FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE UNIQUE_CONSTRAINT_SCHEMA = DATABASE() AND REFERENCED_TABLE_NAME = "+mysqlconn.Literal(c.found.name))
-	if err != nil {
-		return false, err
-	}
-	partitioned := strings.Contains(c.shown.options, "PARTITION BY") && !s.Version().MariaDB
-	s.stays = s.stays || len(children) > 0 || len(c.shown.definition.ForeignKeys) > 0 || partitioned
-	shown, err := s.show(ctx, s.shadow)
-	if err != nil {
-		return false, err
-	}
-	return c.bare(shadow, shown), nil
+// options returns what follows the columns, indexes and constraints in the table's definition.
+func (t *sinkTable) options() string {
+	_, options, _ := strings.Cut(t.createText, "\n)")
+	return options
 }
 
 // bare reports whether all that the table has, and its shadow lacks, is what the source used to have.
-func (c *conformer) bare(shadow *sinkTable, shown shownTable) bool {
-	options := func(t shownTable) string {
+func (c *conformer) bare(shadow *sinkTable) bool {
+	options := func(t *sinkTable) string {
 		if c.now.collation == "" {
-			return t.options
+			return t.options()
 		}
-		return encodingOptions.ReplaceAllString(t.options, "")
+		return encodingOptions.ReplaceAllString(t.options(), "")
 	}
-	hasConstraints := len(c.shown.parts) != len(c.found.columns)+len(c.found.indexes)
-	if hasConstraints || options(c.shown) != options(shown) {
+	// Each column, index and constraint has a line.
+	body := strings.TrimSuffix(c.found.createText, c.found.options())
+	hasConstraints := strings.Count(body, "\n  ") != len(c.found.columns)+len(c.found.indexes)
+	if hasConstraints || options(c.found) != options(shadow) {
 		return false
 	}
 	for _, column := range c.found.columns {
-		if column != c.rowID() && !c.bareColumn(column, shadow, shown) {
+		if column != c.rowID() && !c.bareColumn(column, shadow) {
 			return false
 		}
 	}
 	outdated := c.outdatedIndexes()
 	for _, index := range c.found.indexes {
 		own := index.name == primaryIndex || index.name == counterIndex || slices.Contains(outdated, index)
-		if !own && c.shown.index(index.name) != shown.index(index.name) {
+		if fresh := shadow.index(index.name); !own && (fresh == nil || fresh.clause != index.clause) {
 			return false
 		}
 	}
 	return true
 }
 
-func (c *conformer) bareColumn(found *sinkColumn, shadow *sinkTable, shown shownTable) bool {
+func (c *conformer) bareColumn(found *sinkColumn, shadow *sinkTable) bool {
 	was, fresh := c.was.column(found.name), shadow.column(found.name)
 	if fresh == nil {
 		return was != nil
 	}
-	has := c.shown.column(found)
+	has := found.plan
 	same := func(plan columnPlan) bool {
 		return sameType(has.sqlType, plan.sqlType) && has.collation == plan.collation && has.defaults == plan.defaults && has.attributes == plan.attributes
 	}
-	return same(shown.column(fresh)) || was != nil && same(*was)
-}
-
-// dressShadow replaces the shadow by one that has the table's definition, altered.
-func (s *swap) dressShadow(ctx context.Context, clauses []string) error {
-	twin := s.shadow + twinEnding
-	if err := s.fillTwin(ctx, clauses); err != nil {
-		return err
-	}
-	if err := s.shutOutOldSnapshots(ctx, twin); err != nil {
-		return err
-	}
-	if err := s.renameTables(ctx, [2]string{s.shadow, s.shadow + retiredEnding}, [2]string{twin, s.shadow}); err != nil {
-		return err
-	}
-	return s.dropTable(ctx, s.shadow+retiredEnding)
+	return same(fresh.plan) || was != nil && same(*was)
 }
 
 // fillTwin makes a table like the real one, alters it, and gives it the shadow's rows.
@@ -321,12 +298,8 @@ func (s *swap) refill(ctx context.Context, clauses []string) (done bool, err err
 	return false, s.renameTables(ctx, [2]string{s.table, s.shadow + hiddenEnding})
 }
 
-func (s *swap) refillHidden(ctx context.Context, hidden *sinkTable) error {
-	owners, err := s.owners(ctx, s.table)
-	if err != nil {
-		return err
-	}
-	c, err := s.newConformer(ctx, new(change.ByName(*s.before, *s.after)), hidden, owners.Made())
+func (s *swap) refillHidden(ctx context.Context, hidden *sinkTable, made bool) error {
+	c, err := s.newConformer(ctx, new(change.ByName(*s.before, *s.after)), hidden, made)
 	if err != nil {
 		return err
 	}
@@ -374,9 +347,6 @@ func (s *swap) copyRows(ctx context.Context, table string) error {
 		return findings.Err()
 	}
 	t := newTarget(*s.after, found, s.Version())
-	if t.createText, err = s.showCreate(ctx, table); err != nil {
-		return err
-	}
 	load := func(into string, names []string, columns []int) error {
 		result, err := s.Exec(ctx, fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM %s", into, strings.Join(names, ", "), t.names(columns), mysqlconn.Ident(s.shadow)))
 		return explain(s.refuseWarnings(ctx, result, err), nil)

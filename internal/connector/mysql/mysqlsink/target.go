@@ -19,7 +19,7 @@ type target struct {
 	written []int          // the columns that the sink does not compute
 	// recomputed are the columns that the sink computes although the source stores their values.
 	recomputed []int
-	createText string // from showCreate
+	createText string // that of found
 }
 
 type targetColumn struct {
@@ -32,7 +32,7 @@ type targetColumn struct {
 type encoder func(sql, value []byte) []byte
 
 func newTarget(source change.Table, found *sinkTable, version mysqlconn.Version) *target {
-	t := &target{source: source, found: found, name: mysqlconn.Ident(found.name), columns: make([]targetColumn, len(source.Columns))}
+	t := &target{source: source, found: found, createText: found.createText, name: mysqlconn.Ident(found.name), columns: make([]targetColumn, len(source.Columns))}
 	for i, column := range source.Columns {
 		made := found.column(column.Name)
 		if made == nil {
@@ -56,7 +56,7 @@ func isStored(column change.Column) bool {
 func isVirtual(generated string) bool { return strings.HasSuffix(generated, "VIRTUAL") }
 
 // names lists the columns, quoted.
-func (t *target) names(columns []int) string { return columnList(&t.source, columns) }
+func (t *target) names(columns []int) string { return mysqlconn.ColumnList(&t.source, columns) }
 
 func (t *target) quoted(columns []int) []string {
 	names := make([]string, len(columns))

@@ -2,9 +2,7 @@ package mysqlsink
 
 import (
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/baton-cdc/baton/internal/change"
@@ -189,9 +187,9 @@ func (c *sinkColumn) limits(column change.Column, version mysqlconn.Version) []u
 	case "decimal":
 		limit = unfit.Digits(c.size, c.scale)
 	case "float":
-		limit = unfit.Finite(strconv.FormatFloat(math.MaxFloat32, 'e', -1, 32))
+		limit = unfit.Float(32)
 	case "double":
-		limit = unfit.Finite(strconv.FormatFloat(math.MaxFloat64, 'e', -1, 64))
+		limit = unfit.Float(64)
 	case "date", "datetime", "timestamp":
 		limit = unfit.FourDigitYears(source)
 	case "varbinary":

@@ -32,6 +32,18 @@ type ColumnParts struct {
 	Generated string
 }
 
+// Defaults returns the column's DEFAULT and ON UPDATE clauses.
+func (c ColumnParts) Defaults() string {
+	var clauses []string
+	if c.Default != "" {
+		clauses = append(clauses, "DEFAULT "+c.Default)
+	}
+	if c.OnUpdate != "" {
+		clauses = append(clauses, "ON UPDATE "+c.OnUpdate)
+	}
+	return strings.Join(clauses, " ")
+}
+
 // IndexParts is an index with what it is made of.
 type IndexParts struct {
 	Index
