@@ -8,6 +8,8 @@ type Buffer struct {
 	count  int
 	starts []txnStart
 	lent   *Change // stands in for data
+	// omitted has, in order, the places of the changes that a view leaves out.
+	omitted []int
 }
 
 // Lend returns a buffer of one change without copying its rows. It must only be read.
@@ -33,7 +35,7 @@ func (b *Buffer) Add(c Change) {
 }
 
 // Len returns the number of changes.
-func (b *Buffer) Len() int { return b.count }
+func (b *Buffer) Len() int { return b.count - len(b.omitted) }
 
 // Cost estimates the memory that the changes take on their way to the sink.
 func (b *Buffer) Cost() int {
@@ -60,11 +62,17 @@ func (b *Buffer) MoveTail(from Mark, dst *Buffer) {
 	b.data, b.count, b.starts = b.data[:from.bytes], from.count, b.startsBefore(from)
 }
 
-// Cut returns views of the changes before the mark and after it. They must only be read.
-func (b *Buffer) Cut(at Mark) (head, tail Buffer) {
-	head = Buffer{data: b.data[:at.bytes], count: at.count, starts: b.startsBefore(at)}
-	tail = Buffer{data: b.data[at.bytes:], count: b.count - at.count, starts: b.startsFrom(at, nil)}
-	return head, tail
+// Between returns a view of the changes between two marks. It must only be read.
+func (b *Buffer) Between(from, to Mark) *Buffer {
+	head := Buffer{count: to.count, starts: b.startsBefore(to)}
+	return &Buffer{data: b.data[from.bytes:to.bytes], count: to.count - from.count, starts: head.startsFrom(from, nil)}
+}
+
+// Without returns a view that lacks the changes at these places, which ascend from zero. It is only for Len, All and Folds.
+func (b *Buffer) Without(places []int) *Buffer {
+	view := *b
+	view.omitted = places
+	return &view
 }
 
 // Reset empties the buffer. Rows taken from it become invalid.
@@ -90,14 +98,16 @@ func (b *Buffer) All() iter.Seq[Change] {
 			yield(*b.lent)
 			return
 		}
-		starts := b.starts
+		starts, omitted := b.starts, b.omitted
 		for n, rest := 0, b.data; len(rest) > 0; n++ {
 			if len(starts) > 1 && starts[1].first == n {
 				starts = starts[1:]
 			}
 			c, size := Unpack(rest)
 			c.Txn, rest = starts[0].txn, rest[size:]
-			if !yield(c) {
+			if len(omitted) > 0 && omitted[0] == n {
+				omitted = omitted[1:]
+			} else if !yield(c) {
 				return
 			}
 		}

@@ -26,9 +26,9 @@ func TestChangesKeepTheirTransactionsWhereverABufferIsDivided(t *testing.T) {
 			}
 		}
 		at := rapid.IntRange(0, len(want)).Draw(t, "at")
-		head, tail := buffer.Cut(marks[at])
-		if !slices.Equal(txnsOf(&head), want[:at]) || !slices.Equal(txnsOf(&tail), want[at:]) {
-			t.Fatal("Cut gave a change another transaction")
+		head, tail := buffer.Between(Mark{}, marks[at]), buffer.Between(marks[at], buffer.End())
+		if !slices.Equal(txnsOf(head), want[:at]) || !slices.Equal(txnsOf(tail), want[at:]) {
+			t.Fatal("Between gave a change another transaction")
 		}
 		buffer.MoveTail(marks[at], &moved)
 		next := new(Txn)

@@ -18,6 +18,7 @@ import (
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/ledger"
 	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/offsets"
 )
 
 // Sink is what a Feed and a Store have in common. It holds no connection between calls.
@@ -139,4 +140,15 @@ type Events struct {
 	Replay bool
 	// Working may be nil. A writer that takes long over one event calls it whenever it gets on.
 	Working func()
+	// Boundaries are some of the points between the events' transactions, in order. They are given only when no
+	// transaction is open. A writer may make the events up to one durable before the rest, by calling Commit
+	// on the goroutine that called Write. That calls the writer's own Commit with the entry for the checkpoint.
+	Boundaries []Boundary
+	Commit     func(context.Context, offsets.Checkpoint) error
+}
+
+// Boundary is a point between two source transactions.
+type Boundary struct {
+	Mark       change.Mark
+	Checkpoint offsets.Checkpoint
 }

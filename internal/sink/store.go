@@ -71,9 +71,9 @@ type Extras struct {
 	// Latest reads, of the rows in a table's scope that have these values in these columns, the one with
 	// the highest change.SequenceColumn below a number, or returns nil. It sees all that was applied, and gives the row
 	// in a form that Apply takes. A history needs it for the values that the source's log omits.
-	Latest func(ctx context.Context, table int, columns []int, values change.Row, before uint64) (change.Row, error)
-	Raw    RawLoader
-	Twins  Twinned
+	Latest   func(ctx context.Context, table int, columns []int, values change.Row, before uint64) (change.Row, error)
+	Raw      RawLoader
+	Parallel Parallel
 }
 
 // RawLoader takes a split's rows as a source of its own engine sent them.
@@ -85,13 +85,14 @@ type RawLoader interface {
 	LoadRaw(ctx context.Context, table int, rows io.Reader) (uint64, error)
 }
 
-// Twinned is for a server that takes rows faster through two sessions than through one.
-type Twinned interface {
-	// InsertsApart reports whether two transactions that only insert into a table in use, and not
-	// the same key, do not lock each other out.
-	InsertsApart(table int) bool
-	// Twin opens a second writer for the task and the tables in use, which is fenced and evicted
-	// with the first, and is on the same server. Either may apply while the other applies or commits.
-	// Applying leaves a batch as it was, so that it can be applied again after a rollback.
-	Twin(ctx context.Context) (TableWriter, error)
+// Parallel is for a server in which several transactions can write at once, and that checks its unique indexes across
+// them. Its writers have Working and Blocker. They take Rollback after any error of Apply, and can go on if that succeeds.
+type Parallel interface {
+	// UniqueIndexes lists the columns of each unique index of a table in use, other than its key. It may leave out
+	// those that are not on whole columns of the table.
+	UniqueIndexes(table int) [][]int
+	// OpenAnother opens another writer for the task and the tables in use. Each may apply while the others apply or commit.
+	// It fails if the task is fenced, since no eviction would then end that session. It also fails on any server but the
+	// first writer's: after a failover, a checkpoint there would pass rows that only the old server has.
+	OpenAnother(ctx context.Context) (TableWriter, error)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/task"
+	"github.com/baton-cdc/baton/offsets"
 )
 
 const (
@@ -24,7 +25,6 @@ type applier struct {
 	*session
 	queue      *queue
 	largest    int // the cost of the largest batch that the folders have had
-	twin       twin
 	children   children
 	open       bool // the sink's transaction holds part of a source transaction
 	lastCommit time.Time
@@ -35,7 +35,6 @@ type applier struct {
 // then hold part of a source transaction.
 func (s *session) apply(ctx context.Context, changes *queue) error {
 	a := applier{session: s, queue: changes, lastCommit: time.Now()}
-	defer a.twin.close()
 	if s.measuresLag {
 		s.measureLagBy(changes)
 		defer s.measureLagBy(nil)
@@ -119,15 +118,18 @@ func (a *applier) spacing(waiting backlog) time.Duration {
 }
 
 func (a *applier) writeBatch(ctx context.Context) error {
-	changes, middle, next := a.queue.take()
+	changes, boundaries, next := a.queue.take()
 	a.largest = max(a.largest, changes.Cost())
-	if a.overlaps(ctx, changes, middle) {
-		return a.noteDurable(a.writeHalves(ctx, changes, middle, next))
-	}
 	if changes.Len() > 0 {
-		a.open = true
 		a.noteCascades(changes)
-		if err := a.writer.Write(ctx, sink.Events{Buffer: changes, Replay: a.alwaysReplays() || a.checkpoint.Replaying()}); err != nil {
+		events := sink.Events{Buffer: changes, Replay: a.alwaysReplays() || a.checkpoint.Replaying()}
+		// No checkpoint may pass a cascade before its child tables are repaired.
+		if !a.open && a.children.effects == nil {
+			events.Boundaries = boundaries
+			events.Commit = func(ctx context.Context, at offsets.Checkpoint) error { return a.commit(ctx, a.writer, at) }
+		}
+		a.open = true
+		if err := a.writer.Write(ctx, events); err != nil {
 			return err
 		}
 		a.count(changes.Len())
@@ -145,15 +147,11 @@ func (a *applier) writeBatch(ctx context.Context) error {
 		return nil
 	}
 	a.open = false
-	return a.noteDurable(a.commit(ctx, a.writer, next))
-}
-
-// noteDurable passes on the result of a commit. A batch that has failed still counts towards the lag.
-func (a *applier) noteDurable(err error) error {
-	if err == nil {
-		a.queue.durable()
+	if err := a.commit(ctx, a.writer, next); err != nil {
+		return err // the batch still counts towards the lag
 	}
-	return err
+	a.queue.durable()
+	return nil
 }
 
 func (a *applier) count(changes int) {

@@ -55,9 +55,7 @@ func (a *applier) release() <-chan time.Time {
 
 func (a *applier) renewFolders() {
 	a.largest = 0
-	for _, writer := range []*output{a.writer, a.twin.writer} {
-		if writer != nil && writer.store != nil {
-			writer.store.Shrink()
-		}
+	if a.writer.store != nil {
+		a.writer.store.Shrink()
 	}
 }

@@ -24,10 +24,6 @@ func (o *output) Write(ctx context.Context, events sink.Events) error {
 	return o.Writer.Write(ctx, events)
 }
 
-func storeOutput(store *adapter.Writer) *output {
-	return &output{Writer: store, store: store, extras: store.Extras()}
-}
-
 // claim fences the task's unit in the sink.
 func (p *Pipeline) claim(ctx context.Context) (*output, ledger.Entry, error) {
 	if p.ends.Feed != nil {
@@ -38,7 +34,7 @@ func (p *Pipeline) claim(ctx context.Context) (*output, ledger.Entry, error) {
 	if err != nil {
 		return nil, entry, err
 	}
-	return storeOutput(writer), entry, nil
+	return &output{Writer: writer, store: writer, extras: writer.Extras()}, entry, nil
 }
 
 // takeMapped returns the number of unfit values that were written in another form since the last call.

@@ -10,12 +10,16 @@ import (
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/memlimit"
+	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/offsets"
 )
 
 // batchBytes is the most that each of a stream's two buffers holds, if the reader's budget allows it.
 const batchBytes = 12 << 20
+
+// boundaryStep spaces the boundaries that a writer is offered: the batch grows by that part of itself between two.
+const boundaryStep = 32
 
 // queue is the source.Receiver of a stream. The source fills one buffer while the sink applies the other.
 type queue struct {
@@ -33,7 +37,8 @@ type queue struct {
 	filling, spare *change.Buffer
 	committed      change.Mark        // the end of the last whole transaction in filling
 	checkpoint     offsets.Checkpoint // at committed; without a position if there is none
-	middle         transactionEnd     // the one in filling that is nearest to its middle
+	boundaries     []sink.Boundary    // some of those in filling
+	nextBoundary   int                // the cost from which another is kept
 	share          *memlimit.Share
 	limit          int       // of each buffer, as the share allows
 	lastLarge      time.Time // when the stream last had a use for that limit
@@ -44,18 +49,6 @@ type queue struct {
 	// When the source wrote the oldest change that waits here, and that the sink is working on.
 	waitingSince, takenSince time.Time
 	delivery                 delivery
-}
-
-// transactionEnd is a point in a buffer between two source transactions.
-type transactionEnd struct {
-	mark       change.Mark
-	checkpoint offsets.Checkpoint
-}
-
-// offCentre measures from short of half a buffer, so that the first half's commit runs beside the end of the second.
-func (q *queue) offCentre(mark change.Mark) int {
-	middle := q.limit * 7 / 16
-	return max(mark.Cost()-middle, middle-mark.Cost())
 }
 
 // backlog is what waits in a queue.
@@ -149,8 +142,9 @@ func (q *queue) Commit(at offsets.Checkpoint) error {
 	defer q.mu.Unlock()
 	q.committed, q.checkpoint = q.filling.End(), at
 	q.delivery.reached(at)
-	if q.offCentre(q.committed) < q.offCentre(q.middle.mark) {
-		q.middle = transactionEnd{q.committed, at}
+	if q.committed.Cost() > q.nextBoundary {
+		q.boundaries = append(q.boundaries, sink.Boundary{Mark: q.committed, Checkpoint: at})
+		q.nextBoundary = q.committed.Cost() + q.committed.Cost()/boundaryStep
 	}
 	if !at.Time.IsZero() && at.Time.Before(q.waitingSince) {
 		q.waitingSince = at.Time
@@ -202,18 +196,18 @@ func (q *queue) backlog() backlog {
 
 // take returns the whole transactions that wait, with the checkpoint after them. If there is none,
 // it returns part of a transaction and a checkpoint without a position. The changes are valid
-// until the next call. The middle may be at either end of them.
-func (q *queue) take() (taken *change.Buffer, middle transactionEnd, at offsets.Checkpoint) {
+// until the next call.
+func (q *queue) take() (taken *change.Buffer, boundaries []sink.Boundary, at offsets.Checkpoint) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	taken, middle, at = q.filling, q.middle, q.checkpoint
+	taken, boundaries, at = q.filling, q.boundaries, q.checkpoint
 	if taken.Cost() > max(q.limit/4, memlimit.LeastBatch) {
 		q.lastLarge = time.Now()
 	}
 	if q.lent != nil {
 		if taken.Len() == 0 && at.Position == nil {
 			q.lentTaken, q.takenSince = true, cmp.Or(q.takenSince, q.waitingSince)
-			return q.lent, middle, at
+			return q.lent, nil, at
 		}
 		signal(q.ready)
 	}
@@ -222,12 +216,13 @@ func (q *queue) take() (taken *change.Buffer, middle transactionEnd, at offsets.
 	}
 	taken.MoveTail(q.committed, q.spare)
 	q.filling, q.spare = q.spare, taken
-	q.committed, q.middle, q.checkpoint = change.Mark{}, transactionEnd{}, offsets.Checkpoint{}
+	q.committed, q.checkpoint = change.Mark{}, offsets.Checkpoint{}
+	q.boundaries, q.nextBoundary = nil, 0
 	if q.takenSince = cmp.Or(q.takenSince, q.waitingSince); q.filling.Len() == 0 && q.lent == nil {
 		q.waitingSince = time.Time{}
 	} else {
 		q.waitingSince = time.Now()
 	}
 	signal(q.room)
-	return taken, middle, at
+	return taken, boundaries, at
 }

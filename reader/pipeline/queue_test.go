@@ -74,17 +74,26 @@ func TestLagCountsFromTheSourcesCommitUntilTheSinks(t *testing.T) {
 	})
 }
 
-func TestQueueOffersTheBoundaryNearestItsMiddle(t *testing.T) {
+func TestQueueOffersBoundariesThroughoutABatch(t *testing.T) {
+	const transactions = 1000
 	q := newQueue(t.Context(), new(watchdog), nil)
-	for i, tenths := range []int{1, 3, 3, 2} {
-		must(t, q.Change(change.Change{Op: change.Insert, New: change.Row(nil).Append(make([]byte, tenths*batchBytes/10))}))
+	for i := range transactions {
+		must(t, q.Change(change.Change{Op: change.Insert, New: change.Row(nil).AppendString("row")}))
 		must(t, q.Commit(offsets.Checkpoint{Position: offsets.LSN(i + 1)}))
 	}
-	taken, middle, _ := q.take()
-	if head, tail := taken.Cut(middle.mark); head.Len() != 2 || tail.Len() != 2 || middle.checkpoint.Position != offsets.LSN(2) {
-		t.Errorf("boundary into %d and %d changes at %v, want 2 and 2 at the second commit", head.Len(), tail.Len(), middle.checkpoint.Position)
+	taken, boundaries, _ := q.take()
+	before := 0
+	for _, boundary := range boundaries {
+		changes := taken.Between(change.Mark{}, boundary.Mark).Len()
+		if boundary.Checkpoint.Position != offsets.LSN(changes) || changes-before > transactions/16 {
+			t.Errorf("a boundary at %v follows %d changes, and the one before it %d", boundary.Checkpoint.Position, changes, before)
+		}
+		before = changes
 	}
-	if _, middle, _ = q.take(); !middle.mark.Empty() {
-		t.Errorf("an empty queue has a middle at %v", middle.checkpoint.Position)
+	if len(boundaries) > transactions/4 || before < transactions*15/16 {
+		t.Errorf("there are %d boundaries, the last after %d changes", len(boundaries), before)
+	}
+	if _, boundaries, _ = q.take(); len(boundaries) > 0 {
+		t.Errorf("an empty queue has boundaries %v", boundaries)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
@@ -22,12 +24,28 @@ type Writer struct {
 	store *Store
 	id    task.ID
 
+	given    []change.Table // to Use
 	tables   []change.Table // as the sink has them
 	widened  change.Buffer
 	cascades []int // the tables' cascade groups
 	folder   *change.Folder
 	mapper   *unfit.Mapper // nil if the sink holds every value of the source
 	mapped   uint64
+
+	// FixedSessions, unless it is zero, is how many sessions share every batch, whether or not that helps.
+	FixedSessions int
+	// others are the further sessions that a backlog has needed, and inTurn is the one that commits next.
+	others    []*Writer
+	inTurn    atomic.Pointer[Writer]
+	nextOpen  time.Time
+	governor  *governor
+	conflicts *conflicts // made when first needed
+}
+
+func newWriter(session sink.TableWriter, store *Store, id task.ID) *Writer {
+	w := &Writer{TableWriter: session, store: store, id: id, governor: newGovernor()}
+	w.inTurn.Store(w)
+	return w
 }
 
 var _ sink.Writer = (*Writer)(nil)
@@ -36,39 +54,43 @@ func (w *Writer) spec() *job.Spec { return w.store.layout.spec }
 
 func (w *Writer) crossesEngines() bool { return w.spec().From.Engine() != w.spec().To.Engine() }
 
-// Extras implements sink.TableWriter. Those that bypass Apply are only for a plain mirror.
+// Extras implements sink.TableWriter. Raw bypasses Apply, so it is only for a plain mirror.
 func (w *Writer) Extras() sink.Extras {
 	extras := w.TableWriter.Extras()
 	if !w.store.layout.plain() {
-		extras.Raw, extras.Twins = nil, nil
+		extras.Raw = nil
+	}
+	if extras.Parallel != nil {
+		extras.Working = func(ctx context.Context) bool { return w.inTurn.Load().TableWriter.Extras().Working(ctx) }
+		extras.Blocker = func(ctx context.Context) string { return w.inTurn.Load().TableWriter.Extras().Blocker(ctx) }
 	}
 	return extras
 }
 
 // Use implements sink.Session, and learns what the sink cannot hold in the tables.
 func (w *Writer) Use(ctx context.Context, tables []change.Table) error {
-	tables = w.store.layout.tables(tables)
-	if err := w.TableWriter.Use(ctx, tables); err != nil {
+	w.closeOthers()
+	if err := w.TableWriter.Use(ctx, w.store.layout.tables(tables)); err != nil {
 		return err
 	}
 	w.bind(tables)
 	return nil
 }
 
-func (w *Writer) bind(tables []change.Table) {
+func (w *Writer) bind(given []change.Table) {
+	tables := w.store.layout.tables(given)
+	w.given, w.conflicts = given, nil
 	w.tables, w.cascades, w.folder = tables, change.CascadeGroups(tables), change.NewFolder(tables)
 	if w.crossesEngines() {
 		w.mapper = unfit.NewMapper(w.spec().UnfitValues, tables, w.TableWriter)
 	}
 }
 
-// Write implements sink.Writer.
-func (w *Writer) Write(ctx context.Context, events sink.Events) error {
+// writeAlone writes through the writer's own session.
+func (w *Writer) writeAlone(ctx context.Context, events sink.Events) error {
 	if w.store.layout.plain() {
 		return w.write(ctx, events)
 	}
-	// A key that the source inserts may belong to a row that was kept.
-	events.Replay = events.Replay || w.spec().Write == job.KeepDeleted
 	return w.writeWidened(ctx, events.Buffer, func(widened *change.Buffer) error {
 		events.Buffer = widened
 		return w.write(ctx, events)
@@ -152,23 +174,16 @@ func (w *Writer) Rollback(ctx context.Context) error {
 
 // TakeMapped returns the number of unfit values that were written in another form since the last call.
 func (w *Writer) TakeMapped() uint64 {
-	mapped := w.mapped
-	w.mapped = 0
+	session := w.inTurn.Load()
+	mapped := session.mapped
+	session.mapped = 0
 	return mapped
 }
 
-// Shrink frees the memory that folding keeps from its largest batch.
-func (w *Writer) Shrink() { w.folder, w.widened = change.NewFolder(w.tables), change.Buffer{} }
-
-// Twin opens a second session for the tables in use. The writer must have Extras.Twins.
-func (w *Writer) Twin(ctx context.Context) (*Writer, error) {
-	session, err := w.Extras().Twins.Twin(ctx)
-	if err != nil {
-		return nil, err
-	}
-	twin := &Writer{TableWriter: session, store: w.store, id: w.id}
-	twin.bind(w.tables)
-	return twin, nil
+// Shrink frees the memory and the sessions that the writer keeps from its largest batch.
+func (w *Writer) Shrink() {
+	w.closeOthers()
+	w.folder, w.widened, w.conflicts = change.NewFolder(w.tables), change.Buffer{}, nil
 }
 
 // defined returns the tables as the sink should make them: a column needs room for the NULL that

@@ -35,11 +35,17 @@ func (s *Store) Needs() sink.Needs {
 
 // Open claims a unit, and adapts its writer.
 func (s *Store) Open(ctx context.Context, id task.ID) (*Writer, ledger.Entry, error) {
-	writer, entry, err := s.Claim(ctx, id)
+	fixed, err := fixedSessions()
+	if err != nil {
+		return nil, ledger.Entry{}, err
+	}
+	session, entry, err := s.Claim(ctx, id)
 	if err != nil {
 		return nil, entry, err
 	}
-	return &Writer{TableWriter: writer, store: s, id: id}, entry, nil
+	writer := newWriter(session, s, id)
+	writer.FixedSessions = fixed
+	return writer, entry, nil
 }
 
 // Inspect implements sink.Sink.

@@ -80,6 +80,9 @@ func Run(t *testing.T, open func(t *testing.T) Database) {
 			{"KeylessMultiset", keylessMultiset},
 			{"UniqueSwap", uniqueSwap},
 			{"UniqueClashKeepsRows", uniqueClashKeepsRows},
+			{"OtherSessionsEndWithTheFirst", otherSessionsEndWithTheFirst},
+			{"ParallelCommitsAreStatesOfTheSource", parallelCommitsAreStatesOfTheSource},
+			{"UnforeseenConflictGivesWay", unforeseenConflictGivesWay},
 		}...)
 	}
 	for _, test := range tests {

@@ -189,9 +189,14 @@ func (w *writer) insertInto(ctx context.Context, table string, names []string, t
 }
 
 func (w *writer) deleteKeys(ctx context.Context, t *target, keys []change.Row) (int, error) {
+	if len(keys) == 0 { // the table may have yet to get its key
+		return 0, nil
+	}
 	// Past a certain length the optimizer gives up on the index. It also tests each row that it
 	// finds against every alternative, unless they are a list of single values.
-	statement := list{head: "DELETE FROM " + t.name + " WHERE ", separator: " OR ", items: len(keys), mostPerPart: 100}
+	// It would scan a small table too, and so wait for the rows of the task's other sessions.
+	index := mysqlconn.Ident(t.found.keyIndex(&t.source).name)
+	statement := list{head: fmt.Sprintf("DELETE FROM %[1]s USING %[1]s FORCE INDEX (%[2]s) WHERE ", t.name, index), separator: " OR ", items: len(keys), mostPerPart: 100}
 	single := len(t.source.Key) == 1
 	if single {
 		statement.head += t.names(t.source.Key) + " IN ("

@@ -328,44 +328,28 @@ func BenchmarkApply(b *testing.B) {
 	}
 }
 
-func TestTwin(t *testing.T) {
+func TestAStaleSessionIsLeftToTheLedger(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, engine servers.Engine) {
 		db := newDatabase(t, engine)
-		db.Exec(t, "CREATE TABLE clashing(c0 int PRIMARY KEY, c1 int UNIQUE); CREATE TABLE aside(own serial PRIMARY KEY, c0 int NOT NULL UNIQUE)")
-		tables, id := []change.Table{foreign("t", integer), foreign("clashing", integer, integer), foreign("aside", integer)}, firstTask()
-		writer, _, err := db.Sink(nil).Claim(t.Context(), id)
+		first := db.start(t, foreign("t", integer)).Extras().Parallel
+		other, err := first.OpenAnother(t.Context())
 		rig.Must(t, err)
-		defer writer.Close()
-		rig.Must(t, sinktest.CreateAndPlan(t.Context(), writer, tables, []ledger.Entry{{State: []byte("planned")}}))
-		rig.Must(t, writer.Use(t.Context(), tables))
-		first := writer.Extras().Twins
-		for i, table := range tables {
-			if apart := first.InsertsApart(i); apart != (i == 0) {
-				t.Errorf("inserts into %s are apart: %v", table.Name, apart)
-			}
+		defer other.Close()
+		db.Exec(t, "UPDATE _baton_ledger SET generation = generation + 1") // a claim whose eviction misses both
+		if err := write(t, other, change.Delta{Inserts: []change.Row{row("1")}}); !errors.Is(err, task.ErrFenced) {
+			t.Errorf("a stale session's commit gave %v", err)
 		}
-
-		// A twin that an eviction misses is left to the ledger.
-		twin, err := first.Twin(t.Context())
-		rig.Must(t, err)
-		defer twin.Close()
-		db.Exec(t, "UPDATE _baton_ledger SET generation = 2")
-		if err := write(t, twin, change.Delta{Inserts: []change.Row{row("1")}}); !errors.Is(err, task.ErrFenced) {
-			t.Errorf("a stale twin's commit gave %v", err)
-		}
+		rig.Must(t, other.Rollback(t.Context()))
 		rig.Expect(t, db, "SELECT COUNT(*) FROM t", "0")
-
-		// This is how a standby looks: it has the ledger, but not the first writer's session.
-		rig.Must(t, db.Sink(nil).Evict(t.Context(), id))
-		if stray, err := first.Twin(t.Context()); err == nil {
+		if stray, err := first.OpenAnother(t.Context()); err == nil {
 			stray.Close()
-			t.Error("a twin opened on a server that lacks the first writer")
+			t.Error("a fenced task opened another session")
 		}
 	})
 }
 
 // The writers take turns on one goroutine, so a wait for the other would end in a lock timeout.
-func TestTwinsInsertBetweenEachOthersRows(t *testing.T) {
+func TestSessionsInsertBetweenEachOthersRows(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, engine servers.Engine) {
 		db := newDatabase(t, engine)
 		var tables []change.Table
@@ -377,10 +361,10 @@ func TestTwinsInsertBetweenEachOthersRows(t *testing.T) {
 			db.Exec(t, fmt.Sprintf("CREATE TABLE t%d(c1 longtext, c0 int PRIMARY KEY %s", i, definition))
 		}
 		first := db.start(t, tables...)
-		twin, err := first.Extras().Twins.Twin(t.Context())
+		other, err := first.Extras().Parallel.OpenAnother(t.Context())
 		rig.Must(t, err)
-		defer twin.Close()
-		writers := []sink.TableWriter{first, twin}
+		defer other.Close()
+		writers := []sink.TableWriter{first, other}
 		for table := range tables {
 			// The second round meets the first's rows, deleted but perhaps not yet purged.
 			for range 2 {

@@ -58,7 +58,7 @@ func (w *writer) Use(ctx context.Context, tables []change.Table) error {
 }
 
 func (w *writer) Extras() sink.Extras {
-	return sink.Extras{Working: w.Working, Blocker: w.Blocker, Latest: w.latest, Twins: w}
+	return sink.Extras{Working: w.Working, Blocker: w.Blocker, Latest: w.latest, Parallel: w}
 }
 
 // Limits implements unfit.Limited.

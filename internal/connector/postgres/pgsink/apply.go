@@ -34,7 +34,8 @@ func (w *writer) begin(trip *trip, deltas []*change.Delta) {
 	}
 	w.open, w.removals = true, map[int]removal{}
 	trip.add(step{sql: "BEGIN"})
-	trip.add(step{sql: w.lockEntry(), check: requireOwnEntry})
+	// Only the commit locks the entry, since the task's other sessions need it for theirs.
+	trip.add(step{sql: w.selectEntry(), check: requireOwnEntry})
 	trip.add(step{sql: "SET CONSTRAINTS ALL DEFERRED"})
 	trip.add(step{sql: byIndex(true)})
 	if !w.replica {

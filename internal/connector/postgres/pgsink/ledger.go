@@ -124,7 +124,7 @@ func (w *writer) Plan(ctx context.Context, entries []ledger.Entry) error {
 	return w.server.Explain(w.fenced(ctx, func() error { return w.storeEntries(ctx, entries) }), "storing the copy's plan")
 }
 
-// evictSplits ends the sessions of the splits in the ledger, since one that is writing has its entry locked.
+// evictSplits ends the sessions of the splits in the ledger, since one that is writing holds locks.
 func (w *writer) evictSplits(ctx context.Context) error {
 	running, err := pg.Collect[task.ID](ctx, w.conn, `
 		SELECT job, unit, generation FROM _baton.ledger WHERE job = $1 AND unit > 0
@@ -157,15 +157,13 @@ func (w *writer) ownEntry() string {
 	return fmt.Sprintf("job = '%s' AND unit = %d AND generation = %d", w.id.Job, w.id.Unit, w.id.Generation)
 }
 
-// lockEntry makes a claim wait for the end of the transaction, so one check covers all of it.
-func (w *writer) lockEntry() string {
-	return "SELECT FROM _baton.ledger WHERE " + w.ownEntry() + " FOR UPDATE"
-}
+func (w *writer) selectEntry() string { return "SELECT FROM _baton.ledger WHERE " + w.ownEntry() }
 
-// fenced runs work in a transaction of its own, if the task still owns its unit.
+// fenced runs work in a transaction of its own, if the task still owns its unit. The entry's lock
+// makes a claim wait for the end of the transaction, so one check covers all of it.
 func (w *writer) fenced(ctx context.Context, work func() error) error {
 	return pgx.BeginFunc(ctx, w.conn, func(pgx.Tx) error {
-		locked, err := w.conn.Exec(ctx, w.lockEntry())
+		locked, err := w.conn.Exec(ctx, w.selectEntry()+" FOR UPDATE")
 		if err != nil {
 			return err
 		}

@@ -42,19 +42,28 @@ func configureWriter(ctx context.Context, conn *pg.Conn) (replica bool, err erro
 	return err == nil && string(results[1].Rows[0][0]) == "replica", err
 }
 
+func (s *Sink) connect(ctx context.Context, id task.ID) (*writer, error) {
+	conn, err := s.server.Connect(ctx, id.Session())
+	if err != nil {
+		return nil, err
+	}
+	w := &writer{Sink: s, id: id, conn: conn, pid: conn.PID, prepared: map[string]string{}}
+	if w.replica, err = configureWriter(ctx, conn); err != nil {
+		conn.Close()
+		return nil, s.server.Explain(err, "setting up a session")
+	}
+	return w, nil
+}
+
 // Claim implements sink.Store.
 func (s *Sink) Claim(ctx context.Context, id task.ID) (sink.TableWriter, ledger.Entry, error) {
-	conn, err := s.server.Connect(ctx, id.Session())
+	w, err := s.connect(ctx, id)
 	if err != nil {
 		return nil, ledger.Entry{}, err
 	}
-	w := &writer{Sink: s, id: id, conn: conn, pid: conn.PID, prepared: map[string]string{}}
-	var entry ledger.Entry
-	if w.replica, err = configureWriter(ctx, conn); err == nil {
-		entry, err = claim(ctx, conn, id)
-	}
+	entry, err := claim(ctx, w.conn, id)
 	if err != nil {
-		conn.Close()
+		w.Close()
 		return nil, ledger.Entry{}, s.server.Explain(err, "claiming the ledger")
 	}
 	return w, entry, nil

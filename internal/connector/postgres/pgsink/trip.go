@@ -8,7 +8,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/sink"
+	"github.com/baton-cdc/baton/internal/task"
 )
 
 // trip is statements that go to the server together.
@@ -26,6 +28,8 @@ type step struct {
 	// replan is for a statement whose best plan depends on the table's size.
 	replan bool
 	table  *target // for messages
+	// fences is for a statement that divides by zero if the task is fenced.
+	fences bool
 	// check judges the number of rows that the statement returned or changed.
 	check func(rows int64) error
 }
@@ -53,9 +57,9 @@ func (t *trip) send() error {
 		return t.err
 	}
 	results := t.w.conn.PgConn().ExecBatch(t.ctx, &t.batch)
-	var failed *target
+	var last step
 	for _, s := range t.steps {
-		if failed = s.table; !results.NextResult() {
+		if last = s; !results.NextResult() {
 			break
 		}
 		tag, err := results.ResultReader().Close()
@@ -66,7 +70,12 @@ func (t *trip) send() error {
 			t.err = s.check(tag.RowsAffected())
 		}
 	}
-	return cmp.Or(t.err, t.w.explain(results.Close(), failed))
+	const divisionByZero = "22012"
+	err := results.Close()
+	if last.fences && pg.Code(err) == divisionByZero {
+		return task.ErrFenced
+	}
+	return cmp.Or(t.err, t.w.explain(err, last.table))
 }
 
 func (w *writer) explain(err error, table *target) error {

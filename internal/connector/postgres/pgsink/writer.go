@@ -20,7 +20,7 @@ type writer struct {
 	conn    *pg.Conn
 	pid     uint32
 	replica bool // the session fires no triggers
-	open    bool // a transaction is open, and holds the entry's lock
+	open    bool // a transaction is open
 
 	targets  []*target
 	sql      []statements      // by target
@@ -72,10 +72,12 @@ func (w *writer) Commit(ctx context.Context, entry ledger.Entry) error {
 		return err
 	}
 	trip := w.newTrip(ctx)
+	// The COMMIT is already on its way, so only an error in the server can keep a fenced task from it.
 	trip.add(step{
-		sql:    "UPDATE _baton.ledger SET position = $1, state = coalesce($2, state) WHERE " + w.ownEntry(),
+		sql: "WITH stored AS (UPDATE _baton.ledger SET position = $1, state = coalesce($2, state) WHERE " + w.ownEntry() + " RETURNING 1) " +
+			"SELECT 1 / count(*) AS fails_if_fenced FROM stored",
 		params: [][]byte{[]byte(offsets.Encode(entry.Position)), entry.State},
-		check:  requireOwnEntry,
+		fences: true,
 	})
 	entry.Unit = w.id.Unit
 	w.storeDefinitions(trip, entry)
@@ -105,7 +107,7 @@ func requireOwnEntry(rows int64) error {
 }
 
 func (w *writer) Extras() sink.Extras {
-	return sink.Extras{Working: w.Working, Blocker: w.Blocker, Latest: w.latest, Raw: w}
+	return sink.Extras{Working: w.Working, Blocker: w.Blocker, Latest: w.latest, Raw: w, Parallel: w}
 }
 
 func (w *writer) Working(ctx context.Context) (working bool) {

@@ -28,7 +28,7 @@ func awaitUncommittedRow(t *testing.T, job *rig.Job, id int) {
 }
 
 // gatherBacklog holds the sink up at row 0 while the source sends rows 1 to 13. Each is a
-// transaction of a mebibyte, so their batch is cut after row 5.
+// transaction of a mebibyte, so their batch is cut near row 6.
 func gatherBacklog(t *testing.T, job *rig.Job) {
 	t.Helper()
 	start := holdRow(t, job, 0)
@@ -40,31 +40,30 @@ func gatherBacklog(t *testing.T, job *rig.Job) {
 	start.Exec("ROLLBACK")
 }
 
-func TestHalvesOfABacklogCommitInOrderAndAreFenced(t *testing.T) {
+func TestSegmentsOfABacklogCommitInOrderAndAreFenced(t *testing.T) {
 	t.Parallel()
 	cluster, job := rig.NewCluster(t, rig.Options{Readers: 2, Lease: shortLease}), backlogJob(t)
 	job.Start(cluster)
 	owner, before := job.Owner(), job.Status()
-	const committed = "SELECT MAX(id) FROM t"
 
-	firstHalf, secondHalf := holdRow(t, job, 5), holdRow(t, job, 7)
+	firstHalf, secondHalf := holdRow(t, job, 3), holdRow(t, job, 10)
 	gatherBacklog(t, job)
-	awaitUncommittedRow(t, job, 6)
+	awaitUncommittedRow(t, job, 9)
 
 	// A deadlock that the server cannot see: the first half waits for a session that waits for the second.
 	secondHalf.Exec("ROLLBACK")
-	firstHalf.Exec("DELETE FROM t WHERE id = 6")
-	rig.Expect(t, job.Sink, committed, "0")
+	firstHalf.Exec("DELETE FROM t WHERE id = 9")
+	rig.Expect(t, job.Sink, "SELECT MAX(id) FROM t", "0")
 
-	secondHalf = holdRow(t, job, 7)
+	secondHalf = holdRow(t, job, 10)
 	firstHalf.Exec("ROLLBACK")
-	rig.Await(t, job.Sink, committed, "5")
-	awaitUncommittedRow(t, job, 6)
+	rig.Await(t, job.Sink, "SELECT MAX(id) BETWEEN 5 AND 8 AND COUNT(*) = MAX(id) + 1 FROM t", "1")
+	awaitUncommittedRow(t, job, 9)
 	if now := job.Status(); now.Generation != before.Generation {
 		t.Fatalf("the deadlock ended the task: %+v", now)
 	}
 
-	// The successor must end the second session too, which holds row 6.
+	// The successor must end every session. The second half's holds row 9.
 	owner.Freeze()
 	secondHalf.Exec("ROLLBACK")
 	job.AwaitSuccessor(before.Generation)

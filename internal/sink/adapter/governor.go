@@ -1,0 +1,78 @@
+package adapter
+
+import (
+	"slices"
+	"time"
+)
+
+// sessionSteps are the numbers of sessions among which the governor chooses.
+var sessionSteps = [...]int{1, 2, 4, 8}
+
+const (
+	// worthwhile is how many times as fast the next step must be to earn its sessions.
+	worthwhile = 1.15
+	// staleAfter is the number of batches after which a step's speed is measured again.
+	staleAfter = 32
+)
+
+// governor finds by trial how many sessions help. That depends on the server's cores and disks, on the
+// link, and on the workload's conflicts, all of which can change.
+type governor struct {
+	step    int // the best so far, as an index into sessionSteps
+	batches int
+	speeds  [len(sessionSteps)]speed
+}
+
+type speed struct {
+	bytesPerSecond float64
+	batch          int // the one that last measured it, or zero
+}
+
+// newGovernor begins with two sessions, because a short backlog is over before trials could pay.
+func newGovernor() *governor { return &governor{step: 1} }
+
+// sessions returns how many to use for the next batch, which has room for so many.
+func (g *governor) sessions(most int) int {
+	step := g.step
+	for step > 0 && sessionSteps[step] > most {
+		step--
+	}
+	up, down := step+1, step-1
+	switch {
+	case g.stale(step):
+	case up < len(sessionSteps) && sessionSteps[up] <= most && g.stale(up):
+		step = up
+	case down >= 0 && g.stale(down):
+		step = down
+	}
+	return sessionSteps[step]
+}
+
+func (g *governor) stale(step int) bool {
+	return g.speeds[step].batch == 0 || g.batches-g.speeds[step].batch >= staleAfter
+}
+
+// observe takes the time of a batch for which sessions returned that number.
+func (g *governor) observe(sessions, bytes int, took time.Duration) {
+	g.batches++
+	step := slices.Index(sessionSteps[:], sessions)
+	measured := float64(bytes) / max(took, time.Microsecond).Seconds()
+	if !g.stale(step) {
+		measured = (measured + 3*g.speeds[step].bytesPerSecond) / 4
+	}
+	g.speeds[step] = speed{bytesPerSecond: measured, batch: g.batches}
+
+	up, down := g.step+1, g.step-1
+	switch {
+	case g.stale(g.step):
+	case down >= 0 && !g.stale(down) && !g.helps(g.step):
+		g.step = down
+	case up < len(sessionSteps) && !g.stale(up) && g.helps(up):
+		g.step = up
+	}
+}
+
+// helps compares a step with the one below it.
+func (g *governor) helps(step int) bool {
+	return g.speeds[step].bytesPerSecond >= worthwhile*g.speeds[step-1].bytesPerSecond
+}

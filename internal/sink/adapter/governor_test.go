@@ -1,0 +1,34 @@
+package adapter
+
+import (
+	"testing"
+	"time"
+)
+
+func TestGovernorUsesSessionsOnlyWhileTheyHelp(t *testing.T) {
+	g := newGovernor()
+	for _, phase := range []struct {
+		name         string
+		milliseconds map[int]time.Duration // of a batch, by sessions
+		room, want   int
+	}{
+		{"two cores", map[int]time.Duration{1: 100, 2: 60, 4: 58, 8: 60}, 12, 2},
+		{"a slow disk", map[int]time.Duration{1: 800, 2: 420, 4: 230, 8: 130}, 12, 8},
+		{"small batches", map[int]time.Duration{1: 400, 2: 210, 4: 120}, 5, 4},
+		{"conflicts", map[int]time.Duration{1: 100, 2: 140, 4: 300, 8: 700}, 12, 1},
+		{"no gain", map[int]time.Duration{1: 100, 2: 95, 4: 95, 8: 95}, 12, 1},
+	} {
+		const settling, counted = 3 * staleAfter, 100
+		used := map[int]int{}
+		for batch := range settling + counted {
+			sessions := g.sessions(phase.room)
+			g.observe(sessions, 1<<20, phase.milliseconds[sessions]*time.Millisecond)
+			if batch >= settling {
+				used[sessions]++
+			}
+		}
+		if used[phase.want] < counted*9/10 {
+			t.Errorf("%s: the batches for each number of sessions are %v, want nearly all with %d", phase.name, used, phase.want)
+		}
+	}
+}
