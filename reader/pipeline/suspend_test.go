@@ -67,7 +67,7 @@ func blockedStream(t *testing.T, locked *lockedSink, renames ...[2]string) *stre
 	p := New(Task{Spec: shopSpec(t)}, engine.Pair{Sink: locked, Source: transform.Wrap(memory.NewSource(nil), new(shopSpec(t)), locked.Needs())}, nil)
 	planner, err := plan.Open(p.job(), entry)
 	must(t, err)
-	s := &stream{Pipeline: p, writer: storeOutput(session), planner: planner}
+	s := &stream{Pipeline: p, writer: &output{Writer: session, store: session, extras: session.Extras()}, planner: planner}
 	s.lag.currentAt = time.Now().Add(-time.Minute)
 	planner.Log, planner.Runs, planner.Live.Position.Position = plan.LogFollowed, 1, offsets.LSN(1)
 	reshaped := new(source.Reshaped)
