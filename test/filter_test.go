@@ -83,8 +83,7 @@ var mysqlFilterColumns = []filterColumn{
 	{"email varchar(20)", "'ann@example.com' | 'bob@example.com'", "email <> 'ANN@example.com'"},
 }
 
-const postgresFilterTypes = `CREATE EXTENSION citext; CREATE TYPE mood AS ENUM ('sad', 'ok', 'glad'); CREATE TYPE pair AS (a int, b int);
-	CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false)`
+const postgresFilterTypes = `CREATE EXTENSION citext; CREATE TYPE mood AS ENUM ('sad', 'ok', 'glad'); CREATE TYPE pair AS (a int, b int)`
 
 // filtered is tables with the same rows, each with a filter of its own. Every other table has its key hashed, and some have no key.
 type filtered struct {
@@ -246,6 +245,7 @@ func TestAFilteredMaskedSinkEqualsTheSourcesOwnSelect(t *testing.T) {
 			if postgres {
 				f.columns, f.session = postgresFilterColumns, ""
 				job.Source.Exec(t, postgresFilterTypes)
+				createBlindCollation(t, job.Source)
 			}
 			f.drawFilters()
 			f.create(postgres)

@@ -147,8 +147,12 @@ func TestFixesForABareRoleLeaveTheApplicationAlone(t *testing.T) {
 
 	report := requireCure(t, job, "may not read these tables", "does not own these tables", "have no replica identity", "row-level security")
 	// At the source: REPLICATION, CREATE, USAGE, SELECT, row security, identity and ownership. At the sink: CREATE on the database and on public.
-	if problems := strings.Count(report, "problem:"); problems != 9 {
-		t.Errorf("%d problems for 9 causes:\n%s", problems, report)
+	causes := 9
+	if !postgresAtLeast(t, job.Sink, 15) {
+		causes-- // every role may create in public
+	}
+	if problems := strings.Count(report, "problem:"); problems != causes {
+		t.Errorf("%d problems for %d causes:\n%s", problems, causes, report)
 	}
 	if after := rig.Format(job.Source.Exec(t, tables)); after != before {
 		t.Errorf("a table has another owner, or was rewritten:\n%s\n%s", before, after)

@@ -22,6 +22,23 @@ func privatePostgres(t *testing.T, settings map[string]string) rig.Postgres {
 	return rig.NewPostgres(t, servers.New(t, servers.Config{Engine: servers.PostgreSQL, Settings: settings}))
 }
 
+// hasICU reports whether the server has ICU's collations. conda-forge builds PostgreSQL 14 without them.
+func hasICU(t *testing.T, db rig.Database) bool {
+	t.Helper()
+	return len(db.Exec(t, "SELECT 1 FROM pg_collation WHERE collname = 'und-x-icu'")) > 0
+}
+
+// createBlindCollation makes the collation blind, which ignores case and accents. Without ICU there is no
+// such thing, so it then compares bytes, and the rest of the test still runs.
+func createBlindCollation(t *testing.T, db rig.Database) {
+	t.Helper()
+	definition := `FROM "C"`
+	if hasICU(t, db) {
+		definition = "(provider = icu, locale = 'und-u-ks-level1', deterministic = false)"
+	}
+	db.Exec(t, "CREATE COLLATION blind "+definition)
+}
+
 const oneRow = "CREATE TABLE t(id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 0)"
 
 // blockedSessions is the part of a query that finds Baton's sessions that wait for a lock.

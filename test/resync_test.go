@@ -117,11 +117,11 @@ type failover struct {
 func newFailover(t *testing.T, standbySettings map[string]string) failover {
 	t.Helper()
 	f := failover{cluster: rig.NewCluster(t, rig.Options{SplitBytes: 64 << 10})}
-	f.primary = rig.NewPostgres(t, servers.New(t, servers.Config{Engine: servers.PostgreSQL, Version: "18"}))
+	f.primary = privatePostgres(t, nil)
 	f.primary.Exec(t, oneRow)
 	f.Job = rig.NewJob(t, f.primary, rig.Sink(t, "postgresql"))
 	f.Grant()
-	standby := servers.New(t, servers.Config{Engine: servers.PostgreSQL, Version: "18", Primary: f.primary.Server, Settings: standbySettings})
+	standby := servers.New(t, servers.Config{Engine: servers.PostgreSQL, Primary: f.primary.Server, Settings: standbySettings})
 	f.standby = rig.Postgres{Database: &servers.Database{Server: standby, Name: f.primary.Name}}
 	f.Start(f.cluster)
 	return f
@@ -139,6 +139,9 @@ func (f failover) promote(t *testing.T) {
 // newSyncedFailover returns when the standby has the job's slot.
 func newSyncedFailover(t *testing.T) failover {
 	t.Helper()
+	if !postgresAtLeast(t, rig.Source(t, "postgresql"), 17) {
+		t.Skip("failover slots came with PostgreSQL 17")
+	}
 	f := newFailover(t, map[string]string{"hot_standby_feedback": "on"})
 	f.primary.Exec(t, "ALTER SYSTEM SET synchronized_standby_slots = 'standby'")
 	f.primary.Exec(t, "SELECT pg_reload_conf()")

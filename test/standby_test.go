@@ -11,7 +11,7 @@ import (
 
 func newStandby(t *testing.T, primary rig.Postgres, settings map[string]string) rig.Postgres {
 	t.Helper()
-	server := servers.New(t, servers.Config{Engine: servers.PostgreSQL, Version: "18", Primary: primary.Server, Settings: settings})
+	server := servers.New(t, servers.Config{Engine: servers.PostgreSQL, Primary: primary.Server, Settings: settings})
 	return rig.Postgres{Database: &servers.Database{Server: server, Name: primary.Name}}
 }
 
@@ -23,7 +23,10 @@ func awaitReplay(t *testing.T, primary, standby rig.Postgres) {
 
 func TestStreamFromAStandby(t *testing.T) {
 	t.Parallel()
-	primary := rig.NewPostgres(t, servers.New(t, servers.Config{Engine: servers.PostgreSQL, Version: "18"}))
+	if !postgresAtLeast(t, rig.Source(t, "postgresql"), 16) {
+		t.Skip("decoding on a standby came with PostgreSQL 16")
+	}
+	primary := privatePostgres(t, nil)
 	primary.Exec(t, oneRow+"; CREATE TABLE bag(n int); ALTER TABLE bag REPLICA IDENTITY FULL; CREATE PUBLICATION p FOR TABLE t, bag")
 	job := rig.NewJob(t, primary, rig.Sink(t, "postgresql"))
 	job.Grant()
@@ -73,7 +76,7 @@ func TestStreamFromAStandby(t *testing.T) {
 
 func TestBatonIsNeverASynchronousStandby(t *testing.T) {
 	t.Parallel()
-	primary := rig.NewPostgres(t, servers.New(t, servers.Config{Engine: servers.PostgreSQL, Version: "18"}))
+	primary := privatePostgres(t, nil)
 	primary.Exec(t, oneRow)
 	job := rig.NewJob(t, primary, rig.Sink(t, "postgresql"))
 	job.Grant()

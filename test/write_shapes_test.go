@@ -99,13 +99,18 @@ func TestKeptRowsWithKeysThatIgnoreCase(t *testing.T) {
 	}
 	t.Parallel()
 	for name, setup := range map[string]string{
-		"postgresql": `CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
-			CREATE TABLE t(id text COLLATE blind PRIMARY KEY, price decimal(8,4), body text)`,
-		"mysql": "CREATE TABLE t(id varchar(9) PRIMARY KEY, price decimal(8,4), body text)",
+		"postgresql": "CREATE TABLE t(id text COLLATE blind PRIMARY KEY, price decimal(8,4), body text)",
+		"mysql":      "CREATE TABLE t(id varchar(9) PRIMARY KEY, price decimal(8,4), body text)",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			j := rig.NewJob(t, rig.Source(t, name), rig.Sink(t, name))
+			if name == "postgresql" {
+				if !hasICU(t, j.Source) {
+					t.Skip("only ICU's collations can ignore case")
+				}
+				createBlindCollation(t, j.Source)
+			}
 			j.Source.Exec(t, setup+"; INSERT INTO t VALUES ('bob', 1, "+largeValue()+")")
 			j.Options = "write: keep_deleted"
 			j.Start(rig.NewCluster(t, rig.Options{Readers: 1}))

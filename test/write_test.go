@@ -178,6 +178,9 @@ func TestNoKeyOfAHistoryGoesBackInTime(t *testing.T) {
 		}
 		collation := map[string]string{"postgresql": `COLLATE "und-x-icu"`, "mysql": "CHARACTER SET latin1"}[source]
 		job := rig.NewJob(t, rig.Source(t, source), rig.Sink(t, sink))
+		if source == "postgresql" && !hasICU(t, job.Source) {
+			collation = ""
+		}
 		job.Source.Exec(t, "CREATE TABLE by_number(id int PRIMARY KEY, n int, pad text); CREATE TABLE by_text(id varchar(9) "+collation+" PRIMARY KEY, n int, pad text)")
 		var writers []func() string
 		for table, key := range keys {

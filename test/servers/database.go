@@ -85,6 +85,7 @@ func (db *Database) Dial(ctx context.Context) (Conn, error) {
 // Exec runs statements as the administrator in a session of their own, and returns the rows of the last.
 func (db *Database) Exec(t T, sql string) Rows {
 	t.Helper()
+	db.Server.noteUse(t)
 	ctx := t.Context()
 	if ctx.Err() != nil { // called from a cleanup
 		ctx = context.WithoutCancel(ctx)

@@ -68,6 +68,7 @@ type Server struct {
 	flavor  flavor
 	dir     string
 	port    string
+	release string // as the server gives it, such as 18.1
 	process *Process
 }
 
@@ -77,6 +78,7 @@ func New(t T, config Config) *Server {
 	s, err := create(config)
 	must(t, err)
 	t.Cleanup(s.remove)
+	s.noteUse(t)
 	return s
 }
 
@@ -117,6 +119,7 @@ func SharedWith(t T, config Config) *Server {
 		must(t, err)
 		shared.servers[key] = s
 	}
+	shared.servers[key].noteUse(t)
 	return shared.servers[key]
 }
 
@@ -140,6 +143,9 @@ func create(config Config) (s *Server, err error) {
 	}
 	if err = s.flavor.initialize(s); err == nil {
 		err = s.start()
+	}
+	if err == nil {
+		err = s.askRelease()
 	}
 	if err != nil {
 		s.remove()
