@@ -48,7 +48,7 @@ func (a *operatorAPI) Resync(ctx context.Context, request *batonv1.ResyncRequest
 	if err != nil {
 		return nil, apiError(err)
 	}
-	return &batonv1.ResyncResponse{Table: wire.TableName(table), Job: describeJob(after)}, nil
+	return &batonv1.ResyncResponse{Table: wire.TableName(table), Job: describeJob(after), Serial: uint64(serial)}, nil
 }
 
 // findRepairable returns the table that a pattern has found, if any, and those of the job's that have these names.

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/verify"
+	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/test/rig"
 )
 
@@ -18,8 +20,8 @@ func requireRepair(t *testing.T, job *rig.Job, phrases ...string) {
 // Each row of near is spoiled in a way that the types' own hashes, their collations or a careless sum would miss.
 var repairScenes = map[string]struct{ setup, spoil, near string }{
 	"postgresql": {
-		setup: `CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level1', deterministic = false); CREATE TYPE mood AS ENUM ('low', 'high');
-			CREATE TABLE near(id int PRIMARY KEY, a text, b text COLLATE loose, n numeric, big bigint, f float8, at timestamp, doc json, p point, pad bpchar,
+		setup: `CREATE TYPE mood AS ENUM ('low', 'high');
+			CREATE TABLE near(id int PRIMARY KEY, a text, b text COLLATE blind, n numeric, big bigint, f float8, at timestamp, doc json, p point, pad bpchar,
 				list text[], m mood, raw bytea, twice int GENERATED ALWAYS AS (2 * id) STORED);
 			INSERT INTO near SELECT g, 'a' || g, 'b', 1.0, 0, 0, '2000-01-01', '{"a":1}', '(1,2)', 'x', '{NULL}', 'low', '' FROM generate_series(1, 20) g;
 			CREATE TABLE big(name text, id int, v int, pad text, PRIMARY KEY (name, id));
@@ -55,6 +57,9 @@ func TestRepairWritesOnlyWhatDiffers(t *testing.T) {
 		t.Run(engine, func(t *testing.T) {
 			t.Parallel()
 			job := rig.NewJob(t, rig.Source(t, engine), rig.Sink(t, engine))
+			if engine == "postgresql" {
+				createBlindCollation(t, job.Source)
+			}
 			job.Source.Exec(t, scene.setup+"; CREATE TABLE busy(id int PRIMARY KEY, v int); INSERT INTO busy VALUES (1, 0), (2, 0)")
 			cluster := rig.NewCluster(t, rig.Options{})
 			job.Start(cluster)
@@ -83,6 +88,55 @@ func TestRepairWritesOnlyWhatDiffers(t *testing.T) {
 			}
 		})
 	}
+}
+
+// A repair confirms a table, so that the closing comparison need not read it. That must never hide a difference.
+func TestRepairConfirmsOnlyWhatIsEqual(t *testing.T) {
+	t.Parallel()
+	job := postgresJob(t, `CREATE TABLE t(id int PRIMARY KEY, v int, pad text); INSERT INTO t SELECT g, 0, repeat('p', 800) FROM generate_series(1, 10000) g;
+		CREATE TABLE quiet(id int PRIMARY KEY); INSERT INTO quiet VALUES (1), (2)`)
+	cluster := rig.NewCluster(t, rig.Options{})
+	job.Start(cluster)
+	const spoil = "UPDATE t SET v = 1 WHERE id % 500 = 0"
+	job.Sink.Exec(t, spoil)
+	requireRepair(t, job, "public.t: equal (10,000 rows", "20 rows updated", "public.quiet: equal (2 rows", "Equal: 10,002 rows in 2 tables")
+	job.RequireEqual()
+
+	// The comparison takes the repair's word: given that, it does not see rows that were spoiled since.
+	api := batonv1.NewCoordinatorServiceClient(cluster.Coordinator.Dial(t))
+	caughtUp, err := api.Wait(t.Context(), &batonv1.WaitRequest{Job: job.Name})
+	rig.Must(t, err)
+	job.Sink.Exec(t, spoil)
+	options := verify.Options{Patience: time.Minute, Confirmed: []*batonv1.Confirmation{caughtUp.GetRepairs()[0].GetConfirmed()}}
+	stream, err := api.Verify(t.Context(), options.Request(job.Name))
+	rig.Must(t, err)
+	if report, err := verify.Receive(stream, func(verify.Progress) {}); err != nil || report.Result != verify.Equal {
+		t.Errorf("the table was read again after %v: %+v, %v", caughtUp, report, err)
+	}
+
+	// What the job writes does not stick.
+	job.Sink.Exec(t, `CREATE FUNCTION spoil() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.v = 2; RETURN NEW; END';
+		CREATE TRIGGER spoil BEFORE UPDATE ON t FOR EACH ROW WHEN (NEW.id = 10000) EXECUTE FUNCTION spoil(); ALTER TABLE t ENABLE ALWAYS TRIGGER spoil`)
+	requireVerdict(t, job, "--repair", 1, "public.t: 1 changed", "20 rows updated")
+	job.Sink.Exec(t, "DROP TRIGGER spoil ON t")
+
+	// The job file asks for other rows than the job does.
+	job.Options = "where: {public.t: id > 1}"
+	requireVerdict(t, job, "--repair", 1, "public.t: 1 extra", "1 row updated")
+}
+
+// No repair writes or compares a column that the log lacks, so the closing comparison has to.
+func TestRepairDoesNotConfirmWhatTheSinkComputes(t *testing.T) {
+	t.Parallel()
+	job := postgresJob(t, "CREATE TABLE t(id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+	kind := "STORED"
+	if postgresAtLeast(t, job.Source, 18) {
+		kind = "VIRTUAL"
+	}
+	job.Source.Exec(t, "ALTER TABLE t ADD twice int GENERATED ALWAYS AS (2 * id) "+kind)
+	job.Start(rig.NewCluster(t, rig.Options{}))
+	job.Sink.Exec(t, "ALTER TABLE t DROP twice, ADD twice int GENERATED ALWAYS AS (3 * id) "+kind)
+	requireVerdict(t, job, "--repair", 1, "changed (id=1): twice")
 }
 
 func requireVerdictOf(t *testing.T, job *rig.Job, code int, phrase string) {

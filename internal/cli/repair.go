@@ -3,19 +3,22 @@ package cli
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/baton-cdc/baton/internal/verify"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 
-// compareAndRepair has the job repair the tables that a comparison does not find equal, and then compares again.
+// compareAndRepair has the job repair the tables that a comparison does not find equal. A second
+// comparison then reads those that their repair has not confirmed, and any table that is new.
 func (v *verification) compareAndRepair(ctx context.Context, name string, compare func() (*verify.Report, error)) (*verify.Report, error) {
 	failed, err := v.checkRepairable(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	request := &batonv1.ResyncRequest{Job: name, Repair: true}
+	equal := map[string]*verify.Table{}
 	// A failed job repairs all its tables. The row that stopped it may be one that the source has since deleted too.
 	if !failed {
 		v.options.Quick = true
@@ -25,15 +28,18 @@ func (v *verification) compareAndRepair(ctx context.Context, name string, compar
 			return report, err
 		}
 		for _, table := range report.Tables {
-			if table.Result != verify.Equal {
+			if table.Result == verify.Equal {
+				equal[table.Name] = table
+			} else {
 				request.RepairTables = append(request.RepairTables, table.Name)
 			}
 		}
 	}
 	v.options.Progress(verify.Progress{Doing: "waiting for the job to repair its tables"})
+	var asked *batonv1.ResyncResponse
 	var caughtUp *batonv1.WaitResponse
-	err = v.call(ctx, func(ctx context.Context, s *session) error {
-		_, err := s.Resync(ctx, request)
+	err = v.call(ctx, func(ctx context.Context, s *session) (err error) {
+		asked, err = s.Resync(ctx, request)
 		if err == nil {
 			caughtUp, err = s.awaitCaughtUp(ctx, name)
 		}
@@ -42,13 +48,23 @@ func (v *verification) compareAndRepair(ctx context.Context, name string, compar
 	if err != nil {
 		return nil, err
 	}
+	v.options.EqualTables = slices.Collect(maps.Keys(equal))
+	for _, repair := range caughtUp.GetRepairs() {
+		// A repair that began before the request may have passed a row before it went wrong.
+		if confirmed := repair.GetConfirmed(); confirmed.GetGeneration() > asked.GetSerial() {
+			v.options.Confirmed = append(v.options.Confirmed, confirmed)
+		}
+	}
 	report, err := compare()
 	if err != nil {
 		return nil, fmt.Errorf("the tables were repaired, but not verified again: %w", err)
 	}
-	for _, table := range report.Tables {
-		if failed || slices.Contains(request.GetRepairTables(), table.Name) {
+	for i, table := range report.Tables {
+		switch {
+		case failed || slices.Contains(request.GetRepairTables(), table.Name):
 			table.Repair = repairOf(table.Name, caughtUp.GetRepairs())
+		case equal[table.Name] != nil && table.Result == verify.Equal:
+			report.Tables[i] = equal[table.Name]
 		}
 	}
 	return report, nil

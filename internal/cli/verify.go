@@ -49,7 +49,7 @@ func (a *app) verifyCommand() *cobra.Command {
 	})
 	cmd.Use = verifyName + " (JOB | JOB.yaml | --from URL --to URL)"
 	cmd.Flags().BoolVar(&v.asJSON, "json", false, "print the report as JSON")
-	cmd.Flags().BoolVar(&v.repair, "repair", false, "have the job repair the tables that differ, in place, and then verify again")
+	cmd.Flags().BoolVar(&v.repair, "repair", false, "have the job repair the tables that differ, in place, and report on the result")
 	cmd.Flags().BoolVar(&v.options.Schema, "schema", false, "compare the schemas instead of the rows, and print the statements that mend the sink's")
 	cmd.MarkFlagsMutuallyExclusive("schema", "repair")
 	cmd.Flags().IntVar(&v.options.Listed, "list", 20, "list at most `N` differences for each table")

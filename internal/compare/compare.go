@@ -44,6 +44,8 @@ type Comparison struct {
 
 	readers [2]source.Reader
 	seekers [2]source.Seeker // nil until they are needed
+
+	expectedBuckets int
 }
 
 // Pair describes the sink's tables, and matches them with the source's.
@@ -64,6 +66,7 @@ func (c *Comparison) Pair(ctx context.Context, mapped []transform.Table, which C
 	tables := make([]*Table, len(mapped))
 	for i := range mapped {
 		tables[i] = pair(&mapped[i], to.Tables, c.Spec.To.Engine(), c.Spec.Scope(), which)
+		tables[i].Subject = c.subject(tables[i], &mapped[i])
 	}
 	return tables, nil
 }

@@ -145,13 +145,18 @@ func (t *Table) remember(part source.Part) {
 
 // narrow returns the buckets of a range that differ. It divides them until they are small, or too many.
 func (c *Comparison) narrow(ctx context.Context, t *Table, held [2]source.TableSnapshot, part source.Part) (_ source.Part, differs bool, _ error) {
-	for depth := 0; ; {
+	depth := 0
+	if 2*len(t.differing) > t.rangesDone+1 {
+		depth = leastBits // most ranges differ, so hashing this one whole would be a wasted scan
+	}
+	for whole := true; ; whole = false {
 		sums, err := c.sums(ctx, t, held, part, depth)
 		if err != nil {
 			return part, false, err
 		}
-		if depth == 0 {
-			c.Progress(t, sums[Source][0].Rows, sums[Sink][0].Rows)
+		if whole {
+			t.sourceRows += countRows(sums[Source])
+			c.Progress(t, countRows(sums[Source]), countRows(sums[Sink]))
 		}
 		buckets, rows, shared := differingBuckets(sums)
 		if len(buckets) == 0 {
@@ -160,10 +165,20 @@ func (c *Comparison) narrow(ctx context.Context, t *Table, held [2]source.TableS
 		part.Bits, part.Buckets = depth, buckets
 		finer := finerBits(uint64(len(buckets)), rows)
 		if shared <= fewRows*uint64(len(buckets)) || finer < 1 || depth+finer > mostBits {
+			if t.confirmable {
+				c.expect(t, part, sums[Source])
+			}
 			return part, true, nil
 		}
 		depth += finer
 	}
+}
+
+func countRows(sums map[uint32]source.Sum) (rows uint64) {
+	for _, sum := range sums {
+		rows += sum.Rows
+	}
+	return rows
 }
 
 // differingBuckets also returns the most rows that a side has in them, and the most that may be the same on both.
@@ -195,17 +210,25 @@ func (c *Comparison) sums(ctx context.Context, t *Table, held [2]source.TableSna
 			return t.failed(side, err)
 		})
 	}
+	err = c.awaitSums(t, group.Wait)
+	return sums, err
+}
+
+// awaitSums calls wait, which returns when the servers have answered.
+func (c *Comparison) awaitSums(t *Table, wait func() error) error {
 	if t.bounds != nil {
-		err = group.Wait()
-		return sums, err
+		return wait()
 	}
 	// A table that is one range may take any time, and a server says nothing until it has hashed all of it.
-	done := make(chan error, 1)
-	go func() { done <- group.Wait() }()
+	done, waiter := make(chan struct{}), guard.NewGroup()
+	waiter.Go(func() error {
+		defer close(done)
+		return wait()
+	})
 	for tick := time.Tick(time.Second / 4); ; {
 		select {
-		case err := <-done:
-			return sums, err
+		case <-done:
+			return waiter.Wait()
 		case <-tick:
 			c.Progress(t, 0, 0)
 		}

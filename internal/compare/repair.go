@@ -25,6 +25,9 @@ type Repair struct {
 	// Apply adds a batch to the sink's open transaction, with the tables in the order in which they
 	// were given. They must hold nothing uncommitted, since they are read in other sessions.
 	Apply func(context.Context, *change.Batch) error
+	// Commit, if set, asks for the tables to be confirmed, for which their rows may have to be committed.
+	// It is called at most once, after the last batch. Nothing else may write to the tables until Repair returns.
+	Commit func(context.Context) error
 	// Exact asks for the snapshot's boundary. If the source is too busy to tell that of all tables at once,
 	// each of Groups gets a snapshot of its own. It has the same number for tables that must share one.
 	Exact  bool
@@ -73,6 +76,9 @@ func (c *Comparison) Repair(ctx context.Context, mapped []transform.Table, how R
 			}
 		}
 	}
+	if err == nil {
+		err = c.confirm(ctx, tables, how, results)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -89,6 +95,7 @@ func (c *Comparison) repairTogether(ctx context.Context, tables []*Table, chosen
 	boundary, err := c.Ends.Source.Snapshot(ctx, c.ID, sources, how.Exact, func(held []source.TableSnapshot) error {
 		for n, i := range chosen {
 			tables[i].views[Source].snapshot = held[n]
+			tables[i].confirmable = tables[i].hashed && how.Commit != nil
 			r := repairer{Comparison: c, how: how, table: tables[i], replay: c.Ends.Sink.Needs().AlwaysReplay, pending: change.Delta{Table: i}}
 			if err := r.run(ctx); err != nil {
 				return err

@@ -49,6 +49,8 @@ type Table struct {
 	MissingColumns, SkippedColumns []string
 	// EstimatedRows is known once the table is prepared.
 	EstimatedRows uint64
+	// Subject is the same in two comparisons only if they are of the same rows and columns in the same databases.
+	Subject string
 
 	views [2]view
 	// places has, for each column that a writer expects, its place in Compared, or -1.
@@ -59,6 +61,10 @@ type Table struct {
 	bounds     []change.Row
 	rangesDone int
 	differing  []source.Part // as found by Differences
+	sourceRows uint64        // in the ranges that are done
+	// confirmable means that the table is being repaired, and expected has all of its parts that differ.
+	confirmable bool
+	expected    []expectation
 }
 
 // view is how one side's rows become compared rows.

@@ -37,12 +37,18 @@ func (o Options) Check() error {
 
 // Request asks for a comparison of the named job with these options.
 func (o Options) Request(name string) *batonv1.VerifyRequest {
-	return &batonv1.VerifyRequest{Job: name, Schema: o.Schema, Listed: uint32(o.Listed), Patience: durationpb.New(o.Patience), Quick: o.Quick}
+	return &batonv1.VerifyRequest{
+		Job: name, Schema: o.Schema, Listed: uint32(o.Listed), Patience: durationpb.New(o.Patience),
+		Quick: o.Quick, EqualTables: o.EqualTables, Confirmed: o.Confirmed,
+	}
 }
 
 // Serve runs a comparison for a caller that does not have the job's passwords, and sends it the progress and the report.
 func Serve(spec *job.Spec, request *batonv1.VerifyRequest, coordinator batonv1.CoordinatorServiceClient, to grpc.ServerStreamingServer[batonv1.VerifyResponse]) error {
-	options := Options{Schema: request.GetSchema(), Listed: int(request.GetListed()), Patience: request.GetPatience().AsDuration(), Quick: request.GetQuick()}
+	options := Options{
+		Schema: request.GetSchema(), Listed: int(request.GetListed()), Patience: request.GetPatience().AsDuration(),
+		Quick: request.GetQuick(), EqualTables: request.GetEqualTables(), Confirmed: request.GetConfirmed(),
+	}
 	if err := options.Check(); err != nil {
 		return err
 	}

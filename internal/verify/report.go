@@ -53,7 +53,7 @@ type Table struct {
 
 	// Differences holds the first that were found.
 	Differences []Difference `json:"differences"`
-	// Repair is set if the job was asked to repair the table before this comparison.
+	// Repair is set if the job was asked to repair the table first.
 	Repair *Repair `json:"repair,omitempty"`
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/baton-cdc/baton/internal/tally"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/transform"
+	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 )
 
 const (
@@ -41,6 +42,10 @@ type Options struct {
 	// Quick only finds out which tables differ, for a caller that will repair them. It may stop reading a
 	// table at its first differences, and may rarely take a row that changes and changes back for one.
 	Quick bool
+	// EqualTables are those that the caller has just found equal. Their rows are neither read nor counted.
+	EqualTables []string
+	// Confirmed comes from repairs that the caller has just asked and waited for. A table that it is about is not read again.
+	Confirmed []*batonv1.Confirmation
 	// Coordinator is asked about a job whose sink keeps no ledger.
 	Coordinator Ledger
 	// Progress is called often, and never concurrently.
@@ -100,11 +105,34 @@ func Run(ctx context.Context, spec *job.Spec, options Options) (*Report, error) 
 	for _, t := range tables {
 		r.report.Tables = append(r.report.Tables, t.report)
 	}
-	if err := r.compareAll(ctx, slices.DeleteFunc(tables, func(t *table) bool { return !t.Comparable() })); err != nil {
+	if err := r.compareAll(ctx, r.toRead(tables)); err != nil {
 		return nil, err
 	}
 	r.report.conclude()
 	return r.report, nil
+}
+
+// toRead returns the tables whose rows have to be compared, and reports the size of those that a repair has confirmed.
+func (r *run) toRead(tables []*table) (unknown []*table) {
+	equal, confirmedRows := map[string]bool{}, map[string]uint64{}
+	for _, name := range r.options.EqualTables {
+		equal[name] = true
+	}
+	// The subject differs if the job file is not the one that was applied, or if the sink computes columns that no repair writes.
+	for _, confirmation := range r.options.Confirmed {
+		confirmedRows[confirmation.GetSubject()] = confirmation.GetRows()
+	}
+	for _, t := range tables {
+		rows, confirmed := confirmedRows[t.Subject]
+		switch {
+		case equal[t.report.Name] || !t.Comparable():
+		case confirmed:
+			t.report.SourceRows, t.report.SinkRows = rows, rows
+		default:
+			unknown = append(unknown, t)
+		}
+	}
+	return unknown
 }
 
 func (r *run) tell(doing string) {

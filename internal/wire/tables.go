@@ -126,7 +126,11 @@ func ParseResyncs(encoded []*batonv1.Resync) (resyncs []task.Resync) {
 // Repairs encodes what repairs have written.
 func Repairs(repairs map[change.Name]task.Repair) (encoded []*batonv1.TableRepair) {
 	for table, r := range repairs {
-		encoded = append(encoded, &batonv1.TableRepair{Table: Text(table.String()), Updated: r.Updated, Inserted: r.Inserted, Deleted: r.Deleted})
+		repair := &batonv1.TableRepair{Table: Text(table.String()), Updated: r.Updated, Inserted: r.Inserted, Deleted: r.Deleted}
+		if c := r.Confirmed; c.Subject != "" {
+			repair.Confirmed = &batonv1.Confirmation{Subject: c.Subject, Rows: c.Rows, Generation: uint64(c.Generation)}
+		}
+		encoded = append(encoded, repair)
 	}
 	slices.SortFunc(encoded, func(a, b *batonv1.TableRepair) int { return strings.Compare(a.GetTable(), b.GetTable()) })
 	return encoded

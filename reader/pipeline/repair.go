@@ -25,7 +25,7 @@ func (p *Pipeline) comparison() *compare.Comparison {
 	}
 }
 
-// repairTask makes the task's tables equal to a snapshot of the source, in a sink transaction that it leaves open.
+// repairTask makes the task's tables equal to a snapshot of the source, and leaves the last commit to its caller.
 func (p *Pipeline) repairTask(ctx context.Context, writer *output, t *plan.Task) error {
 	for len(t.Tables) > 0 {
 		tables := t.Sources()
@@ -78,6 +78,9 @@ func (p *Pipeline) repairTables(ctx context.Context, writer *output, t *plan.Tas
 	how := compare.Repair{Exact: p.task.Spec.Mode != job.Snapshot}
 	for _, table := range t.Tables {
 		how.Groups = append(how.Groups, table.Group)
+		if table.InPlace {
+			how.Commit = func(ctx context.Context) error { return p.storeTask(ctx, writer, t) }
+		}
 	}
 	how.Apply = func(ctx context.Context, batch *change.Batch) error {
 		// The task waits for the job's copy rate once it has committed.

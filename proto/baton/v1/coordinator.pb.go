@@ -518,7 +518,11 @@ type VerifyRequest struct {
 	// Asks only which tables differ. A table's comparison may then end at its first differences.
 	Quick bool `protobuf:"varint,9,opt,name=quick,proto3" json:"quick,omitempty"`
 	// Compare the objects of the schemas, instead of the rows.
-	Schema        bool `protobuf:"varint,10,opt,name=schema,proto3" json:"schema,omitempty"`
+	Schema bool `protobuf:"varint,10,opt,name=schema,proto3" json:"schema,omitempty"`
+	// Tables that the caller has just found equal. Their rows are neither read nor counted.
+	EqualTables []string `protobuf:"bytes,11,rep,name=equal_tables,json=equalTables,proto3" json:"equal_tables,omitempty"`
+	// From repairs that the caller has just asked and waited for. A table that one of them is about is not read again.
+	Confirmed     []*Confirmation `protobuf:"bytes,12,rep,name=confirmed,proto3" json:"confirmed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -586,6 +590,20 @@ func (x *VerifyRequest) GetSchema() bool {
 		return x.Schema
 	}
 	return false
+}
+
+func (x *VerifyRequest) GetEqualTables() []string {
+	if x != nil {
+		return x.EqualTables
+	}
+	return nil
+}
+
+func (x *VerifyRequest) GetConfirmed() []*Confirmation {
+	if x != nil {
+		return x.Confirmed
+	}
+	return nil
 }
 
 // VerifyResponse has either progress or a part of the report.
@@ -893,8 +911,10 @@ func (x *ResyncRequest) GetRepairTables() []string {
 type ResyncResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset for the whole job.
-	Table         *TableName `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
-	Job           *JobStatus `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
+	Table *TableName `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Job   *JobStatus `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
+	// A task with a higher generation than this began after the request.
+	Serial        uint64 `protobuf:"varint,3,opt,name=serial,proto3" json:"serial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -941,6 +961,13 @@ func (x *ResyncResponse) GetJob() *JobStatus {
 		return x.Job
 	}
 	return nil
+}
+
+func (x *ResyncResponse) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
 }
 
 type DropRequest struct {
@@ -1847,14 +1874,16 @@ const file_baton_v1_coordinator_proto_rawDesc = "" +
 	"\fWaitResponse\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\tR\bposition\x12,\n" +
 	"\x06tables\x18\x02 \x01(\v2\x14.baton.v1.TableNotesR\x06tables\x12/\n" +
-	"\arepairs\x18\x03 \x03(\v2\x15.baton.v1.TableRepairR\arepairs\"\x9e\x01\n" +
+	"\arepairs\x18\x03 \x03(\v2\x15.baton.v1.TableRepairR\arepairs\"\xf7\x01\n" +
 	"\rVerifyRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x16\n" +
 	"\x06listed\x18\x02 \x01(\rR\x06listed\x125\n" +
 	"\bpatience\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bpatience\x12\x14\n" +
 	"\x05quick\x18\t \x01(\bR\x05quick\x12\x16\n" +
 	"\x06schema\x18\n" +
-	" \x01(\bR\x06schema\"y\n" +
+	" \x01(\bR\x06schema\x12!\n" +
+	"\fequal_tables\x18\v \x03(\tR\vequalTables\x124\n" +
+	"\tconfirmed\x18\f \x03(\v2\x16.baton.v1.ConfirmationR\tconfirmed\"y\n" +
 	"\x0eVerifyResponse\x12\x14\n" +
 	"\x05doing\x18\x01 \x01(\tR\x05doing\x12\x12\n" +
 	"\x04rows\x18\x02 \x01(\x04R\x04rows\x12%\n" +
@@ -1870,10 +1899,11 @@ const file_baton_v1_coordinator_proto_rawDesc = "" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x16\n" +
 	"\x06repair\x18\x03 \x01(\bR\x06repair\x12#\n" +
-	"\rrepair_tables\x18\x04 \x03(\tR\frepairTables\"b\n" +
+	"\rrepair_tables\x18\x04 \x03(\tR\frepairTables\"z\n" +
 	"\x0eResyncResponse\x12)\n" +
 	"\x05table\x18\x01 \x01(\v2\x13.baton.v1.TableNameR\x05table\x12%\n" +
-	"\x03job\x18\x02 \x01(\v2\x13.baton.v1.JobStatusR\x03job\"\x1f\n" +
+	"\x03job\x18\x02 \x01(\v2\x13.baton.v1.JobStatusR\x03job\x12\x16\n" +
+	"\x06serial\x18\x03 \x01(\x04R\x06serial\"\x1f\n" +
 	"\vDropRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\"\x0e\n" +
 	"\fDropResponse\"~\n" +
@@ -2001,12 +2031,13 @@ var file_baton_v1_coordinator_proto_goTypes = []any{
 	(*TableNotes)(nil),            // 37: baton.v1.TableNotes
 	(*TableRepair)(nil),           // 38: baton.v1.TableRepair
 	(*durationpb.Duration)(nil),   // 39: google.protobuf.Duration
-	(*TableName)(nil),             // 40: baton.v1.TableName
-	(*CutoverStatus)(nil),         // 41: baton.v1.CutoverStatus
-	(*TaskRecord)(nil),            // 42: baton.v1.TaskRecord
-	(*timestamppb.Timestamp)(nil), // 43: google.protobuf.Timestamp
-	(*ReleaseRequest)(nil),        // 44: baton.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 45: baton.v1.ReleaseResponse
+	(*Confirmation)(nil),          // 40: baton.v1.Confirmation
+	(*TableName)(nil),             // 41: baton.v1.TableName
+	(*CutoverStatus)(nil),         // 42: baton.v1.CutoverStatus
+	(*TaskRecord)(nil),            // 43: baton.v1.TaskRecord
+	(*timestamppb.Timestamp)(nil), // 44: google.protobuf.Timestamp
+	(*ReleaseRequest)(nil),        // 45: baton.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 46: baton.v1.ReleaseResponse
 }
 var file_baton_v1_coordinator_proto_depIdxs = []int32{
 	34, // 0: baton.v1.ApplyRequest.spec:type_name -> baton.v1.JobSpec
@@ -2019,55 +2050,56 @@ var file_baton_v1_coordinator_proto_depIdxs = []int32{
 	37, // 7: baton.v1.WaitResponse.tables:type_name -> baton.v1.TableNotes
 	38, // 8: baton.v1.WaitResponse.repairs:type_name -> baton.v1.TableRepair
 	39, // 9: baton.v1.VerifyRequest.patience:type_name -> google.protobuf.Duration
-	40, // 10: baton.v1.ResyncResponse.table:type_name -> baton.v1.TableName
-	35, // 11: baton.v1.ResyncResponse.job:type_name -> baton.v1.JobStatus
-	21, // 12: baton.v1.CutoverRequest.start:type_name -> baton.v1.CutoverStart
-	22, // 13: baton.v1.CutoverRequest.report:type_name -> baton.v1.CutoverReport
-	39, // 14: baton.v1.CutoverStart.timeout:type_name -> google.protobuf.Duration
-	24, // 15: baton.v1.CutoverResponse.checks:type_name -> baton.v1.CutoverChecks
-	41, // 16: baton.v1.CutoverResponse.status:type_name -> baton.v1.CutoverStatus
-	36, // 17: baton.v1.CutoverChecks.findings:type_name -> baton.v1.Finding
-	39, // 18: baton.v1.CutoverChecks.lag:type_name -> google.protobuf.Duration
-	42, // 19: baton.v1.ListTasksResponse.tasks:type_name -> baton.v1.TaskRecord
-	33, // 20: baton.v1.ListReadersResponse.readers:type_name -> baton.v1.ReaderStatus
-	43, // 21: baton.v1.ReaderStatus.last_seen:type_name -> google.protobuf.Timestamp
-	0,  // 22: baton.v1.CoordinatorService.Apply:input_type -> baton.v1.ApplyRequest
-	2,  // 23: baton.v1.CoordinatorService.Adopt:input_type -> baton.v1.AdoptRequest
-	4,  // 24: baton.v1.CoordinatorService.GetJob:input_type -> baton.v1.GetJobRequest
-	6,  // 25: baton.v1.CoordinatorService.ListJobs:input_type -> baton.v1.ListJobsRequest
-	8,  // 26: baton.v1.CoordinatorService.Wait:input_type -> baton.v1.WaitRequest
-	10, // 27: baton.v1.CoordinatorService.Verify:input_type -> baton.v1.VerifyRequest
-	12, // 28: baton.v1.CoordinatorService.Pause:input_type -> baton.v1.PauseRequest
-	14, // 29: baton.v1.CoordinatorService.Resume:input_type -> baton.v1.ResumeRequest
-	16, // 30: baton.v1.CoordinatorService.Resync:input_type -> baton.v1.ResyncRequest
-	18, // 31: baton.v1.CoordinatorService.Drop:input_type -> baton.v1.DropRequest
-	20, // 32: baton.v1.CoordinatorService.Cutover:input_type -> baton.v1.CutoverRequest
-	25, // 33: baton.v1.CoordinatorService.Reschedule:input_type -> baton.v1.RescheduleRequest
-	44, // 34: baton.v1.CoordinatorService.Release:input_type -> baton.v1.ReleaseRequest
-	27, // 35: baton.v1.CoordinatorService.Drain:input_type -> baton.v1.DrainRequest
-	29, // 36: baton.v1.CoordinatorService.ListTasks:input_type -> baton.v1.ListTasksRequest
-	31, // 37: baton.v1.CoordinatorService.ListReaders:input_type -> baton.v1.ListReadersRequest
-	1,  // 38: baton.v1.CoordinatorService.Apply:output_type -> baton.v1.ApplyResponse
-	3,  // 39: baton.v1.CoordinatorService.Adopt:output_type -> baton.v1.AdoptResponse
-	5,  // 40: baton.v1.CoordinatorService.GetJob:output_type -> baton.v1.GetJobResponse
-	7,  // 41: baton.v1.CoordinatorService.ListJobs:output_type -> baton.v1.ListJobsResponse
-	9,  // 42: baton.v1.CoordinatorService.Wait:output_type -> baton.v1.WaitResponse
-	11, // 43: baton.v1.CoordinatorService.Verify:output_type -> baton.v1.VerifyResponse
-	13, // 44: baton.v1.CoordinatorService.Pause:output_type -> baton.v1.PauseResponse
-	15, // 45: baton.v1.CoordinatorService.Resume:output_type -> baton.v1.ResumeResponse
-	17, // 46: baton.v1.CoordinatorService.Resync:output_type -> baton.v1.ResyncResponse
-	19, // 47: baton.v1.CoordinatorService.Drop:output_type -> baton.v1.DropResponse
-	23, // 48: baton.v1.CoordinatorService.Cutover:output_type -> baton.v1.CutoverResponse
-	26, // 49: baton.v1.CoordinatorService.Reschedule:output_type -> baton.v1.RescheduleResponse
-	45, // 50: baton.v1.CoordinatorService.Release:output_type -> baton.v1.ReleaseResponse
-	28, // 51: baton.v1.CoordinatorService.Drain:output_type -> baton.v1.DrainResponse
-	30, // 52: baton.v1.CoordinatorService.ListTasks:output_type -> baton.v1.ListTasksResponse
-	32, // 53: baton.v1.CoordinatorService.ListReaders:output_type -> baton.v1.ListReadersResponse
-	38, // [38:54] is the sub-list for method output_type
-	22, // [22:38] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	40, // 10: baton.v1.VerifyRequest.confirmed:type_name -> baton.v1.Confirmation
+	41, // 11: baton.v1.ResyncResponse.table:type_name -> baton.v1.TableName
+	35, // 12: baton.v1.ResyncResponse.job:type_name -> baton.v1.JobStatus
+	21, // 13: baton.v1.CutoverRequest.start:type_name -> baton.v1.CutoverStart
+	22, // 14: baton.v1.CutoverRequest.report:type_name -> baton.v1.CutoverReport
+	39, // 15: baton.v1.CutoverStart.timeout:type_name -> google.protobuf.Duration
+	24, // 16: baton.v1.CutoverResponse.checks:type_name -> baton.v1.CutoverChecks
+	42, // 17: baton.v1.CutoverResponse.status:type_name -> baton.v1.CutoverStatus
+	36, // 18: baton.v1.CutoverChecks.findings:type_name -> baton.v1.Finding
+	39, // 19: baton.v1.CutoverChecks.lag:type_name -> google.protobuf.Duration
+	43, // 20: baton.v1.ListTasksResponse.tasks:type_name -> baton.v1.TaskRecord
+	33, // 21: baton.v1.ListReadersResponse.readers:type_name -> baton.v1.ReaderStatus
+	44, // 22: baton.v1.ReaderStatus.last_seen:type_name -> google.protobuf.Timestamp
+	0,  // 23: baton.v1.CoordinatorService.Apply:input_type -> baton.v1.ApplyRequest
+	2,  // 24: baton.v1.CoordinatorService.Adopt:input_type -> baton.v1.AdoptRequest
+	4,  // 25: baton.v1.CoordinatorService.GetJob:input_type -> baton.v1.GetJobRequest
+	6,  // 26: baton.v1.CoordinatorService.ListJobs:input_type -> baton.v1.ListJobsRequest
+	8,  // 27: baton.v1.CoordinatorService.Wait:input_type -> baton.v1.WaitRequest
+	10, // 28: baton.v1.CoordinatorService.Verify:input_type -> baton.v1.VerifyRequest
+	12, // 29: baton.v1.CoordinatorService.Pause:input_type -> baton.v1.PauseRequest
+	14, // 30: baton.v1.CoordinatorService.Resume:input_type -> baton.v1.ResumeRequest
+	16, // 31: baton.v1.CoordinatorService.Resync:input_type -> baton.v1.ResyncRequest
+	18, // 32: baton.v1.CoordinatorService.Drop:input_type -> baton.v1.DropRequest
+	20, // 33: baton.v1.CoordinatorService.Cutover:input_type -> baton.v1.CutoverRequest
+	25, // 34: baton.v1.CoordinatorService.Reschedule:input_type -> baton.v1.RescheduleRequest
+	45, // 35: baton.v1.CoordinatorService.Release:input_type -> baton.v1.ReleaseRequest
+	27, // 36: baton.v1.CoordinatorService.Drain:input_type -> baton.v1.DrainRequest
+	29, // 37: baton.v1.CoordinatorService.ListTasks:input_type -> baton.v1.ListTasksRequest
+	31, // 38: baton.v1.CoordinatorService.ListReaders:input_type -> baton.v1.ListReadersRequest
+	1,  // 39: baton.v1.CoordinatorService.Apply:output_type -> baton.v1.ApplyResponse
+	3,  // 40: baton.v1.CoordinatorService.Adopt:output_type -> baton.v1.AdoptResponse
+	5,  // 41: baton.v1.CoordinatorService.GetJob:output_type -> baton.v1.GetJobResponse
+	7,  // 42: baton.v1.CoordinatorService.ListJobs:output_type -> baton.v1.ListJobsResponse
+	9,  // 43: baton.v1.CoordinatorService.Wait:output_type -> baton.v1.WaitResponse
+	11, // 44: baton.v1.CoordinatorService.Verify:output_type -> baton.v1.VerifyResponse
+	13, // 45: baton.v1.CoordinatorService.Pause:output_type -> baton.v1.PauseResponse
+	15, // 46: baton.v1.CoordinatorService.Resume:output_type -> baton.v1.ResumeResponse
+	17, // 47: baton.v1.CoordinatorService.Resync:output_type -> baton.v1.ResyncResponse
+	19, // 48: baton.v1.CoordinatorService.Drop:output_type -> baton.v1.DropResponse
+	23, // 49: baton.v1.CoordinatorService.Cutover:output_type -> baton.v1.CutoverResponse
+	26, // 50: baton.v1.CoordinatorService.Reschedule:output_type -> baton.v1.RescheduleResponse
+	46, // 51: baton.v1.CoordinatorService.Release:output_type -> baton.v1.ReleaseResponse
+	28, // 52: baton.v1.CoordinatorService.Drain:output_type -> baton.v1.DrainResponse
+	30, // 53: baton.v1.CoordinatorService.ListTasks:output_type -> baton.v1.ListTasksResponse
+	32, // 54: baton.v1.CoordinatorService.ListReaders:output_type -> baton.v1.ListReadersResponse
+	39, // [39:55] is the sub-list for method output_type
+	23, // [23:39] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_coordinator_proto_init() }

@@ -1243,10 +1243,12 @@ func (x *TableNote) GetReason() string {
 type TableRepair struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As the source names it, with its schema.
-	Table         string `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
-	Updated       uint64 `protobuf:"varint,2,opt,name=updated,proto3" json:"updated,omitempty"`
-	Inserted      uint64 `protobuf:"varint,3,opt,name=inserted,proto3" json:"inserted,omitempty"`
-	Deleted       uint64 `protobuf:"varint,4,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	Table    string `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Updated  uint64 `protobuf:"varint,2,opt,name=updated,proto3" json:"updated,omitempty"`
+	Inserted uint64 `protobuf:"varint,3,opt,name=inserted,proto3" json:"inserted,omitempty"`
+	Deleted  uint64 `protobuf:"varint,4,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	// Set if the table was then seen to equal the source.
+	Confirmed     *Confirmation `protobuf:"bytes,5,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1309,6 +1311,76 @@ func (x *TableRepair) GetDeleted() uint64 {
 	return 0
 }
 
+func (x *TableRepair) GetConfirmed() *Confirmation {
+	if x != nil {
+		return x.Confirmed
+	}
+	return nil
+}
+
+// Confirmation is a repair's finding that a table is equal.
+type Confirmation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A digest of which rows and columns were compared.
+	Subject string `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	Rows    uint64 `protobuf:"varint,2,opt,name=rows,proto3" json:"rows,omitempty"`
+	// That of the task that compared them.
+	Generation    uint64 `protobuf:"varint,3,opt,name=generation,proto3" json:"generation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Confirmation) Reset() {
+	*x = Confirmation{}
+	mi := &file_baton_v1_job_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Confirmation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Confirmation) ProtoMessage() {}
+
+func (x *Confirmation) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_job_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Confirmation.ProtoReflect.Descriptor instead.
+func (*Confirmation) Descriptor() ([]byte, []int) {
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Confirmation) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Confirmation) GetRows() uint64 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *Confirmation) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 type TableCopy struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
@@ -1322,7 +1394,7 @@ type TableCopy struct {
 
 func (x *TableCopy) Reset() {
 	*x = TableCopy{}
-	mi := &file_baton_v1_job_proto_msgTypes[8]
+	mi := &file_baton_v1_job_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1334,7 +1406,7 @@ func (x *TableCopy) String() string {
 func (*TableCopy) ProtoMessage() {}
 
 func (x *TableCopy) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[8]
+	mi := &file_baton_v1_job_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1347,7 +1419,7 @@ func (x *TableCopy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableCopy.ProtoReflect.Descriptor instead.
 func (*TableCopy) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{8}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TableCopy) GetTable() string {
@@ -1400,7 +1472,7 @@ type CopyProgress struct {
 
 func (x *CopyProgress) Reset() {
 	*x = CopyProgress{}
-	mi := &file_baton_v1_job_proto_msgTypes[9]
+	mi := &file_baton_v1_job_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1412,7 +1484,7 @@ func (x *CopyProgress) String() string {
 func (*CopyProgress) ProtoMessage() {}
 
 func (x *CopyProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[9]
+	mi := &file_baton_v1_job_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1425,7 +1497,7 @@ func (x *CopyProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CopyProgress.ProtoReflect.Descriptor instead.
 func (*CopyProgress) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{9}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CopyProgress) GetRows() uint64 {
@@ -1476,7 +1548,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_baton_v1_job_proto_msgTypes[10]
+	mi := &file_baton_v1_job_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1488,7 +1560,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[10]
+	mi := &file_baton_v1_job_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1501,7 +1573,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{10}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Finding) GetAdvice() bool {
@@ -1549,7 +1621,7 @@ type TaskRecord struct {
 
 func (x *TaskRecord) Reset() {
 	*x = TaskRecord{}
-	mi := &file_baton_v1_job_proto_msgTypes[11]
+	mi := &file_baton_v1_job_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +1633,7 @@ func (x *TaskRecord) String() string {
 func (*TaskRecord) ProtoMessage() {}
 
 func (x *TaskRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[11]
+	mi := &file_baton_v1_job_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1646,7 @@ func (x *TaskRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRecord.ProtoReflect.Descriptor instead.
 func (*TaskRecord) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{11}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TaskRecord) GetGeneration() uint64 {
@@ -1657,7 +1729,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_baton_v1_job_proto_msgTypes[12]
+	mi := &file_baton_v1_job_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1669,7 +1741,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[12]
+	mi := &file_baton_v1_job_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1682,7 +1754,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{12}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ReleaseRequest) GetJob() string {
@@ -1714,7 +1786,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_baton_v1_job_proto_msgTypes[13]
+	mi := &file_baton_v1_job_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1726,7 +1798,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[13]
+	mi := &file_baton_v1_job_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1739,7 +1811,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{13}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ReleaseResponse) GetReleased() bool {
@@ -1784,7 +1856,7 @@ type TaskID struct {
 
 func (x *TaskID) Reset() {
 	*x = TaskID{}
-	mi := &file_baton_v1_job_proto_msgTypes[14]
+	mi := &file_baton_v1_job_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1796,7 +1868,7 @@ func (x *TaskID) String() string {
 func (*TaskID) ProtoMessage() {}
 
 func (x *TaskID) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[14]
+	mi := &file_baton_v1_job_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1809,7 +1881,7 @@ func (x *TaskID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskID.ProtoReflect.Descriptor instead.
 func (*TaskID) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{14}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TaskID) GetJobId() string {
@@ -1862,7 +1934,7 @@ type TaskReport struct {
 
 func (x *TaskReport) Reset() {
 	*x = TaskReport{}
-	mi := &file_baton_v1_job_proto_msgTypes[15]
+	mi := &file_baton_v1_job_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1874,7 +1946,7 @@ func (x *TaskReport) String() string {
 func (*TaskReport) ProtoMessage() {}
 
 func (x *TaskReport) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_job_proto_msgTypes[15]
+	mi := &file_baton_v1_job_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1887,7 +1959,7 @@ func (x *TaskReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReport.ProtoReflect.Descriptor instead.
 func (*TaskReport) Descriptor() ([]byte, []int) {
-	return file_baton_v1_job_proto_rawDescGZIP(), []int{15}
+	return file_baton_v1_job_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *TaskReport) GetTask() *TaskID {
@@ -2086,12 +2158,19 @@ const file_baton_v1_job_proto_rawDesc = "" +
 	"\tTableNote\x12)\n" +
 	"\x05table\x18\x01 \x01(\v2\x13.baton.v1.TableNameR\x05table\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.baton.v1.TableStateR\x05state\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"s\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xa9\x01\n" +
 	"\vTableRepair\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x18\n" +
 	"\aupdated\x18\x02 \x01(\x04R\aupdated\x12\x1a\n" +
 	"\binserted\x18\x03 \x01(\x04R\binserted\x12\x18\n" +
-	"\adeleted\x18\x04 \x01(\x04R\adeleted\"\x95\x01\n" +
+	"\adeleted\x18\x04 \x01(\x04R\adeleted\x124\n" +
+	"\tconfirmed\x18\x05 \x01(\v2\x16.baton.v1.ConfirmationR\tconfirmed\"\\\n" +
+	"\fConfirmation\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\x12\x12\n" +
+	"\x04rows\x18\x02 \x01(\x04R\x04rows\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x03 \x01(\x04R\n" +
+	"generation\"\x95\x01\n" +
 	"\tTableCopy\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x12\n" +
 	"\x04rows\x18\x02 \x01(\x04R\x04rows\x12%\n" +
@@ -2227,7 +2306,7 @@ func file_baton_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_baton_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_baton_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_baton_v1_job_proto_goTypes = []any{
 	(Mode)(0),                     // 0: baton.v1.Mode
 	(JobState)(0),                 // 1: baton.v1.JobState
@@ -2243,58 +2322,60 @@ var file_baton_v1_job_proto_goTypes = []any{
 	(*TableNotes)(nil),            // 11: baton.v1.TableNotes
 	(*TableNote)(nil),             // 12: baton.v1.TableNote
 	(*TableRepair)(nil),           // 13: baton.v1.TableRepair
-	(*TableCopy)(nil),             // 14: baton.v1.TableCopy
-	(*CopyProgress)(nil),          // 15: baton.v1.CopyProgress
-	(*Finding)(nil),               // 16: baton.v1.Finding
-	(*TaskRecord)(nil),            // 17: baton.v1.TaskRecord
-	(*ReleaseRequest)(nil),        // 18: baton.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 19: baton.v1.ReleaseResponse
-	(*TaskID)(nil),                // 20: baton.v1.TaskID
-	(*TaskReport)(nil),            // 21: baton.v1.TaskReport
-	nil,                           // 22: baton.v1.JobSpec.UnfitValuesEntry
-	nil,                           // 23: baton.v1.JobSpec.RenameEntry
-	nil,                           // 24: baton.v1.JobSpec.TablePropertiesEntry
-	nil,                           // 25: baton.v1.JobSpec.ColumnsEntry
-	nil,                           // 26: baton.v1.JobSpec.WhereEntry
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*Confirmation)(nil),          // 14: baton.v1.Confirmation
+	(*TableCopy)(nil),             // 15: baton.v1.TableCopy
+	(*CopyProgress)(nil),          // 16: baton.v1.CopyProgress
+	(*Finding)(nil),               // 17: baton.v1.Finding
+	(*TaskRecord)(nil),            // 18: baton.v1.TaskRecord
+	(*ReleaseRequest)(nil),        // 19: baton.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 20: baton.v1.ReleaseResponse
+	(*TaskID)(nil),                // 21: baton.v1.TaskID
+	(*TaskReport)(nil),            // 22: baton.v1.TaskReport
+	nil,                           // 23: baton.v1.JobSpec.UnfitValuesEntry
+	nil,                           // 24: baton.v1.JobSpec.RenameEntry
+	nil,                           // 25: baton.v1.JobSpec.TablePropertiesEntry
+	nil,                           // 26: baton.v1.JobSpec.ColumnsEntry
+	nil,                           // 27: baton.v1.JobSpec.WhereEntry
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
 }
 var file_baton_v1_job_proto_depIdxs = []int32{
 	0,  // 0: baton.v1.JobSpec.mode:type_name -> baton.v1.Mode
-	27, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
-	27, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
-	22, // 3: baton.v1.JobSpec.unfit_values:type_name -> baton.v1.JobSpec.UnfitValuesEntry
-	23, // 4: baton.v1.JobSpec.rename:type_name -> baton.v1.JobSpec.RenameEntry
-	24, // 5: baton.v1.JobSpec.table_properties:type_name -> baton.v1.JobSpec.TablePropertiesEntry
-	25, // 6: baton.v1.JobSpec.columns:type_name -> baton.v1.JobSpec.ColumnsEntry
-	26, // 7: baton.v1.JobSpec.where:type_name -> baton.v1.JobSpec.WhereEntry
+	28, // 1: baton.v1.JobSpec.task_timeout:type_name -> google.protobuf.Duration
+	28, // 2: baton.v1.JobSpec.setup_timeout:type_name -> google.protobuf.Duration
+	23, // 3: baton.v1.JobSpec.unfit_values:type_name -> baton.v1.JobSpec.UnfitValuesEntry
+	24, // 4: baton.v1.JobSpec.rename:type_name -> baton.v1.JobSpec.RenameEntry
+	25, // 5: baton.v1.JobSpec.table_properties:type_name -> baton.v1.JobSpec.TablePropertiesEntry
+	26, // 6: baton.v1.JobSpec.columns:type_name -> baton.v1.JobSpec.ColumnsEntry
+	27, // 7: baton.v1.JobSpec.where:type_name -> baton.v1.JobSpec.WhereEntry
 	1,  // 8: baton.v1.JobStatus.state:type_name -> baton.v1.JobState
-	15, // 9: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
-	27, // 10: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
+	16, // 9: baton.v1.JobStatus.copy:type_name -> baton.v1.CopyProgress
+	28, // 10: baton.v1.JobStatus.setup_timeout:type_name -> google.protobuf.Duration
 	11, // 11: baton.v1.JobStatus.tables:type_name -> baton.v1.TableNotes
-	27, // 12: baton.v1.JobStatus.lag:type_name -> google.protobuf.Duration
-	28, // 13: baton.v1.JobStatus.last_error_at:type_name -> google.protobuf.Timestamp
+	28, // 12: baton.v1.JobStatus.lag:type_name -> google.protobuf.Duration
+	29, // 13: baton.v1.JobStatus.last_error_at:type_name -> google.protobuf.Timestamp
 	2,  // 14: baton.v1.JobStatus.health:type_name -> baton.v1.Health
 	9,  // 15: baton.v1.JobStatus.cutover:type_name -> baton.v1.CutoverStatus
 	12, // 16: baton.v1.TableNotes.notes:type_name -> baton.v1.TableNote
 	10, // 17: baton.v1.TableNote.table:type_name -> baton.v1.TableName
 	3,  // 18: baton.v1.TableNote.state:type_name -> baton.v1.TableState
-	14, // 19: baton.v1.CopyProgress.tables:type_name -> baton.v1.TableCopy
-	4,  // 20: baton.v1.TaskRecord.outcome:type_name -> baton.v1.Outcome
-	28, // 21: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
-	28, // 22: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
-	21, // 23: baton.v1.ReleaseResponse.report:type_name -> baton.v1.TaskReport
-	20, // 24: baton.v1.TaskReport.task:type_name -> baton.v1.TaskID
-	5,  // 25: baton.v1.TaskReport.phase:type_name -> baton.v1.Phase
-	4,  // 26: baton.v1.TaskReport.outcome:type_name -> baton.v1.Outcome
-	11, // 27: baton.v1.TaskReport.tables:type_name -> baton.v1.TableNotes
-	27, // 28: baton.v1.TaskReport.lag:type_name -> google.protobuf.Duration
-	7,  // 29: baton.v1.JobSpec.ColumnsEntry.value:type_name -> baton.v1.ColumnOptions
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	14, // 19: baton.v1.TableRepair.confirmed:type_name -> baton.v1.Confirmation
+	15, // 20: baton.v1.CopyProgress.tables:type_name -> baton.v1.TableCopy
+	4,  // 21: baton.v1.TaskRecord.outcome:type_name -> baton.v1.Outcome
+	29, // 22: baton.v1.TaskRecord.started_at:type_name -> google.protobuf.Timestamp
+	29, // 23: baton.v1.TaskRecord.ended_at:type_name -> google.protobuf.Timestamp
+	22, // 24: baton.v1.ReleaseResponse.report:type_name -> baton.v1.TaskReport
+	21, // 25: baton.v1.TaskReport.task:type_name -> baton.v1.TaskID
+	5,  // 26: baton.v1.TaskReport.phase:type_name -> baton.v1.Phase
+	4,  // 27: baton.v1.TaskReport.outcome:type_name -> baton.v1.Outcome
+	11, // 28: baton.v1.TaskReport.tables:type_name -> baton.v1.TableNotes
+	28, // 29: baton.v1.TaskReport.lag:type_name -> google.protobuf.Duration
+	7,  // 30: baton.v1.JobSpec.ColumnsEntry.value:type_name -> baton.v1.ColumnOptions
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_job_proto_init() }
@@ -2308,7 +2389,7 @@ func file_baton_v1_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_job_proto_rawDesc), len(file_baton_v1_job_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -91,17 +91,24 @@ func (t *tableSnapshot) bucket(hash source.Hash, bits int) string {
 func (t *tableSnapshot) image(columns []int, seed uint32) string {
 	values := []string{fmt.Sprintf("_binary'%d'", seed)}
 	for _, i := range columns {
-		c := &t.codecs[i]
-		value := c.selection()
-		switch {
-		case c.logged == gomysql.MYSQL_TYPE_BLOB, c.logged == gomysql.MYSQL_TYPE_GEOMETRY, c.logged == gomysql.MYSQL_TYPE_VECTOR, c.family == documents:
-			value = "SHA2(" + value + ",256)" // it may be as long as a packet
-		case c.family == bits:
-			value += "+0"
-		case c.family == texts, c.family == enums, c.family == sets, c.family == blobs, c.family == paddedBytes, c.family == uuids, c.family == addresses:
-			value = "'x',HEX(CAST(" + value + " AS BINARY))" // QUOTE would refuse bytes that are not UTF-8
-		}
-		values = append(values, "IFNULL(CONCAT("+value+"),'')")
+		values = append(values, t.codecs[i].image())
 	}
 	return "CONCAT_WS(_binary','," + strings.Join(values, ",") + ")"
+}
+
+// image spells a column as arguments of CONCAT_WS. A NULL gives one empty string, which no value does.
+func (c *codec) image() string {
+	value := c.selection()
+	switch {
+	case c.logged == gomysql.MYSQL_TYPE_BLOB, c.logged == gomysql.MYSQL_TYPE_GEOMETRY, c.logged == gomysql.MYSQL_TYPE_VECTOR, c.family == documents:
+		value = "SHA2(" + value + ",256)" // it may be as long as a packet
+	case c.family == texts, c.family == enums, c.family == sets, c.family == blobs, c.family == paddedBytes, c.family == uuids, c.family == addresses:
+		// The bytes may hold commas, so their length says where they end. CONCAT_WS leaves out a NULL.
+		return "IFNULL(LENGTH(" + value + "),''),CAST(" + value + " AS BINARY)"
+	case c.family == bits:
+		value = "CONCAT(" + value + "+0)"
+	case c.family != integers:
+		value = "CONCAT(" + value + ")"
+	}
+	return "IFNULL(" + value + ",'')"
 }

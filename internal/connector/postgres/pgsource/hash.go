@@ -24,12 +24,13 @@ func (s *Source) Snapshot(ctx context.Context, id task.ID, tables []change.Table
 			return err
 		}
 		held := make([]source.TableSnapshot, len(tables))
+		scans := &scanChoice{conn: conn}
 		for i, r := range relations {
 			if r.Partitioned && r.condition == "" {
 				// No lock keeps a partition from being attached after the snapshot began.
 				r.condition = inLeaves(slices.Values(r.partitions()))
 			}
-			held[i] = &tableSnapshot{source: s, id: id, conn: conn, table: tables[i], relation: r}
+			held[i] = &tableSnapshot{source: s, id: id, conn: conn, table: tables[i], relation: r, scans: scans}
 		}
 		failure = use(held)
 		return nil
@@ -46,6 +47,24 @@ type tableSnapshot struct {
 	conn     *pg.Conn
 	table    change.Table
 	relation *relation
+	scans    *scanChoice
+}
+
+// scanChoice tells the planner of a snapshot's session how to scan a range. A bitmap scan visits each
+// page once and is the cheaper by a third. An index scan gives the rows in the order of their keys,
+// which matters only if all of them are read, to be matched with the other side's.
+type scanChoice struct {
+	conn   *pg.Conn
+	bitmap bool
+}
+
+func (s *scanChoice) choose(ctx context.Context, bitmap bool) error {
+	if bitmap == s.bitmap {
+		return nil
+	}
+	s.bitmap = bitmap
+	_, err := s.conn.Exec(ctx, fmt.Sprint("SET LOCAL enable_indexscan = ", !bitmap))
+	return err
 }
 
 func (t *tableSnapshot) explain(err error) error {
@@ -66,6 +85,9 @@ func (t *tableSnapshot) selectPart(list string, part source.Part) string {
 }
 
 func (t *tableSnapshot) Read(ctx context.Context, part source.Part, emit func(change.Row) error) error {
+	if err := t.scans.choose(ctx, part.Bits > 0); err != nil {
+		return t.explain(err)
+	}
 	if err := t.source.findLargeObject(ctx, t.conn, t.relation, t.keys(part)); err != nil {
 		return t.explain(err)
 	}
@@ -119,6 +141,9 @@ func (t *tableSnapshot) ascend(ctx context.Context, bounds []change.Row) (ascend
 }
 
 func (t *tableSnapshot) Sums(ctx context.Context, part source.Part, bits int) (map[uint32]source.Sum, error) {
+	if err := t.scans.choose(ctx, true); err != nil {
+		return nil, t.explain(err)
+	}
 	bucket, grouping := "0", " HAVING count(*) > 0"
 	if bits > 0 {
 		bucket, grouping = t.bucket(part.Hash, bits), " GROUP BY 1"
