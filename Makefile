@@ -42,15 +42,10 @@ test-interop: tools
 	go test -count=1 -ldflags=-w -timeout 30m ./test/interop -interop
 	go test -count=1 -ldflags=-w -timeout 30m ./test -interop -run 'TestRandomWorkloadUnderKills|TestPlannedHandoffs|TestOwnerKilledOrFrozen|TestKeepDeleted|TestHistory$$|OfAHistory|FilteredShards|ItsShard'
 
+# For example: make test-versions VERSIONS='14 8.0' ARGS='-run TestCases'
+VERSIONS = 18 17 16 15 14 8.4 9 8.0
 test-versions: tools
-	for version in 14 15 16 17; do \
-		scripts/tools postgresql $$version && \
-		BATON_TEST_POSTGRESQL=$$version go test -timeout 20m ./internal/connector/postgres/... ./test || exit; \
-	done
-	for version in 8.0 9; do \
-		scripts/tools mysql $$version && \
-		BATON_TEST_MYSQL=$$version go test -timeout 20m ./internal/connector/mysql/... ./test || exit; \
-	done
+	scripts/test-versions '$(VERSIONS)' $(ARGS)
 
 # The release whose jobs must go on. It is built from the repository's history.
 RELEASED = 4a8a382

@@ -29,7 +29,7 @@ func repairMySQL(r *round) {
 	r.repair(job, "sbtest1", rows, "SELECT SUM(8 + LENGTH(c) + LENGTH(pad)) FROM sbtest1")
 }
 
-// repair times the whole command, which compares, has the job repair, and compares again. The reader does all three.
+// repair times the whole command, which finds a first difference, has the job repair the table, and reports. The reader does all three.
 func (r *round) repair(job *rig.Job, table string, rows int, sizeQuery string) {
 	tableBytes := r.parse(rig.Format(job.Source.Exec(r, sizeQuery)))
 	cluster := rig.NewCluster(r, rig.Options{})
@@ -61,8 +61,6 @@ func (r *round) repair(job *rig.Job, table string, rows int, sizeQuery string) {
 	r.record("resync, s", resync)
 	r.record("verify alone, s", comparison)
 	r.record("command / resync", command/resync)
-	// A resync does not check its result, so this is the like-for-like figure.
-	r.record("the same without the closing comparison", (command-comparison)/resync)
 	r.recordMemory(reader)
 	job.RequireEqual()
 }
