@@ -71,16 +71,20 @@ func (l *log) readInBulk(ctx context.Context, d *decoder) error {
 		return err
 	}
 	defer conn.Close()
-	for more := true; more && d.backlog() >= leastBulk; {
-		if more, err = l.alignSlot(ctx, conn, d.position); more {
-			more, err = l.peek(ctx, conn, d)
-		}
-		if err != nil {
+	// The slot is aligned after the last call too, or the walsender would decode all of it a second time.
+	for {
+		more, err := l.alignSlot(ctx, conn, d.position)
+		if err != nil || d.backlog() < leastBulk {
 			return err
 		}
-		d.probe.off = d.probe.off || !more
+		if more {
+			more, err = l.peek(ctx, conn, d)
+		}
+		if !more || err != nil {
+			d.probe.off = true
+			return err
+		}
 	}
-	return nil
 }
 
 // alignSlot moves the slot, where the function starts, to a position once the sink is durable there.
@@ -98,20 +102,54 @@ func (l *log) alignSlot(ctx context.Context, conn *pg.Conn, position offsets.LSN
 		slot, err = readSlot(ctx, conn, l.slot())
 	}
 	if ok = err == nil && slot.Confirmed <= position && position-slot.Restart <= 2*mostBulk; ok {
-		_, err = conn.Exec(ctx, `SELECT pg_replication_slot_advance($1, $2::text::pg_lsn)`, l.slot(), position.String())
+		err = advanceSlot(ctx, conn, l.slot(), slot.Restart, position)
 	}
 	return ok && err == nil, l.server.Explain(err, "advancing slot %s", l.slot())
+}
+
+// advanceSlot confirms a position. The server skims the log for that, several times faster than it decodes it.
+// One pass takes restart_lsn only to the first place that it can, and a second to the last.
+func advanceSlot(ctx context.Context, conn *pg.Conn, name string, restart, to offsets.LSN) error {
+	const advance = `SELECT pg_replication_slot_advance($1, $2::text::pg_lsn)`
+	if _, err := conn.Exec(ctx, advance, name, to.String()); err != nil {
+		return err
+	}
+	slot, err := readSlot(ctx, conn, name)
+	if err == nil && slot.Restart > restart && slot.Restart+worthTrimming <= to {
+		_, err = conn.Exec(ctx, advance, name, to.String())
+	}
+	return err
+}
+
+// nextStretch returns where a call is to end, which the server can decode up to. If that is the end of
+// the log, the stretch ends with a place for the walsender to restart from.
+func (l *log) nextStretch(ctx context.Context, conn *pg.Conn, d *decoder) (end offsets.LSN, err error) {
+	if d.until == 0 && d.backlog() < mostBulk {
+		err = logRunningTransactions(ctx, conn, l.id.Session())
+	}
+	if err == nil {
+		const decodable = `CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END`
+		err = conn.QueryRow(ctx, `SELECT (`+decodable+` - '0/0')::int8`).Scan(&end)
+	}
+	if d.until != 0 {
+		end = min(end, d.until)
+	}
+	return min(end, d.position+mostBulk), l.server.Explain(err, "finding the end of the log")
 }
 
 // peek delivers the next stretch of the log without consuming it, and reports whether that got anywhere.
 func (l *log) peek(ctx context.Context, conn *pg.Conn, d *decoder) (moved bool, err error) {
 	from := d.position
+	end, err := l.nextStretch(ctx, conn, d)
+	if err != nil {
+		return false, err
+	}
 	call, abandon := context.WithCancel(ctx)
 	defer abandon()
 	impatience := time.AfterFunc(min(bulkPatience, l.spec.TaskTimeout/4), abandon)
 	result := conn.PgConn().ExecParams(call,
 		`SELECT data, lsn FROM pg_logical_slot_peek_binary_changes($1, $2, NULL, 'proto_version', '1', 'publication_names', $3)`,
-		[][]byte{[]byte(l.slot()), []byte((from + offsets.LSN(min(d.backlog(), mostBulk))).String()), []byte(pg.Ident(l.publication(l.id.Job)))},
+		[][]byte{[]byte(l.slot()), []byte(end.String()), []byte(pg.Ident(l.publication(l.id.Job)))},
 		nil, nil, []int16{pgtype.BinaryFormatCode})
 	more := result.NextRow()
 	begun := impatience.Stop() && more
@@ -127,6 +165,10 @@ func (l *log) peek(ctx context.Context, conn *pg.Conn, d *decoder) (moved bool, 
 	}
 	if _, failure := result.Close(); begun && err == nil {
 		err = l.server.Explain(failure, "reading slot %s", l.slot())
+	}
+	if begun && err == nil && d.position < end {
+		// The call has decoded every record that starts before its end, as if a keepalive had said so.
+		err = d.keepalive(end)
 	}
 	return d.position > from, err
 }

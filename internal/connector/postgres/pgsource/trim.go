@@ -77,7 +77,8 @@ func logRunningTransactions(ctx context.Context, conn *pg.Conn, slot string) err
 	err := conn.PgConn().Exec(ctx, fmt.Sprintf(`
 		SET LOCAL lock_timeout = '20ms';
 		SELECT pg_drop_replication_slot((pg_create_logical_replication_slot(%s, 'pgoutput', temporary => true)).slot_name)
-		WHERE (SELECT count(*) FROM pg_replication_slots) + 2 <= current_setting('max_replication_slots')::int`, pg.Literal(slot))).Close()
+		WHERE NOT pg_is_in_recovery()
+		  AND (SELECT count(*) FROM pg_replication_slots) + 2 <= current_setting('max_replication_slots')::int`, pg.Literal(slot))).Close()
 	if refused := pg.Code(err) != ""; refused {
 		return nil
 	}
