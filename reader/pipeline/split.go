@@ -99,6 +99,39 @@ func snapshotOf(t *plan.Task) *change.Txn {
 	return &change.Txn{Time: time.Now(), At: t.Position.Position}
 }
 
+// readRanges reads a split in one snapshot. If one of the tables of a packed split has changed, it reads
+// them one by one, and gives up only those that have.
+func (p *Pipeline) readRanges(ctx context.Context, split *plan.Task, ranges []change.Range, emit emitRow) error {
+	read := func(from, to int) (changed bool, _ error) {
+		before := p.pacer.rows
+		boundary, err := p.ends.Source.Copy(ctx, p.task.ID, ranges[from:to], split.Exact, func(part int, row change.Row) error {
+			if split.Packed {
+				split.Ranges[from+part].Rows++
+			}
+			return emit(from+part, row)
+		})
+		for i := from; i < to; i++ {
+			split.Tables[i].Boundary = boundary
+		}
+		return errors.Is(err, source.ErrChanged) && p.pacer.rows == before, err
+	}
+	if changed, err := read(0, len(ranges)); !changed || !split.Packed {
+		return err
+	}
+	var givenUp []change.Name
+	for i := range ranges {
+		if changed, err := read(i, i+1); changed {
+			givenUp = append(givenUp, ranges[i].Table.Name)
+		} else if err != nil {
+			return err
+		}
+	}
+	for _, name := range givenUp {
+		split.GiveUp(plan.Removal{Name: name, Reason: source.ErrChanged.Error(), Fate: plan.Repair})
+	}
+	return nil
+}
+
 // copyRows reads into one buffer while it writes the other.
 func (p *Pipeline) copyRows(ctx context.Context, writer *output, split *plan.Task) error {
 	tables, snapshot := split.Written(), snapshotOf(split)
@@ -109,16 +142,12 @@ func (p *Pipeline) copyRows(ctx context.Context, writer *output, split *plan.Tas
 	if err := writer.Use(ctx, transform.Sinks(tables)); err != nil {
 		return err
 	}
-	if columns := p.rawColumns(writer, ranges); len(columns) > 0 {
+	if columns := p.rawColumns(writer, ranges); len(columns) > 0 && !split.Packed {
 		return p.copyRaw(ctx, writer.extras.Raw, split, ranges[0], columns)
 	}
 	group, ctx := guard.WithContext(ctx)
 	full := make(chan *change.Buffer)
-	read := func(emit emitRow) error {
-		boundary, err := p.ends.Source.Copy(ctx, p.task.ID, ranges, split.Exact, func(part int, row change.Row) error { return emit(part, row) })
-		split.SetBoundary(boundary)
-		return err
-	}
+	read := func(emit emitRow) error { return p.readRanges(ctx, split, ranges, emit) }
 	group.Go(func() error {
 		defer close(full)
 		filling, spare := new(change.Buffer), new(change.Buffer)

@@ -97,7 +97,7 @@ func (p *Planner) Prepared(prepare Prepare, division Division) (create Create) {
 		}
 		create.Tables = append(create.Tables, table)
 	}
-	p.replan(slices.Concat(p.truncates(prepare), p.splits(prepare, layout))...)
+	p.replan(slices.Concat(p.truncates(prepare), p.pack(p.splits(prepare, layout), division))...)
 	if len(p.tasks) == 0 && len(p.Run.Alterations) == 0 {
 		p.enter(Keying)
 	}
@@ -210,7 +210,7 @@ func (p *Planner) splits(prepare Prepare, l layout) (splits []Task) {
 				splits[at].Position = p.Run.Position
 			}
 			splits[at].Tables = append(splits[at].Tables, t.forTask())
-			splits[at].Ranges = append(splits[at].Ranges, Range{keys.Lower, keys.Upper, keys.EstimatedRows})
+			splits[at].Ranges = append(splits[at].Ranges, Range{Lower: keys.Lower, Upper: keys.Upper, EstimatedRows: keys.EstimatedRows})
 		}
 	}
 	return splits

@@ -92,6 +92,14 @@ func (t *totals) add(split *Task) {
 	if split.Stage != Copying {
 		return
 	}
+	if split.Packed && split.Done {
+		// Until now its tables were listed together, as the coordinator counts them.
+		for i, keys := range split.Ranges {
+			t.count(task.TableCopy{Table: split.Tables[i].Name.String(), Splits: 1, SplitsDone: 1, Rows: keys.Rows, EstimatedRows: keys.EstimatedRows})
+		}
+		t.order.Splits -= len(split.Ranges) - 1
+		return
+	}
 	part := task.TableCopy{Table: split.Path[1], Splits: 1, Rows: split.Rows}
 	if split.Done {
 		part.SplitsDone = 1

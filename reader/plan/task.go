@@ -2,6 +2,7 @@ package plan
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/ledger"
@@ -27,6 +28,8 @@ type Task struct {
 	Ranges []Range `json:"ranges,omitempty"`
 	// Exact asks a copy for a snapshot boundary, because changes cannot be applied twice to its tables.
 	Exact bool `json:"exact,omitempty"`
+	// Packed marks a split of small tables that, unlike those of a group, do not depend on each other.
+	Packed bool `json:"packed,omitempty"`
 	// Resynced is the stream's, and tells the task which requests are new.
 	Resynced uint64 `json:"resynced,omitempty"`
 
@@ -48,6 +51,8 @@ type Range struct {
 	Lower         change.Row `json:"lower,omitempty"`
 	Upper         change.Row `json:"upper,omitempty"`
 	EstimatedRows uint64     `json:"estimated_rows"`
+	// Rows is how many were copied, in a split that is Packed.
+	Rows uint64 `json:"rows,omitempty"`
 }
 
 // OpenTask takes over the entry that a task has claimed.
@@ -79,13 +84,23 @@ func (t *Task) SetBoundary(boundary source.Boundary) {
 	}
 }
 
-// GiveUp leaves a table, and the rest of its group or split, to the next run. It removes them from Tables.
+// GiveUp leaves a table to the next run, with the rest of its group, and of its split unless that is
+// Packed. It removes them from Tables.
 func (t *Task) GiveUp(removal Removal) {
+	before := slices.Clone(t.Tables)
 	if len(t.remove(removal.Name)) == 0 {
 		return
 	}
 	t.GivenUp = append(t.GivenUp, removal)
-	if t.Stage == Copying {
+	if t.Packed {
+		var kept []Range
+		for i := range before {
+			if t.find(before[i].Name) != nil {
+				kept = append(kept, t.Ranges[i])
+			}
+		}
+		t.Ranges = kept
+	} else if t.Stage == Copying {
 		for _, other := range t.Tables {
 			t.GivenUp = append(t.GivenUp, removal.takesAlong(other.Name))
 		}

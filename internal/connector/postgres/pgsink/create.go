@@ -89,8 +89,10 @@ func (w *writer) takeTable(ctx context.Context, scope *copyScope, checker *check
 	if err := w.provide(ctx, scope, distinctNeeds([]change.Table{*t.source})); err != nil {
 		return err
 	}
-	if err := w.createSchema(ctx, t.source.Name.Schema); err != nil {
-		return err
+	if !t.SchemaExists {
+		if err := w.createSchema(ctx, t.source.Name.Schema); err != nil {
+			return err
+		}
 	}
 	if err := w.makeWay(ctx, t.source.Name); err != nil {
 		return err

@@ -127,6 +127,17 @@ func (t *target) byDigests(columns []int) string {
 	return "USING btree (" + strings.Join(parts, ", ") + ")"
 }
 
+// building is yielding for one build of many. Its commit need not wait for the disk: the ledger's next one
+// does, and until then a crash only has the build repeated.
+func (w *writer) building(ctx context.Context, t *target, build func() error) error {
+	return w.yielding(ctx, t.source.Name, func() error {
+		if err := build(); err != nil {
+			return err
+		}
+		return w.exec(ctx, "SET LOCAL synchronous_commit = off")
+	})
+}
+
 func (w *writer) BuildKeys(ctx context.Context, tables []change.Table) error {
 	targets, err := w.madeTargets(ctx, tables)
 	if err != nil {
@@ -136,7 +147,7 @@ func (w *writer) BuildKeys(ctx context.Context, tables []change.Table) error {
 		if len(t.source.Key) == 0 || t.hasKey() {
 			continue
 		}
-		if err := w.yielding(ctx, t.source.Name, func() error { return w.buildKey(ctx, t) }); err != nil {
+		if err := w.building(ctx, t, func() error { return w.buildKey(ctx, t) }); err != nil {
 			return w.server.Explain(err, "building the key of %s", t.source.Name)
 		}
 	}
@@ -194,7 +205,7 @@ func (w *writer) BuildIndexes(ctx context.Context, tables []change.Table) (advic
 			if built.find(t.source, index) != nil {
 				continue
 			}
-			if err := w.yielding(ctx, t.source.Name, func() error { return w.buildIndex(ctx, t, index, &advice) }); err != nil {
+			if err := w.building(ctx, t, func() error { return w.buildIndex(ctx, t, index, &advice) }); err != nil {
 				return nil, w.server.Explain(err, "building index %s of %s", index.Name, t.source.Name)
 			}
 		}

@@ -63,6 +63,10 @@ const tableParts = `(
 
 // makeWay frees a name that an index or sequence of a table that Baton made has.
 func (w *writer) makeWay(ctx context.Context, name change.Name) error {
+	// The name is nearly always free, which is far quicker to find out.
+	if free, err := w.freeName(ctx, name.Name, name.Schema); err != nil || free == name.Name {
+		return err
+	}
 	var ours bool
 	err := w.conn.QueryRow(ctx, `SELECT EXISTS (
 		SELECT FROM pg_class p JOIN pg_namespace n ON n.oid = p.relnamespace JOIN `+tableParts+` ON part = p.oid JOIN pg_class t ON t.oid = whole

@@ -1,7 +1,6 @@
 package pgsource
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -32,24 +31,44 @@ func (s *Source) Divide(ctx context.Context, id task.ID, tables []change.Table, 
 		if err != nil {
 			return err
 		}
+		sizes, err := measure(ctx, conn, relations)
+		if err != nil {
+			return err
+		}
 		for i, r := range relations {
-			sizes, err := pg.Collect[tableSize](ctx, conn, partitionTree+`
-				SELECT root, coalesce(sum(pg_table_size(oid)), 0)::int8, (coalesce(sum(pg_relation_size(oid)), 0) / current_setting('block_size')::int)::int8,
-				       sum(greatest(reltuples::int8, pg_stat_get_live_tuples(oid)) * (tree.relkind <> 'p')::int)::int8
-				FROM tree JOIN pg_class USING (oid) GROUP BY root`, []uint32{r.OID})
-			if err != nil || len(sizes) == 0 {
-				return fmt.Errorf("measuring %s: %w", r.name(), cmp.Or(err, source.ErrChanged))
+			size, found := sizes[r.OID]
+			if !found {
+				return fmt.Errorf("measuring %s: %w", r.name(), source.ErrChanged)
 			}
 			var bounds []change.Row
-			if splits := min(sizes[0].Bytes/splitBytes+1, maxSplitsPerTable); splits > 1 && !whole[i] && r.divisible() {
-				if bounds, err = sampleBounds(ctx, conn, r, &tables[i], splits, sizes[0].Pages); err != nil {
+			if splits := min(size.Bytes/splitBytes+1, maxSplitsPerTable); splits > 1 && !whole[i] && r.divisible() {
+				if bounds, err = sampleBounds(ctx, conn, r, &tables[i], splits, size.Pages); err != nil {
 					return changedIfMissing(err)
 				}
 			}
-			ranges[i] = change.Ranges(tables[i], bounds, uint64(sizes[0].Rows))
+			table := tables[i]
+			table.EstimatedBytes = max(size.Bytes, 1)
+			ranges[i] = change.Ranges(table, bounds, uint64(size.Rows))
 		}
 		return nil
 	})
+}
+
+// measure returns the tables' sizes by their OIDs.
+func measure(ctx context.Context, conn *pg.Conn, relations []*relation) (map[uint32]tableSize, error) {
+	oids := make([]uint32, len(relations))
+	for i, r := range relations {
+		oids[i] = r.OID
+	}
+	sizes, err := pg.Collect[tableSize](ctx, conn, partitionTree+`
+		SELECT root, coalesce(sum(pg_table_size(oid)), 0)::int8, (coalesce(sum(pg_relation_size(oid)), 0) / current_setting('block_size')::int)::int8,
+		       sum(greatest(reltuples::int8, pg_stat_get_live_tuples(oid)) * (tree.relkind <> 'p')::int)::int8
+		FROM tree JOIN pg_class USING (oid) GROUP BY root`, oids)
+	byOID := map[uint32]tableSize{}
+	for _, size := range sizes {
+		byOID[size.OID] = size
+	}
+	return byOID, err
 }
 
 // divisible reports whether one row comparison can order the whole key.

@@ -3,6 +3,7 @@ package pgsource
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -70,14 +71,29 @@ func readPublication(ctx context.Context, conn *pg.Conn, name string) (publicati
 	return found[0], nil
 }
 
-// publish makes the job's publication hold the tables, and returns their shape. It commits only if
-// they are still as preflight found them, which it checks while it holds their locks.
-func (s *Source) publish(ctx context.Context, conn *pg.Conn, job uuid.UUID, tables []change.Table) (found *shape, err error) {
+// tablesPerTransaction keeps a change to the publication within the server's table of locks.
+const tablesPerTransaction = 1000
+
+// publish makes the job's publication hold the tables, and returns their shape.
+func (s *Source) publish(ctx context.Context, conn *pg.Conn, job uuid.UUID, tables []change.Table) (*shape, error) {
 	if s.ownsPublication() {
 		if err := s.ensurePublication(ctx, conn, job); err != nil {
 			return nil, err
 		}
 	}
+	all := &shape{Tables: map[string]*tableShape{}}
+	for some := range slices.Chunk(tables, tablesPerTransaction) {
+		found, err := s.publishSome(ctx, conn, job, some)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(all.Tables, found.Tables)
+	}
+	return all, nil
+}
+
+// publishSome commits only if the tables are still as preflight found them, which it checks while it holds their locks.
+func (s *Source) publishSome(ctx context.Context, conn *pg.Conn, job uuid.UUID, tables []change.Table) (found *shape, err error) {
 	err = pgx.BeginFunc(ctx, conn, func(pgx.Tx) error {
 		if s.ownsPublication() {
 			if err := addToPublication(ctx, conn, s.publication(job), tables); err != nil {
@@ -138,10 +154,14 @@ func addToPublication(ctx context.Context, conn *pg.Conn, name string, tables []
 	if err != nil {
 		return err
 	}
+	has := map[change.Name]bool{}
+	for _, table := range published {
+		has[table.Name()] = true
+	}
 	statements := []string{briefLocks}
 	var missing []string
 	for _, table := range tables {
-		if !slices.ContainsFunc(published, func(p publishedTable) bool { return p.Name() == table.Name }) {
+		if !has[table.Name] {
 			missing = append(missing, "ONLY "+pg.Qualified(table.Name))
 		}
 	}

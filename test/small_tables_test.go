@@ -1,0 +1,43 @@
+package test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/baton-cdc/baton/test/rig"
+)
+
+func TestSmallTablesShareSplitsAndChangeAlone(t *testing.T) {
+	t.Parallel()
+	job := postgresJob(t, oneRow+`; DO $$ BEGIN FOR i IN 10..21 LOOP
+		EXECUTE format('CREATE TABLE u%s(id int %s); INSERT INTO u%1$s SELECT generate_series(1, %1$s)', i, CASE WHEN i < 19 THEN 'PRIMARY KEY' END);
+		EXECUTE format('ALTER TABLE u%s REPLICA IDENTITY FULL', i);
+	END LOOP; END $$`)
+	job.Options = "copy_parallelism: 1"
+	open := closeGate(t, job.Sink, "id = 1")
+	job.Submit(rig.NewCluster(t, rig.Options{}))
+	awaitBlocked(t, job.Sink)
+
+	// The first split has t and u10 to u14, the second u15 to u18, and the third the tables without a key.
+	job.Source.Exec(t, "INSERT INTO u19 VALUES (0); INSERT INTO u21 VALUES (0); ALTER TABLE u20 ADD v int DEFAULT 1")
+	migration := begin(t, job.Source, "LOCK u17")
+	open()
+	// A split that waits for one table must not hold another, which the migration may want next.
+	rig.Await(t, job.Source, `SELECT relation::regclass, granted FROM pg_locks
+		WHERE locktype = 'relation' AND pid IN (SELECT pid`+blockedSessions+`)`, "u17 | f")
+	migration.Exec("LOCK u15; ALTER TABLE u17 ADD v int DEFAULT 1; COMMIT")
+	job.RequireEqual()
+
+	var splits []string
+	for _, task := range job.Tasks() {
+		if len(task.Path) == 4 {
+			splits = append(splits, task.Path[1]+" "+task.Path[2])
+		}
+	}
+	slices.Sort(splits)
+	want := "[copy-1 public.t and 5 more copy-1 public.u15 and 3 more copy-1 public.u19 and 2 more copy-2 public.u17 copy-2 public.u20]"
+	if got := fmt.Sprint(splits); got != want {
+		t.Errorf("the splits were %s, not %s", got, want)
+	}
+}
