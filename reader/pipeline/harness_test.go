@@ -120,7 +120,10 @@ func (j *testJob) resync(table change.Name) {
 
 func (j *testJob) runUnit(ctx context.Context, unit task.Unit) {
 	ends := engine.Open(&j.spec, nil)
-	ends.Source, ends.Sink, ends.Store, ends.ReadSink = transform.Wrap(j.source, &j.spec, j.sink.Needs()), j.sink, adapter.NewStore(j.sink, &j.spec), j.sink.Read
+	if ends.Feed == nil {
+		ends.Sink, ends.Store, ends.ReadSink = j.sink, adapter.NewStore(j.sink, &j.spec), j.sink.Read
+	}
+	ends.Source = transform.Wrap(j.source, &j.spec, ends.Sink.Needs())
 	ends.Schema = nil // it would connect to the job's URLs
 	var known offsets.Position
 	for ctx.Err() == nil && j.failed() == nil {

@@ -43,6 +43,8 @@ func (l *log) call(ctx context.Context, method string, work func()) error {
 
 func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Receiver) error {
 	l.Keep(options.Keep)
+	judge := new(splitJudge)
+	to = source.SkipCopied(to, l.tables, options, judge)
 	return l.source.hook.around(ctx, Call{Task: l.id, Method: "Log.Read"}, func() error {
 		for position := l.from.Position.(offsets.LSN) + transactionBytes; ; position += transactionBytes {
 			tx, err := l.await(ctx, position, to)
@@ -52,11 +54,24 @@ func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Re
 			if err := l.reshaped(tx); err != nil {
 				return err
 			}
+			judge.delivering = position
 			if err := l.deliver(tx, position, options, to); err != nil {
 				return err
 			}
 		}
 	})
+}
+
+// splitJudge implements source.SplitJudge.
+type splitJudge struct{ delivering offsets.LSN }
+
+func (j *splitJudge) Holds(boundary source.Boundary) (bool, error) {
+	position, err := offsets.Decode(string(boundary))
+	return err == nil && position.Covers(j.delivering), err
+}
+
+func (*splitJudge) Reached(int, change.Row, []change.Row) (int, error) {
+	return 0, breach("the source was asked to compare keys that are integers")
 }
 
 // await returns the transaction that ends at a position, once there is one.
