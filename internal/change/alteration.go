@@ -1,6 +1,9 @@
 package change
 
-import "slices"
+import (
+	"reflect"
+	"slices"
+)
 
 // Alteration is a change to a table's name, columns or indexes.
 type Alteration struct {
@@ -66,4 +69,39 @@ func (a *Alteration) Obstacle() string {
 		return "its key changed"
 	}
 	return ""
+}
+
+// Renames reports whether the table or one of its columns has another name afterwards.
+func (a *Alteration) Renames() bool {
+	for i, origin := range a.Origins {
+		if origin.Column >= 0 && a.Before.Columns[origin.Column].Name != a.After.Columns[i].Name {
+			return true
+		}
+	}
+	return a.Before.Name != a.After.Name
+}
+
+// Fits reports whether a table of the sink can take a new definition and keep its rows. A column that
+// changes its type, or is new and must have a value, changes every row, so a copy is no more work.
+func Fits(before, after Table) bool {
+	alteration := ByName(before, after)
+	if before.Name != after.Name || alteration.Obstacle() != "" {
+		return false
+	}
+	for i, column := range after.Columns {
+		from := alteration.Origins[i].Column
+		if from < 0 && (column.NotNull || column.Computed()) || from >= 0 && !sameValues(before.Columns[from], column) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(before.Needs, func(old Definition) bool {
+		return slices.ContainsFunc(after.Needs, func(now Definition) bool { return now.Name == old.Name && now.Create != old.Create })
+	})
+}
+
+// sameValues reports whether a column still stores the same values in the same way.
+func sameValues(before, after Column) bool {
+	before.Native.Default, after.Native.Default = "", ""
+	return reflect.DeepEqual(before.Type, after.Type) && before.Native == after.Native && before.Declared == after.Declared &&
+		before.Absent == after.Absent && (before.NotNull || !after.NotNull)
 }

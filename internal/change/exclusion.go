@@ -10,3 +10,6 @@ type Exclusion struct {
 
 // Excluded reports whether a source must leave the column's values unread. Rows hold NULL for it.
 func (c *Column) Excluded() bool { return c.Exclusion.Entry != "" }
+
+// Computed reports whether the source derives the column's values from other columns.
+func (c *Column) Computed() bool { return c.Native.Generated != "" || c.Absent }

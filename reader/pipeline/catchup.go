@@ -33,7 +33,8 @@ func (p *Pipeline) catchUpTask(ctx context.Context, writer *output, t *plan.Task
 		return p.storeTask(ctx, writer, t)
 	}
 	for len(t.Tables) > 0 {
-		err := p.newSession(writer, t.Replay(nil), store).run(ctx, keepUp)
+		session := p.newSession(writer, t.Replay(nil), store)
+		err := session.run(ctx, session.keepUp)
 		if errors.Is(err, source.ErrOneReader) {
 			slog.WarnContext(ctx, "the job's other tables will wait while the log is replayed over a copy", "job", p.task.Spec.Name, "cause", err)
 			return writer.Rollback(ctx)
@@ -52,7 +53,7 @@ func (p *Pipeline) catchUpTask(ctx context.Context, writer *output, t *plan.Task
 }
 
 // keepUp goes to the log's end again and again, until that is quick or gets no quicker.
-func keepUp(ctx context.Context, s *session) error {
+func (s *session) keepUp(ctx context.Context) error {
 	var caughtUpAt time.Time
 	var before time.Duration
 	for setbacks := 0; ; {

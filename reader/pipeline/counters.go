@@ -2,13 +2,11 @@ package pipeline
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
 	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/change"
-	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/transform"
 )
 
@@ -35,15 +33,11 @@ func (s *session) followCounters(ctx context.Context) error {
 			}
 			continue
 		}
-		err = s.between(ctx, func(ctx context.Context) error {
-			began := time.Now()
-			_, err := s.advanceCounters(ctx, counters)
-			wait = max(wait, counterShare*time.Since(began))
-			return err
-		})
+		_, took, err := s.advanceCounters(counters)
 		if err != nil {
 			return err
 		}
+		wait = max(wait, counterShare*took)
 	}
 }
 
@@ -56,30 +50,25 @@ func (s *session) syncCounters(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	detail := new(string)
-	err = s.between(ctx, func(ctx context.Context) error {
-		blocked, err := s.advanceCounters(ctx, counters)
-		if blocked != nil {
-			*detail = waiting(advancing, blocked)
-		}
-		return err
-	})
-	if err != nil {
-		return false, err
-	}
-	s.describe(*detail)
-	return *detail == "", nil
+	blockedBecause, _, err := s.advanceCounters(counters)
+	s.describe(blockedBecause)
+	return blockedBecause == "", err
 }
 
 const advancing = "advancing sequences or counters"
 
 // advanceCounters does not count it as an error that it has been blocked.
-func (s *session) advanceCounters(ctx context.Context, counters []change.Counter) (*sink.Blocked, error) {
-	err := s.writer.store.AdvanceCounters(ctx, counters)
-	if blocked, ok := errors.AsType[*sink.Blocked](err); ok {
-		return blocked, nil
-	}
-	return nil, err
+func (s *session) advanceCounters(counters []change.Counter) (blockedBecause string, took time.Duration, err error) {
+	err = s.between(func(ctx context.Context) error {
+		began := time.Now()
+		err := s.writer.store.AdvanceCounters(ctx, counters)
+		blockedBecause, took = waiting(advancing, err), time.Since(began)
+		if blockedBecause != "" {
+			return nil
+		}
+		return err
+	})
+	return blockedBecause, took, err
 }
 
 // finishCounters is the last step of a job that only copies.

@@ -6,20 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
-	"github.com/baton-cdc/baton/internal/guard"
 	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/schema"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/internal/transform"
-	"github.com/baton-cdc/baton/offsets"
 	"github.com/baton-cdc/baton/reader/plan"
 )
 
@@ -36,133 +34,61 @@ const (
 // errRelaxed is transient, so that the next task writes the rows again.
 var errRelaxed = errors.New("the sink refused rows because its schema was behind the source's, which has been mended")
 
-// following runs a schema.Follower beside one session of the live tables.
-type following struct {
-	session *session
-	copying []change.Name
-	// calls takes the channels that are told whether a comparison that began later left the schema level.
-	calls  chan chan bool
-	halted context.Context
-	stop   context.CancelFunc
-	ended  chan struct{}
-}
-
-// newFollowing returns nil if there is nothing to follow. While a table is suspended, the stream makes
-// other calls of the follower between its batches.
-func (s *stream) newFollowing(live *session) *following {
-	if s.follower == nil || len(live.tables) == 0 || len(s.planner.Suspended) > 0 {
+// toFollow returns nil if there is nothing to follow beside the session. While a table is suspended, the
+// stream makes other calls of the follower between its batches.
+func (s *stream) toFollow() *schema.Stream {
+	if s.follower == nil || !s.planner.Streams() || len(s.planner.Suspended) > 0 {
 		return nil
 	}
-	f := &following{session: live, calls: make(chan chan bool), ended: make(chan struct{})}
-	f.halted, f.stop = context.WithCancel(context.Background())
-	if run := s.planner.Run; run != nil {
-		for _, t := range run.Tables {
-			f.copying = append(f.copying, t.Name)
-		}
-	}
-	for _, d := range s.planner.Detached {
-		if d.Fate != plan.Leave {
-			f.copying = append(f.copying, d.Name)
-		}
-	}
-	return f
+	return &schema.Stream{Tables: s.session.tables, Copying: s.planner.InCopy(), CaughtUp: s.session.caughtUp, Hold: s.session.hold}
 }
 
-// run returns only an error, and then ends the session unless it was halted.
-func (f *following) run(session context.Context) error {
-	ctx, cancel := context.WithCancel(session)
-	defer cancel()
-	defer context.AfterFunc(f.halted, cancel)()
-	err := guard.Call(func() error { return f.repeat(ctx) })
-	close(f.ended)
-	if ctx.Err() != nil {
-		<-session.Done()
-		return session.Err()
-	}
-	return err
-}
-
-// halt returns when the follower is free for other calls.
-func (f *following) halt() {
-	f.stop()
-	<-f.ended
-}
-
-func (f *following) repeat(ctx context.Context) error {
-	s := f.session
-	stream := schema.Stream{Tables: s.tables, Copying: f.copying, CaughtUp: f.caughtUp, Hold: f.hold}
+// followSchema returns only an error.
+func (s *stream) followSchema(ctx context.Context) error {
 	for pause := auditInterval / 2; ; {
-		var call chan bool
-		select {
-		case call = <-f.calls:
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		began := time.Now()
-		outcome, err := s.followOnce(ctx, stream)
-		if err == nil && outcome.Changed {
-			err = f.hold(ctx, func() error { return nil })
-		}
-		if err != nil {
+		if err := await.Sleep(ctx, pause); err != nil {
 			return err
 		}
-		if call != nil {
-			call <- outcome.Waiting == ""
+		began := time.Now()
+		if _, err := s.syncSchema(ctx); err != nil {
+			return err
 		}
 		pause = min(max(followInterval, followShare*time.Since(began)), longestFollowInterval)
 	}
 }
 
-// level compares the schemas now, and reports whether that left nothing to wait for.
-func (f *following) level(ctx context.Context) (bool, error) {
-	if f == nil {
+// syncSchema compares the schemas now, and reports whether that left nothing to wait for.
+func (s *stream) syncSchema(ctx context.Context) (level bool, err error) {
+	if s.followed == nil {
 		return true, nil
 	}
-	call := make(chan bool, 1)
-	return exchange(ctx, f.calls, call, call)
+	s.following.Lock()
+	defer s.following.Unlock()
+	outcome, err := s.followOnce(ctx, *s.followed)
+	if err == nil && outcome.Changed {
+		err = s.session.between(s.session.useAgain)
+	}
+	return outcome.Waiting == "", err
 }
 
-func (f *following) caughtUp(ctx context.Context) error {
-	// A call that is interrupted loses the log's connection, which the session needs after a halt.
-	asking, stop := context.WithCancel(context.WithoutCancel(ctx))
-	defer stop()
-	defer context.AfterFunc(f.session.aside, stop)()
-	s := f.session
-	head, err := s.log.Head(asking)
-	if err == nil {
-		_, err = s.ask(ctx, &request{head: head})
-	}
-	for err == nil {
-		var backlog source.Backlog
-		if backlog, err = s.audit(asking); err != nil || !backlog.Reshaping {
-			break
-		}
-		err = await.Sleep(ctx, reshapingInterval)
-	}
-	return err
-}
-
-// hold does the work on the caller's goroutine, so that nothing of it runs once Follow has returned.
-func (f *following) hold(ctx context.Context, work func() error) error {
-	s := f.session
-	held, released := make(chan struct{}), make(chan struct{})
-	r := &request{reached: make(chan offsets.Position, 1), then: func(ctx context.Context) error {
-		close(held)
-		for {
-			select {
-			case <-released:
-				return s.useAgain(ctx)
-			case <-time.After(min(auditInterval, s.task.Spec.TaskTimeout/4)):
-				s.watchdog.beat()
-			}
-		}
-	}}
-	defer close(released)
-	if _, err := exchange(ctx, s.requests, r, held); err != nil {
+// caughtUp is as in schema.Stream.
+func (s *session) caughtUp(ctx context.Context) error {
+	if _, err := s.reach(ctx); err != nil {
 		return err
 	}
-	return work()
+	return s.awaitSchemaChanges(ctx)
+}
+
+// hold is as in schema.Stream. An error of the work is the follower's to judge, and does not end the session.
+func (s *session) hold(_ context.Context, work func() error) error {
+	var failure error
+	err := s.between(func(ctx context.Context) error {
+		end := s.watchdog.excuse()
+		failure = work()
+		end()
+		return s.useAgain(ctx)
+	})
+	return cmp.Or(err, failure)
 }
 
 // useAgain leaves it to the next task to judge a table that can no longer be used.
@@ -202,9 +128,8 @@ func (p *Pipeline) followOnce(ctx context.Context, stream schema.Stream) (schema
 // schemaReport is the follower's part of a task's progress.
 type schemaReport struct {
 	step string
-	// known is set once a comparison has finished. Its notes then replace those that the copy left.
-	known bool
-	notes []task.TableNote
+	// notes is nil until a comparison has finished. They then replace those that the copy left.
+	notes task.Notes
 }
 
 func (p *Pipeline) noteSchemaStep(step string) {
@@ -212,7 +137,7 @@ func (p *Pipeline) noteSchemaStep(step string) {
 }
 
 func (p *Pipeline) noteRefused(ctx context.Context, refused []schema.Difference) {
-	var notes []task.TableNote
+	notes := task.Notes{}
 	for _, d := range refused {
 		reason := fmt.Sprintf("%s %s is %s", d.Kind, d.Name, d.State)
 		if d.Reason != "" {
@@ -226,17 +151,15 @@ func (p *Pipeline) noteRefused(ctx context.Context, refused []schema.Difference)
 		if d.Table == (change.Name{}) {
 			note.Table = change.Name{Schema: "*", Name: "*"}
 		}
-		at := slices.IndexFunc(notes, func(other task.TableNote) bool { return other.Table == note.Table })
-		if at < 0 {
-			notes = append(notes, note)
-		} else {
-			notes[at].Reason += " | " + reason
+		if earlier, noted := notes[note.Table]; noted {
+			note.State, note.Reason = earlier.State, earlier.Reason+" | "+reason
 		}
+		notes[note.Table] = note
 	}
-	var before []task.TableNote
-	p.report(func(*task.Progress) { before, p.schema.notes, p.schema.known = p.schema.notes, notes, true })
-	for _, note := range notes {
-		if !slices.Contains(before, note) {
+	var before task.Notes
+	p.report(func(*task.Progress) { before, p.schema.notes = p.schema.notes, notes })
+	for table, note := range notes {
+		if before[table] != note {
 			slog.WarnContext(ctx, "the sink would not take a part of the schema", "job", p.task.Spec.Name, "cause", note.Reason)
 		}
 	}
@@ -245,19 +168,16 @@ func (p *Pipeline) noteRefused(ctx context.Context, refused []schema.Difference)
 // addTo completes a copy of the task's progress.
 func (r *schemaReport) addTo(progress *task.Progress) {
 	progress.Detail = cmp.Or(progress.Detail, r.step)
-	if !r.known {
+	if r.notes == nil {
 		return
 	}
-	notes := slices.DeleteFunc(slices.Clone(progress.Tables), func(note task.TableNote) bool { return note.State == task.TableLacksIndex })
-	for _, note := range r.notes {
-		if !slices.ContainsFunc(notes, func(other task.TableNote) bool { return other.Table == note.Table }) {
-			notes = append(notes, note)
+	notes := maps.Clone(r.notes)
+	for _, note := range progress.Tables {
+		if note.State != task.TableLacksIndex {
+			notes[note.Table] = note
 		}
 	}
-	slices.SortFunc(notes, func(a, b task.TableNote) int {
-		return cmp.Or(strings.Compare(a.Table.Schema, b.Table.Schema), strings.Compare(a.Table.Name, b.Table.Name))
-	})
-	progress.Tables = notes
+	progress.Tables = notes.Sorted()
 }
 
 // relax returns the refusal, unless the sink's schema was its cause and has been mended: then it returns errRelaxed.
@@ -287,7 +207,7 @@ func (p *Pipeline) relax(ctx context.Context, writer *output, tables []transform
 // patiently keeps the task from timing out while the whole schema is read, which shows no progress.
 func (p *Pipeline) patiently(work func() error) error {
 	if p.task.Spec.Schema == job.SchemaAll {
-		defer p.watchdog.excused.Store(p.watchdog.excused.Swap(true))
+		defer p.watchdog.excuse()()
 	}
 	return work()
 }
@@ -323,8 +243,7 @@ func (s *stream) finishSchema(ctx context.Context) error {
 		return nil
 	}
 	s.enter(followingSchema)
-	s.watchdog.excused.Store(true)
-	defer s.watchdog.excused.Store(false)
+	defer s.watchdog.excuse()()
 	stream := schema.Stream{
 		Tables:   s.planner.Live.Written(),
 		CaughtUp: func(context.Context) error { return nil },

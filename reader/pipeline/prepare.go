@@ -13,7 +13,6 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/engine"
 	"github.com/baton-cdc/baton/internal/fault"
-	"github.com/baton-cdc/baton/internal/guard"
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
@@ -37,13 +36,8 @@ func (s *stream) beginRun(ctx context.Context, survey plan.Survey) (err error) {
 	var found engine.Preflight
 	if s.planner.Log == plan.LogFollowed {
 		s.describe("")
-		err = s.newSession(s.planner.Beside(survey)).run(ctx, func(ctx context.Context, live *session) (err error) {
-			// An order that nobody waited out may still name a task that the ledger no longer has. The
-			// coordinator would try it again for ever.
-			if err := s.host.RunSplits(ctx, task.CopyOrder{}); err != nil {
-				return err
-			}
-			found, err = s.watch(ctx, live)
+		err = s.beside(ctx, survey, func(ctx context.Context) (err error) {
+			found, err = s.watch(ctx)
 			return err
 		})
 	} else {
@@ -87,22 +81,17 @@ func (s *stream) survey(ctx context.Context) (engine.Preflight, error) {
 	return s.planner.Judge(found, time.Now())
 }
 
-func (s *stream) prepare(ctx context.Context, prepare plan.Prepare) (err error) {
+func (s *stream) prepare(ctx context.Context, prepare plan.Prepare) error {
 	var division plan.Division
 	var changed bool
-	work := func(ctx context.Context, _ *session) (err error) {
+	err := s.beside(ctx, prepare, func(ctx context.Context) (err error) {
 		division, err = s.divide(ctx, prepare)
 		// The next survey describes the table anew. An error would cut the live tables off in mid-transaction.
 		if changed = errors.Is(err, source.ErrChanged); changed {
 			return nil
 		}
 		return err
-	}
-	if s.planner.Log == plan.LogFollowed {
-		err = s.newSession(s.planner.Beside(prepare)).run(ctx, work)
-	} else {
-		err = work(ctx, nil)
-	}
+	})
 	if err != nil || changed {
 		return err
 	}
@@ -139,37 +128,30 @@ func (s *stream) divide(ctx context.Context, prepare plan.Prepare) (division pla
 }
 
 // pin fixes a copy's start position. While that takes long, the job's status names what it waits for.
-func (s *stream) pin(ctx context.Context, tables []change.Table) (offsets.Checkpoint, error) {
+func (s *stream) pin(ctx context.Context, tables []change.Table) (start offsets.Checkpoint, err error) {
 	s.describe(pinStep)
-	asking, stop := context.WithCancel(ctx)
-	asker := guard.NewGroup()
-	defer func() {
-		stop()
-		_ = asker.Wait() // the copy can do without the names
-	}()
-	asker.Go(func() error { return s.nameAwaited(asking) })
-	return s.ends.Source.Pin(ctx, s.task.ID, tables, s.host.AwaitLease)
+	err = await.Ticking(ctx, awaitedInterval, s.nameAwaited, func(ctx context.Context) (err error) {
+		start, err = s.ends.Source.Pin(ctx, s.task.ID, tables, s.host.AwaitLease)
+		return err
+	})
+	return start, err
 }
 
 // nameAwaited does not use describe, because news of a wait is no progress.
 func (s *stream) nameAwaited(ctx context.Context) error {
-	for {
-		if err := await.Sleep(ctx, awaitedInterval); err != nil {
-			return err
-		}
-		if err := s.host.AwaitLease(ctx); err != nil {
-			return err
-		}
-		awaited, err := s.ends.Source.Awaited(ctx, s.task.ID)
-		if err != nil {
-			continue
-		}
-		detail := pinStep
-		if awaited != "" {
-			detail += ", such as " + awaited
-		}
-		s.report(func(progress *task.Progress) { progress.Detail = detail })
+	if err := s.host.AwaitLease(ctx); err != nil {
+		return err
 	}
+	awaited, err := s.ends.Source.Awaited(ctx, s.task.ID)
+	if err != nil {
+		return nil //nolint:nilerr // the copy can do without the names
+	}
+	detail := pinStep
+	if awaited != "" {
+		detail += ", such as " + awaited
+	}
+	s.report(func(progress *task.Progress) { progress.Detail = detail })
+	return nil
 }
 
 // pacedSplitBytes makes a split about ten seconds' worth of a copy rate, since each is read at full speed.

@@ -49,10 +49,8 @@ type session struct {
 	// spoiled means that a request has failed, and may have left a state that must not be stored.
 	spoiled bool
 
-	// following is nil unless the schema is followed beside this session.
-	following *following
-	// aside ends with the session.
-	aside context.Context
+	// applying ends when the applier has returned, and never sooner.
+	applying context.Context
 
 	log      source.Log
 	requests chan *request
@@ -77,8 +75,8 @@ type request struct {
 	reached chan offsets.Position
 }
 
-// sessionWork runs beside the applier. The session ends when it returns.
-type sessionWork func(context.Context, *session) error
+// helper runs beside the applier. The session ends when one returns.
+type helper func(context.Context) error
 
 func (p *Pipeline) newSession(writer *output, reading plan.Reading, store storeFunc) *session {
 	s := &session{
@@ -95,7 +93,7 @@ func (p *Pipeline) alwaysReplays() bool {
 }
 
 // run applies the log on the calling goroutine, while others read it, audit it and do the work.
-func (s *session) run(ctx context.Context, work sessionWork) (err error) {
+func (s *session) run(ctx context.Context, work ...helper) (err error) {
 	s.watchdog.beat()
 	// Only the stream's setup timeout grows until it suffices, so a catch-up task has the task timeout throughout.
 	s.watchdog.inSetup.Store(s.reads && s.task.ID.Unit == task.Stream)
@@ -113,12 +111,18 @@ func (s *session) run(ctx context.Context, work sessionWork) (err error) {
 	// Only a failure may interrupt the writer, which outlives the session.
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	aside, stop := context.WithCancel(ctx)
+	aside, cancel := context.WithCancel(ctx)
 	changes := newQueue(aside, &s.watchdog, s.options.Until)
 	defer changes.drawOn(memlimit.Process)()
 	helpers := guard.NewGroup()
-	defer func() { _ = helpers.Wait() }() // each has passed its own error on
-	defer stop()
+	applying, applied := context.WithCancel(context.Background())
+	s.applying = applying
+	stopHelpers := func() {
+		cancel()
+		applied()
+		_ = helpers.Wait() // each has passed its own error on
+	}
+	defer stopHelpers()
 	start := func(drain bool, help func() error) {
 		helpers.Go(func() error {
 			err := guard.Call(help)
@@ -133,20 +137,13 @@ func (s *session) run(ctx context.Context, work sessionWork) (err error) {
 			return nil
 		})
 	}
-	s.aside = aside
 	changes.delivery.position = s.checkpoint.Position
 	start(false, func() error { return s.auditRegularly(aside, changes, fail) })
 	if s.reads {
 		start(true, func() error { return changes.fill(s.log, s.options) })
 	}
-	if s.live && len(s.tables) > 0 && s.writer.store != nil {
-		start(false, func() error { return s.followCounters(aside) })
-	}
-	if s.following != nil {
-		start(false, func() error { return s.following.run(aside) })
-	}
-	if work != nil {
-		start(false, func() error { return work(aside, s) })
+	for _, help := range work {
+		start(false, func() error { return help(aside) })
 	}
 	err = s.apply(ctx, changes)
 	if ctx.Err() != nil {
@@ -156,27 +153,20 @@ func (s *session) run(ctx context.Context, work sessionWork) (err error) {
 		err = recopyOutdated(err)
 	}
 	if fault.NeedsPerson(err) && !s.spoiled {
-		err = s.relaxSchema(ctx, err)
-	}
-	if fault.NeedsPerson(err) && !s.spoiled {
-		err = s.explainRefusal(ctx, err)
+		// The audit comes first, because to interrupt a helper may cost the log its connection.
+		explained := s.explainRefusal(ctx, err)
+		stopHelpers() // one of them may be using the follower
+		switch err = s.relax(ctx, s.writer, s.tables, err); {
+		case errors.Is(err, errRelaxed) && s.live:
+			err = new(source.Reshaped) // the tables go on in a new session
+		case fault.NeedsPerson(err):
+			err = explained
+		}
 	}
 	if err == nil || errors.As(err, new(*source.Reshaped)) {
 		rollbackErr := s.writer.Rollback(ctx)
 		// A helper that fails meanwhile interrupts the rollback, and only its error says what went wrong.
 		return cmp.Or(context.Cause(ctx), rollbackErr, err)
-	}
-	return err
-}
-
-// relaxSchema lets the live tables go on in a new session if the sink's schema was the cause of a refusal.
-func (s *session) relaxSchema(ctx context.Context, refusal error) error {
-	if s.following != nil {
-		s.following.halt()
-	}
-	err := s.relax(ctx, s.writer, s.tables, refusal)
-	if errors.Is(err, errRelaxed) && s.live {
-		return new(source.Reshaped)
 	}
 	return err
 }
@@ -229,33 +219,29 @@ func (s *session) commit(ctx context.Context, writer *output, next offsets.Check
 
 // reach returns when the sink holds all that the source had at the call.
 func (s *session) reach(ctx context.Context) (reached offsets.Position, err error) {
-	var r request
-	if r.head, err = s.log.Head(ctx); err != nil {
+	head, err := s.log.Head(ctx)
+	if err != nil {
 		return nil, err
 	}
-	return s.ask(ctx, &r)
+	return s.ask(ctx, &request{head: head})
 }
 
-// between is how a session's work may use the writer and change the state, though not the session's own tables.
-func (s *session) between(ctx context.Context, do func(context.Context) error) error {
-	_, err := s.ask(ctx, &request{then: do})
+// between is how a helper may use the writer and change the state, though not the session's own tables.
+// It cannot be interrupted, so nothing of do runs once it has returned. An error of do ends the session.
+func (s *session) between(do func(context.Context) error) error {
+	_, err := s.ask(s.applying, &request{then: do})
 	return err
 }
 
-func (s *session) ask(ctx context.Context, r *request) (reached offsets.Position, err error) {
+func (s *session) ask(ctx context.Context, r *request) (offsets.Position, error) {
 	r.reached = make(chan offsets.Position, 1)
-	return exchange(ctx, s.requests, r, r.reached)
-}
-
-// exchange sends a question to another goroutine, and waits for the answer.
-func exchange[Q, A any](ctx context.Context, to chan<- Q, question Q, answers <-chan A) (answer A, err error) {
-	for ; ; to = nil {
+	for requests := s.requests; ; requests = nil {
 		select {
-		case to <- question:
-		case answer = <-answers:
-			return answer, nil
+		case requests <- r:
+		case reached := <-r.reached:
+			return reached, nil
 		case <-ctx.Done():
-			return answer, ctx.Err()
+			return nil, ctx.Err()
 		}
 	}
 }

@@ -3,20 +3,28 @@ package pipeline
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/fault"
 	"github.com/baton-cdc/baton/internal/ledger"
+	"github.com/baton-cdc/baton/internal/schema"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/reader/plan"
 )
 
 // stream is the work of a stream task: it carries out the planner's commands, and stores its state.
-// One goroutine owns the writer and the planner. Others get at them through session.between.
+// One goroutine owns the writer and the planner. Others get at them through decide.
 type stream struct {
 	*Pipeline
 	writer  *output
 	planner *plan.Planner
+	// session is that of the live tables, and is nil unless there is work beside them.
+	session *session
+	// following is held during each comparison of the schemas.
+	following sync.Mutex
+	// followed is nil unless the schema is followed beside the session.
+	followed *schema.Stream
 	// calls are the calls of Sync that have been taken and not yet answered.
 	calls []syncAnswer
 }
@@ -80,14 +88,42 @@ func (s *stream) execute(ctx context.Context, command plan.Command) error {
 	}
 }
 
+// beside does the work of a command while the live tables stream, if the job follows the log.
+func (s *stream) beside(ctx context.Context, command plan.Command, work helper) error {
+	if s.planner.Log != plan.LogFollowed {
+		return work(ctx)
+	}
+	s.session = s.newSession(s.planner.Beside(command))
+	defer func() { s.session = nil }()
+	helpers := []helper{work}
+	if s.planner.Streams() && s.writer.store != nil {
+		helpers = append(helpers, s.session.followCounters)
+	}
+	if s.followed = s.toFollow(); s.followed != nil {
+		helpers = append(helpers, s.followSchema)
+	}
+	return s.session.run(ctx, helpers...)
+}
+
+// decide lets the planner take a result, and stores the outcome before any other commit can.
+func (s *stream) decide(ctx context.Context, report func(context.Context) error) error {
+	do := func(ctx context.Context) error {
+		if err := report(ctx); err != nil {
+			return err
+		}
+		return s.flush(ctx)
+	}
+	if s.session == nil {
+		return do(ctx)
+	}
+	return s.session.between(do)
+}
+
 // newSession prepares to follow the log with the live tables, or with those of the run.
 func (s *stream) newSession(reading plan.Reading) *session {
 	planner := s.planner
 	session := s.Pipeline.newSession(s.writer, reading, s.store)
 	session.live = reading.Set == &planner.Live
-	if session.live {
-		session.following = s.newFollowing(session)
-	}
 	session.streaming = planner.Streams() || planner.Run == nil
 	// The job's lag is that of the live tables or, while there are none, that of the run's.
 	if planner.Streams() {

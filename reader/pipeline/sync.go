@@ -34,23 +34,28 @@ func (p *Pipeline) Sync(ctx context.Context) (offsets.Position, error) {
 
 // watch runs beside the live tables while there is no run. It answers calls of Sync, and returns when
 // something has to be copied, a detached table is not coming back, or a suspended one can go on.
-func (s *stream) watch(ctx context.Context, live *session) (none engine.Preflight, _ error) {
+func (s *stream) watch(ctx context.Context) (none engine.Preflight, _ error) {
+	// An order that nobody waited out may still name a task that the ledger no longer has. The
+	// coordinator would try it again for ever.
+	if err := s.host.RunSplits(ctx, task.CopyOrder{}); err != nil {
+		return none, err
+	}
 	ticker := time.NewTicker(auditInterval)
 	defer ticker.Stop()
 	var retried time.Time
 	for {
 		if len(s.planner.Suspended) > 0 && time.Since(retried) >= auditInterval/2 {
-			if err := live.between(ctx, s.retrySuspended); err != nil || s.planner.Resumable() {
+			if err := s.session.between(s.retrySuspended); err != nil || s.planner.Resumable() {
 				return none, err
 			}
 			retried = time.Now()
 		}
-		due, err := s.surveyDue(ctx, live)
+		due, err := s.surveyDue(ctx)
 		if err != nil {
 			return none, err
 		}
 		if due || s.answerable() {
-			found, err := s.surveyAtEnd(ctx, live)
+			found, err := s.surveyAtEnd(ctx)
 			if err != nil || s.planner.Awaits() || len(found.Tables) > 0 {
 				return found, err
 			}
@@ -60,7 +65,7 @@ func (s *stream) watch(ctx context.Context, live *session) (none engine.Prefligh
 			s.calls = append(s.calls, call)
 		case <-ticker.C:
 			if quiet := s.Progress().LagBytes == 0; quiet {
-				if err := live.trim(ctx); err != nil {
+				if err := s.session.trim(ctx); err != nil {
 					return none, err
 				}
 			}
@@ -70,8 +75,8 @@ func (s *stream) watch(ctx context.Context, live *session) (none engine.Prefligh
 	}
 }
 
-func (s *stream) surveyDue(ctx context.Context, live *session) (bool, error) {
-	selected, err := live.log.Tables(ctx)
+func (s *stream) surveyDue(ctx context.Context) (bool, error) {
+	selected, err := s.session.log.Tables(ctx)
 	return s.planner.SurveyDue(selected, len(s.calls) > 0, time.Now()), err
 }
 
@@ -79,7 +84,7 @@ func (s *stream) answerable() bool { return len(s.calls) > 0 && len(s.planner.Su
 
 // surveyAtEnd waits until the live tables are at the end of the log, because before that a table that
 // looks new may be one of them renamed. If it then finds nothing to copy, it answers the calls of Sync.
-func (s *stream) surveyAtEnd(ctx context.Context, live *session) (found engine.Preflight, err error) {
+func (s *stream) surveyAtEnd(ctx context.Context) (found engine.Preflight, err error) {
 	for more := true; more; {
 		select {
 		case call := <-s.syncCalls:
@@ -88,11 +93,11 @@ func (s *stream) surveyAtEnd(ctx context.Context, live *session) (found engine.P
 			more = false
 		}
 	}
-	reached, err := live.reach(ctx)
+	reached, err := s.session.reach(ctx)
 	if err != nil {
 		return found, err
 	}
-	due, err := s.surveyDue(ctx, live)
+	due, err := s.surveyDue(ctx)
 	if err == nil && due {
 		found, err = s.survey(ctx)
 	}
@@ -100,7 +105,7 @@ func (s *stream) surveyAtEnd(ctx context.Context, live *session) (found engine.P
 		return found, err
 	}
 	// After the survey, so that whatever it saw has been seen here too.
-	if err := live.awaitSchemaChanges(ctx); err != nil || s.planner.Awaits() || len(found.Tables) > 0 {
+	if err := s.session.awaitSchemaChanges(ctx); err != nil || s.planner.Awaits() || len(found.Tables) > 0 {
 		return found, err
 	}
 	notes := s.planner.Notes()
@@ -108,14 +113,14 @@ func (s *stream) surveyAtEnd(ctx context.Context, live *session) (found engine.P
 	if !s.answerable() {
 		return found, nil
 	}
-	if level, err := live.following.level(ctx); err != nil || !level {
+	if level, err := s.syncSchema(ctx); err != nil || !level {
 		return found, err
 	}
-	if advanced, err := live.syncCounters(ctx); err != nil || !advanced {
+	if advanced, err := s.session.syncCounters(ctx); err != nil || !advanced {
 		return found, err
 	}
 	// The caller may be about to stop the job, and the next task would read again all that the source keeps.
-	if err := live.trim(ctx); err != nil {
+	if err := s.session.trim(ctx); err != nil {
 		return found, err
 	}
 	for _, call := range s.calls {

@@ -22,8 +22,7 @@ type watchdog struct {
 
 	inSetup atomic.Bool
 	beaten  atomic.Bool // a flag, not a time, because it is set for every row
-	// excused is set while the task only waits for others that have timeouts of their own.
-	excused atomic.Bool
+	excuses atomic.Int32
 	writer  atomic.Pointer[sink.Extras]
 	// blocker is set while the writer is known to wait for another session's lock.
 	blocker atomic.Pointer[sink.Blocked]
@@ -33,6 +32,12 @@ func (w *watchdog) beat() {
 	if !w.beaten.Load() {
 		w.beaten.Store(true)
 	}
+}
+
+// excuse keeps the task from timing out until the result is called. It is for work that shows no progress.
+func (w *watchdog) excuse() (end func()) {
+	w.excuses.Add(1)
+	return func() { w.excuses.Add(-1) }
 }
 
 // watch makes a long statement of the writer count as progress while the server works on it.
@@ -56,7 +61,7 @@ func (w *watchdog) run(ctx context.Context, progress func() task.Progress) error
 		}
 		quiet := time.Since(last)
 		switch {
-		case w.beaten.Swap(false), w.excused.Load(), quiet > limit/2 && w.sinkWorking(ctx, limit/4):
+		case w.beaten.Swap(false), w.excuses.Load() > 0, quiet > limit/2 && w.sinkWorking(ctx, limit/4):
 			last = time.Now()
 			w.blocker.Store(nil)
 		case quiet >= limit:

@@ -33,7 +33,7 @@ func TestWatchdog(t *testing.T) {
 		"silent task":             {want: errTaskTimeout, after: time.Minute},
 		"slow but moving setup":   {setup: true, work: beatEvery(25 * time.Second), after: time.Hour},
 		"slow but moving task":    {work: beatEvery(55 * time.Second), after: time.Hour},
-		"waiting for splits":      {work: func(_ context.Context, w *watchdog) { w.excused.Store(true) }, after: time.Hour},
+		"waiting for splits":      {work: func(_ context.Context, w *watchdog) { w.excuse() }, after: time.Hour},
 		"long working statement":  {work: func(_ context.Context, w *watchdog) { w.watch(writerThat(true)) }, after: time.Hour},
 		"statement behind a lock": {work: func(_ context.Context, w *watchdog) { w.watch(writerThat(false)) }, want: errTaskTimeout, after: time.Minute},
 	} {

@@ -28,7 +28,7 @@ func (p *Planner) checkExclusions(found engine.Preflight) error {
 		}
 		grew := slices.ContainsFunc(now.Shown(), func(c change.Column) bool { return d.Former.ColumnIndex(now.Column(c.Name).Name) < 0 })
 		for _, column := range now.Shown() {
-			if entry := d.Implied[column.Name]; p.job.Spec.HasHiding(entry) && !isComputed(column) {
+			if entry := d.Implied[column.Name]; p.job.Spec.HasHiding(entry) && !column.Computed() {
 				return fault.Stopf(transform.HideColumn,
 					"column %s of source table %s no longer depends on the masked or excluded %s, but may still hold its values", column.Name, d.Name, entry)
 			}
@@ -56,7 +56,7 @@ func (p *Planner) checkRenamedExclusions(found engine.Preflight) error {
 			}
 			for _, column := range t.Shown() {
 				was, omitted := d.OmittedByNumber[column.Number]
-				hasOtherInputs := d.Implied[was] != "" && isComputed(column)
+				hasOtherInputs := d.Implied[was] != "" && column.Computed()
 				if omitted && d.excludes(p.job.Spec, was) && !hasOtherInputs {
 					return transform.Revealed(d.Name, t.Source.Name, column.Name)
 				}
@@ -65,8 +65,6 @@ func (p *Planner) checkRenamedExclusions(found engine.Preflight) error {
 	}
 	return nil
 }
-
-func isComputed(column change.Column) bool { return column.Native.Generated != "" || column.Absent }
 
 // omittedByNumber returns the names of a table's omitted and masked columns, for those that have a number.
 func omittedByNumber(table *transform.Table) map[int16]string {

@@ -21,6 +21,8 @@ func (p *Planner) Revised(cause error) error {
 	var altered []source.Revision
 	for _, revision := range reshaped.Revisions {
 		switch name := before[revision.Table].Name; {
+		case revision.Altered != nil && p.mayHaveMisread(revision.Altered):
+			p.detach(Removal{name, "it has a cascading foreign key, and it or one of its columns was renamed", Repair})
 		case revision.Altered != nil:
 			altered = append(altered, revision)
 		case revision.Gone != "":
@@ -40,6 +42,12 @@ func (p *Planner) Revised(cause error) error {
 	p.changed = true
 	p.freeName()
 	return nil
+}
+
+// mayHaveMisread reports whether a child table was renamed, or one of its columns, in a sink that leaves cascades
+// to be repaired. A repair reads by name and ahead of the log, so it may have read whatever had the name next.
+func (p *Planner) mayHaveMisread(a *change.Alteration) bool {
+	return !p.job.Needs.Cascades && len(a.Before.References) > 0 && a.Renames()
 }
 
 // namesFreedFirst orders alterations so that a table gives up its name before another takes it. Tables

@@ -238,6 +238,21 @@ func (s *State) Tables() (tables []Table) {
 // Awaits reports whether some detached table waits for a run.
 func (s *State) Awaits() bool { return slices.ContainsFunc(s.Detached, Detached.awaited) }
 
+// InCopy names the tables that are in the run or wait for one.
+func (s *State) InCopy() (names []change.Name) {
+	if s.Run != nil {
+		for _, t := range s.Run.Tables {
+			names = append(names, t.Name)
+		}
+	}
+	for _, d := range s.Detached {
+		if d.awaited() {
+			names = append(names, d.Name)
+		}
+	}
+	return names
+}
+
 // Copying reports whether some table is in a run, waits for one, or is suspended.
 func (s *State) Copying() bool {
 	return s.Runs == 0 || s.Run != nil || len(s.Suspended) > 0 || s.Awaits()
