@@ -8,7 +8,6 @@ import (
 
 	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/task"
-	"github.com/baton-cdc/baton/offsets"
 )
 
 const (
@@ -60,7 +59,6 @@ func (s *session) apply(ctx context.Context, changes *queue) error {
 				}
 			}
 			if end.drain || end.err != nil {
-				s.doubtRenamedChildren(end.err)
 				return end.err
 			}
 			workDone = true
@@ -125,14 +123,14 @@ func (a *applier) writeBatch(ctx context.Context) error {
 		events := sink.Events{Buffer: changes, Replay: a.alwaysReplays() || a.checkpoint.Replaying()}
 		// No checkpoint may pass a cascade before its child tables are repaired.
 		if !a.open && a.children.effects == nil {
-			events.Boundaries = boundaries
-			events.Commit = func(ctx context.Context, at offsets.Checkpoint) error { return a.commit(ctx, a.writer, at) }
+			events.Boundaries, events.Commit = boundaries, a.commit
 		}
 		a.open = true
 		if err := a.writer.Write(ctx, events); err != nil {
 			return err
 		}
-		a.count(changes.Len())
+		a.watchdog.beat()
+		a.report(func(progress *task.Progress) { progress.Rows += uint64(changes.Len()) })
 	}
 	if next.Position == nil {
 		return nil
@@ -147,16 +145,11 @@ func (a *applier) writeBatch(ctx context.Context) error {
 		return nil
 	}
 	a.open = false
-	if err := a.commit(ctx, a.writer, next); err != nil {
+	if err := a.commit(ctx, next); err != nil {
 		return err // the batch still counts towards the lag
 	}
 	a.queue.durable()
 	return nil
-}
-
-func (a *applier) count(changes int) {
-	a.watchdog.beat()
-	a.report(func(progress *task.Progress) { progress.Rows += uint64(changes) })
 }
 
 // answer runs between sink transactions.

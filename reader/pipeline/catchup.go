@@ -28,7 +28,7 @@ const (
 
 // catchUpTask is the work of the task. Wherever it ends, the stream can go on from its checkpoint.
 func (p *Pipeline) catchUpTask(ctx context.Context, writer *output, t *plan.Task) error {
-	store := func(ctx context.Context, writer *output, mapped uint64, _ bool) error {
+	store := func(ctx context.Context, mapped uint64, _ bool) error {
 		t.Mapped += mapped
 		return p.storeTask(ctx, writer, t)
 	}

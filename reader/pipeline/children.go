@@ -29,28 +29,21 @@ type children struct {
 	restUntil time.Time
 }
 
-// repairsChildren reports whether the sink leaves cascades to be repaired.
-func (p *Pipeline) repairsChildren() bool { return !p.ends.Sink.Needs().Cascades }
-
 // noteCascades notes the cascades among the changes, if the sink cannot carry them out.
 func (a *applier) noteCascades(changes *change.Buffer) {
-	if !a.repairsChildren() {
+	if a.ends.Sink.Needs().Cascades {
 		return
 	}
 	for c := range changes.All() {
-		if c.Op == change.Cascade {
-			a.noteCascade(c.Cause())
+		if c.Op != change.Cascade {
+			continue
 		}
-	}
-}
-
-func (a *applier) noteCascade(cause change.Cause) {
-	if a.children.effects == nil {
-		for range a.tables {
+		for len(a.children.effects) < len(a.tables) {
 			a.children.effects = append(a.children.effects, new(change.Effect))
 		}
+		cause := c.Cause()
+		a.children.effects[cause.Table].Add(&a.tables[cause.Table].Source.References[cause.Reference], cause.New == nil)
 	}
-	a.children.effects[cause.Table].Add(&a.tables[cause.Table].Source.References[cause.Reference], cause.New == nil)
 }
 
 // repairChildren reports whether the checkpoint may move to a position. While more transactions wait
@@ -64,7 +57,7 @@ func (a *applier) repairChildren(ctx context.Context, position offsets.Position)
 		return false, nil
 	}
 	// The sink is read in other sessions, so its rows are committed first, with the checkpoint that it has.
-	if err := a.commit(ctx, a.writer, a.checkpoint); err != nil {
+	if err := a.commit(ctx, a.checkpoint); err != nil {
 		return false, err
 	}
 	change.Spread(a.set.Sources(), effects)
@@ -82,29 +75,6 @@ func (a *applier) repairChildren(ctx context.Context, position offsets.Position)
 	}
 	a.children = children{restUntil: time.Now().Add(time.Since(began))}
 	return true, nil
-}
-
-// doubtRenamedChildren has a child table copied again if it or one of its columns was renamed.
-// A repair reads by name and ahead of the log, so it may have read whatever had the name next.
-func (p *Pipeline) doubtRenamedChildren(ending error) {
-	reshaped, ok := errors.AsType[*source.Reshaped](ending)
-	if !ok || !p.repairsChildren() {
-		return
-	}
-	for i, revision := range reshaped.Revisions {
-		if a := revision.Altered; a != nil && len(a.Before.References) > 0 && renames(a) {
-			reshaped.Revisions[i] = source.Revision{Table: revision.Table, Doubt: "it has a cascading foreign key, and it or one of its columns was renamed"}
-		}
-	}
-}
-
-func renames(a *change.Alteration) bool {
-	for i, origin := range a.Origins {
-		if origin.Column >= 0 && a.Before.Columns[origin.Column].Name != a.After.Columns[i].Name {
-			return true
-		}
-	}
-	return a.Before.Name != a.After.Name
 }
 
 // repairChild repairs one of the session's tables from a snapshot that covers a position.

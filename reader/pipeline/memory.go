@@ -3,6 +3,7 @@ package pipeline
 import (
 	"time"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/memlimit"
 )
 
@@ -23,7 +24,7 @@ func (q *queue) release() (limit int, sharing bool) {
 	defer q.mu.Unlock()
 	if q.lentTaken {
 		q.lent, q.lentTaken = nil, false
-		signal(q.returned)
+		await.Signal(q.returned)
 	}
 	sharing = time.Since(q.lastLarge) < restInterval
 	if sharing {
@@ -40,22 +41,19 @@ func (q *queue) release() (limit int, sharing bool) {
 // release is the queue's release, together with the folders, which keep the memory of their largest batch.
 // It returns a channel that says when to call it again if no batch comes.
 func (a *applier) release() <-chan time.Time {
-	if a.largest > 2*batchBytes { // they point into a lent row, which the source is about to free
-		a.renewFolders()
-	}
+	a.shrinkFolders(2 * batchBytes) // they may point into a lent row, which the source is about to free
 	limit, sharing := a.queue.release()
-	if a.largest > 2*limit {
-		a.renewFolders()
-	}
+	a.shrinkFolders(2 * limit)
 	if !sharing {
 		return nil
 	}
 	return time.After(restInterval)
 }
 
-func (a *applier) renewFolders() {
-	a.largest = 0
-	if a.writer.store != nil {
+// shrinkFolders frees their memory if they have had a batch of more than that cost.
+func (a *applier) shrinkFolders(most int) {
+	if a.largest > most && a.writer.store != nil {
+		a.largest = 0
 		a.writer.store.Shrink()
 	}
 }

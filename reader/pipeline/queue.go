@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/baton-cdc/baton/internal/await"
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/memlimit"
 	"github.com/baton-cdc/baton/internal/sink"
@@ -80,13 +81,6 @@ func (q *queue) fill(log source.Log, options source.ReadOptions) error {
 	return nil
 }
 
-func signal(to chan struct{}) {
-	select {
-	case to <- struct{}{}:
-	default:
-	}
-}
-
 func (q *queue) Heard(searching bool) {
 	if !searching {
 		q.start.Do(func() { close(q.started) })
@@ -101,7 +95,7 @@ func (q *queue) Change(c change.Change) error {
 	for {
 		accepted, wait := q.offer(c)
 		if wait != nil {
-			signal(q.ready)
+			await.Signal(q.ready)
 			select {
 			case <-wait:
 			case <-q.ctx.Done():
@@ -149,7 +143,7 @@ func (q *queue) Commit(at offsets.Checkpoint) error {
 	if !at.Time.IsZero() && at.Time.Before(q.waitingSince) {
 		q.waitingSince = at.Time
 	}
-	signal(q.ready)
+	await.Signal(q.ready)
 	if q.until != nil && at.Position.Covers(q.until) {
 		return errReached
 	}
@@ -209,7 +203,7 @@ func (q *queue) take() (taken *change.Buffer, boundaries []sink.Boundary, at off
 			q.lentTaken, q.takenSince = true, cmp.Or(q.takenSince, q.waitingSince)
 			return q.lent, nil, at
 		}
-		signal(q.ready)
+		await.Signal(q.ready)
 	}
 	if at.Position == nil {
 		q.committed = taken.End()
@@ -223,6 +217,6 @@ func (q *queue) take() (taken *change.Buffer, boundaries []sink.Boundary, at off
 	} else {
 		q.waitingSince = time.Now()
 	}
-	signal(q.room)
+	await.Signal(q.room)
 	return taken, boundaries, at
 }

@@ -59,7 +59,7 @@ type session struct {
 
 // storeFunc commits the writer's transaction with the task's entry, and adds the mapped values to
 // its count. Unless it is to be whole, only the position has changed.
-type storeFunc func(ctx context.Context, writer *output, mapped uint64, whole bool) error
+type storeFunc func(ctx context.Context, mapped uint64, whole bool) error
 
 // ending asks the applier to end the session.
 type ending struct {
@@ -203,11 +203,11 @@ func recopyOutdated(err error) error {
 }
 
 // commit is the one place that acknowledges: sink and checkpoint durable, then the source told.
-func (s *session) commit(ctx context.Context, writer *output, next offsets.Checkpoint) error {
-	mapped := writer.takeMapped()
+func (s *session) commit(ctx context.Context, next offsets.Checkpoint) error {
+	mapped := s.writer.takeMapped()
 	whole := !s.live || mapped > 0 || !bytes.Equal(next.SourceState, s.checkpoint.SourceState)
 	s.set.MoveTo(next)
-	if err := s.store(ctx, writer, mapped, whole); err != nil {
+	if err := s.store(ctx, mapped, whole); err != nil {
 		// A refusal may end in a revision, which must not store a position past the rows that were lost.
 		s.set.MoveTo(s.checkpoint)
 		return err

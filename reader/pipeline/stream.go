@@ -146,7 +146,7 @@ func (s *stream) explain(err error) error {
 }
 
 // store is the storeFunc of the stream's sessions.
-func (s *stream) store(ctx context.Context, writer *output, mapped uint64, whole bool) (err error) {
+func (s *stream) store(ctx context.Context, mapped uint64, whole bool) (err error) {
 	entry := ledger.Entry{Unit: task.Stream, Position: s.planner.Position()}
 	if whole {
 		s.planner.Mapped += mapped
@@ -154,7 +154,7 @@ func (s *stream) store(ctx context.Context, writer *output, mapped uint64, whole
 			return err
 		}
 	}
-	if err := writer.Commit(ctx, entry); err != nil {
+	if err := s.writer.Commit(ctx, entry); err != nil {
 		return err
 	}
 	s.stored(entry)
