@@ -19,7 +19,6 @@ type target struct {
 	written []int          // the columns that the sink does not compute
 	// recomputed are the columns that the sink computes although the source stores their values.
 	recomputed []int
-	createText string // that of found
 }
 
 type targetColumn struct {
@@ -32,7 +31,7 @@ type targetColumn struct {
 type encoder func(sql, value []byte) []byte
 
 func newTarget(source change.Table, found *sinkTable, version mysqlconn.Version) *target {
-	t := &target{source: source, found: found, createText: found.createText, name: mysqlconn.Ident(found.name), columns: make([]targetColumn, len(source.Columns))}
+	t := &target{source: source, found: found, name: mysqlconn.Ident(found.name), columns: make([]targetColumn, len(source.Columns))}
 	for i, column := range source.Columns {
 		made := found.column(column.Name)
 		if made == nil {

@@ -69,7 +69,7 @@ func (w *writer) Limits(table, column int) unfit.Column {
 		return unfit.Column{}
 	}
 	limits := unfit.Column{Limits: found.limits(target.source.Columns[column], w.Version()), NotNull: found.notNull}
-	if len(limits.Limits) > 0 && found.notNull && target.createText != "" {
+	if len(limits.Limits) > 0 && found.notNull && target.found.createText != "" {
 		limits.AllowNull = target.modify(column, func(plan *columnPlan) { plan.source.NotNull = false })
 	}
 	return limits

@@ -134,18 +134,3 @@ func (w *writer) rename(ctx context.Context, from change.Name, after *change.Tab
 	}
 	return w.own(ctx, after, owners[from].Made())
 }
-
-var errMissing = fmt.Errorf("%w: the table is missing", sink.ErrNeedsCopy)
-
-// ownedTarget reads one table from the catalog, and whether Baton made it.
-func (w *writer) ownedTarget(ctx context.Context, table change.Table) (t *target, made bool, err error) {
-	targets, err := readTargets(ctx, w.conn, []change.Table{table})
-	if err != nil {
-		return nil, false, err
-	}
-	t = targets[0]
-	err = w.conn.QueryRow(ctx, `
-		SELECT EXISTS (SELECT FROM _baton.tables WHERE schema_name = $1 AND `+ownedName+` = $2 AND made_by_baton)`,
-		table.Name.Schema, table.Name.Name).Scan(&made)
-	return t, made, err
-}

@@ -3,7 +3,6 @@ package pgsink
 import (
 	"context"
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -102,8 +101,7 @@ func integerLimit(from, to change.Type) unfit.Limit {
 	if from.Kind == change.Int && needed <= to.Size {
 		return nil
 	}
-	highest := int64(math.MaxInt64) >> (64 - to.Size)
-	return unfit.Between(-highest-1, uint64(highest))
+	return unfit.Integer(to.Size, false)
 }
 
 // checkChoices refuses the rows of a shadow, whose columns have Baton's types, if the table's own would alter a value.

@@ -15,7 +15,6 @@ import (
 // the sink has now, so it leaves out what an earlier attempt or the user has done.
 type conformer struct {
 	*target
-	made    bool // by Baton
 	emptied bool // its rows are about to be replaced
 	clauses map[string]sinkClauses
 
@@ -32,7 +31,8 @@ type sinkClauses struct {
 	Name                           string
 	Default                        string // as plainDefault spells it
 	CollationSchema, CollationName string
-	Sequence                       string   // an identity's, in SQL
+	Sequence                       string // an identity's, in SQL
+	Generated                      bool
 	Inputs                         []string // of a generated column
 }
 
@@ -40,7 +40,7 @@ func (w *writer) readClauses(ctx context.Context, table uint32) (map[string]sink
 	rows, err := pg.Collect[sinkClauses](ctx, w.conn, `
 		SELECT a.attname, CASE WHEN a.attgenerated = '' AND d.oid IS NOT NULL THEN 'DEFAULT (' || pg_get_expr(d.adbin, 0) || ')' ELSE '' END,
 		       coalesce(n.nspname, ''), coalesce(k.collname, ''),
-		       coalesce((SELECT seqrelid::regclass::text FROM (`+pg.OwnedSequence+`) q WHERE a.attidentity <> ''), ''),
+		       coalesce((SELECT seqrelid::regclass::text FROM (`+pg.OwnedSequence+`) q WHERE a.attidentity <> ''), ''), a.attgenerated <> '',
 		       ARRAY(SELECT attname::text FROM regexp_matches(d.adbin::text, ':varattno ([0-9]+)', 'g') input
 		             JOIN pg_attribute ON attrelid = a.attrelid AND attnum = input[1]::int)
 		FROM pg_attribute a LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
@@ -60,23 +60,23 @@ func (s sinkClauses) collation() string {
 	return pg.Qualified(change.Name{Schema: s.CollationSchema, Name: s.CollationName})
 }
 
-func (w *writer) conformer(ctx context.Context, a *change.Alteration, emptied bool) (c *conformer, err error) {
-	c = &conformer{emptied: emptied}
-	if c.target, c.made, err = w.ownedTarget(ctx, a.After); err != nil {
+func (w *writer) conformer(ctx context.Context, a *change.Alteration, emptied bool) (*conformer, error) {
+	found, err := w.lookUp(ctx, a.After)
+	if err != nil {
 		return nil, err
 	}
+	c := &conformer{target: found[0], emptied: emptied}
 	if c.OID == 0 {
-		return nil, errMissing
+		return nil, sink.NeedsCopy("the table is missing")
 	}
 	if c.clauses, err = w.readClauses(ctx, c.OID); err != nil {
 		return nil, err
 	}
+	if _, err := c.described().LocateColumns(a); err != nil {
+		return nil, err
+	}
 	for i, after := range a.After.Columns {
-		// A column of the user's would pass for the renamed one, whose values it lacks.
-		if was := c.before(a, i).Name; was != after.Name && c.find(was) != nil && c.find(after.Name) != nil {
-			return nil, fmt.Errorf("%w: it already has a column %s", sink.ErrNeedsCopy, after.Name)
-		}
-		if now := c.find(after.Name); a.Grows && now != nil && a.Origins[i].Column < 0 && !holds(now, a.After.Engine, after) {
+		if now := c.column(after.Name); a.Grows && now != nil && a.Origins[i].Column < 0 && !holds(now, a.After.Engine, after) {
 			return nil, sink.NeedsCopy("it already has a column %s, of another type", after.Name)
 		}
 	}
@@ -88,24 +88,24 @@ func (w *writer) conformer(ctx context.Context, a *change.Alteration, emptied bo
 func (c *conformer) plan(a *change.Alteration) {
 	var dropped []string
 	for _, column := range a.Dropped() {
-		if c.find(column.Name) != nil {
+		if c.column(column.Name) != nil {
 			dropped = append(dropped, column.Name)
 		}
 	}
 	c.disturbed = slices.Clone(dropped)
 	for i, after := range a.After.Columns {
-		if now := c.find(after.Name); now != nil && c.retypes(now, c.before(a, i), after) {
+		if now := c.column(after.Name); now != nil && c.retypes(now, c.before(a, i), after) {
 			c.disturbed = append(c.disturbed, after.Name)
 		}
 	}
 	for i, after := range a.After.Columns {
-		if now := c.find(after.Name); c.emptied && now != nil && c.regenerates(now, c.before(a, i), after) {
+		if now := c.column(after.Name); c.emptied && now != nil && c.regenerates(now, c.before(a, i), after) {
 			dropped, c.disturbed = append(dropped, after.Name), append(c.disturbed, after.Name)
 		}
 	}
 	for _, generated := range []bool{true, false} {
 		for _, name := range dropped {
-			if (c.find(name).Generated != "") == generated {
+			if (c.column(name).Generated != "") == generated {
 				c.alter("DROP COLUMN %s", pg.Ident(name))
 			}
 		}
@@ -132,13 +132,6 @@ func (*conformer) before(a *change.Alteration, column int) change.Column {
 		return a.Before.Columns[was]
 	}
 	return a.After.Columns[column]
-}
-
-func (c *conformer) find(name string) *pg.Column {
-	if at := slices.IndexFunc(c.columns, func(column pg.Column) bool { return column.Name == name }); at >= 0 {
-		return &c.columns[at]
-	}
-	return nil
 }
 
 func (c *conformer) statement(format string, args ...any) string {
@@ -181,7 +174,7 @@ func (c *conformer) add(column change.Column, fill change.Value) {
 	if fill.State == change.Present {
 		value = pg.Literal(string(pg.AppendText(nil, column.Type.Kind, fill.Data)))
 	}
-	if now := c.find(column.Name); now != nil {
+	if now := c.column(column.Name); now != nil {
 		if c.change(column, column); !c.emptied {
 			c.statements = append(c.statements, fmt.Sprintf("UPDATE %s SET %s = %s WHERE %[2]s::text IS DISTINCT FROM (%[3]s::%[4]s)::text AND %[5]s",
 				c.only(), name, value, now.Type, c.source.Scope.Owned().Condition(pg.Literal)))
@@ -215,9 +208,9 @@ func (c *conformer) add(column change.Column, fill change.Value) {
 
 func (c *conformer) change(before, after change.Column) {
 	name, engine := pg.Ident(after.Name), c.source.Engine
-	now := c.find(after.Name)
+	now := c.column(after.Name)
 	if now == nil {
-		if now = c.find(before.Name); now != nil {
+		if now = c.column(before.Name); now != nil {
 			c.alter("RENAME %s TO %s", pg.Ident(before.Name), name)
 		}
 	}
@@ -312,11 +305,15 @@ func isUsersDefault(current, was, wanted string) bool {
 	return current != "" && current != was && current != wanted && !isSetAside(current)
 }
 
-// finish gives a conformed table its defaults and its row-level security.
+// finish gives a conformed table the best defaults that the server takes, if any, and its row-level security.
 func (w *writer) finish(ctx context.Context, c *conformer) error {
 	for _, statements := range c.defaults {
-		if err := w.attemptInTurn(ctx, statements); err != nil {
-			return err
+		for _, statement := range statements {
+			if refusal, err := w.attempt(ctx, statement); err != nil {
+				return err
+			} else if refusal == nil {
+				break
+			}
 		}
 	}
 	return w.exec(ctx, c.secureRows()...)

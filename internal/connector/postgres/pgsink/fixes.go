@@ -97,7 +97,7 @@ func (t *target) fix(flaw check.Flaw, from change.Column, at int) fault.Remedy {
 
 // makeOrdinary is the fix for a generated column. Only a stored one can lose its expression in place.
 func (t *target) makeOrdinary(name string) fault.Remedy {
-	if slices.ContainsFunc(t.columns, func(c pg.Column) bool { return c.Name == name && c.Generated == "s" }) {
+	if column := t.column(name); column != nil && column.Generated == "s" {
 		return t.alter("ALTER " + pg.Ident(name) + " DROP EXPRESSION")
 	}
 	return t.refilled(fault.Remedyf("replace it with an ordinary column"))

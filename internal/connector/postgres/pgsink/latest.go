@@ -1,11 +1,11 @@
 package pgsink
 
 import (
-	"bytes"
 	"context"
-	"encoding/hex"
 	"fmt"
 	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
@@ -14,9 +14,12 @@ import (
 // latest is as in sink.Extras.
 func (w *writer) latest(ctx context.Context, table int, columns []int, values change.Row, before uint64) (row change.Row, err error) {
 	t := w.targets[table]
-	list := make([]string, len(t.source.Columns))
-	for i := range list {
+	list, formats := make([]string, len(t.source.Columns)), make([]int16, len(t.source.Columns))
+	for i, column := range t.source.Columns {
 		list[i] = t.spelled(i, pg.Ident(t.bound[i].Name))
+		if column.Type.Kind == change.Bytes {
+			formats[i] = pgtype.BinaryFormatCode
+		}
 	}
 	conditions := []string{t.source.Scope.Condition(pg.Literal), fmt.Sprintf("%s < %d", change.SequenceColumn, before)}
 	var params [][]byte
@@ -27,22 +30,15 @@ func (w *writer) latest(ctx context.Context, table int, columns []int, values ch
 	}
 	sql := fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %s DESC LIMIT 1",
 		strings.Join(list, ", "), t.only(), strings.Join(conditions, " AND "), change.SequenceColumn)
-	result := w.conn.PgConn().ExecParams(ctx, sql, params, nil, nil, nil).Read()
+	result := w.conn.PgConn().ExecParams(ctx, sql, params, nil, nil, formats).Read()
 	if result.Err != nil || len(result.Rows) == 0 {
 		return nil, w.server.Explain(result.Err, "reading an earlier row of %s", t.source.Name)
 	}
-	for i, text := range result.Rows[0] {
-		switch {
-		case text == nil:
+	for _, value := range result.Rows[0] {
+		if value == nil {
 			row = row.AppendNull()
-		case t.source.Columns[i].Type.Kind == change.Bytes:
-			decoded, err := hex.AppendDecode(nil, bytes.TrimPrefix(text, []byte(`\x`)))
-			if err != nil {
-				return nil, err
-			}
-			row = row.Append(decoded)
-		default:
-			row = row.Append(text)
+		} else {
+			row = row.Append(value)
 		}
 	}
 	return row, nil

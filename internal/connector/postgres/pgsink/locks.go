@@ -1,6 +1,7 @@
 package pgsink
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -21,6 +22,8 @@ type transaction struct {
 	User, Application string
 	GID               string
 	Seconds           *float64 // its age, which the server shows only for the role's own sessions or to pg_read_all_stats
+
+	outwaited bool // it has been waited for as long as autovacuum needs to give way
 }
 
 // transactionFields describes the transaction of the row l of pg_locks.
@@ -74,10 +77,12 @@ func roughly(age time.Duration) time.Duration {
 }
 
 // findBlocker returns the oldest transaction whose lock the writer is waiting for, or nil.
+// The first condition spares the server a reading of all its locks while the writer waits for none.
 func (w *writer) findBlocker(ctx context.Context, conn *pg.Conn) (*transaction, error) {
 	const lockTag = "concat_ws(' ', %[1]s.locktype, %[1]s.database, %[1]s.relation, %[1]s.page, %[1]s.tuple, %[1]s.virtualxid, %[1]s.transactionid, %[1]s.classid, %[1]s.objid)"
 	found, err := pg.Collect[transaction](ctx, conn, `SELECT `+transactionFields+`
-		WHERE coalesce(l.pid, 0) IN (SELECT unnest(pg_blocking_pids($1)))
+		WHERE EXISTS (SELECT FROM pg_stat_get_activity($1) WHERE wait_event_type = 'Lock')
+		  AND coalesce(l.pid, 0) IN (SELECT unnest(pg_blocking_pids($1)))
 		  AND `+fmt.Sprintf(lockTag, "l")+` IN (SELECT `+fmt.Sprintf(lockTag, "w")+` FROM pg_locks w WHERE w.pid = $1 AND NOT w.granted)
 		ORDER BY l.granted DESC, seconds DESC NULLS FIRST LIMIT 1`, w.pid)
 	if err != nil || len(found) == 0 {
@@ -108,14 +113,8 @@ func (w *writer) watchLocks(ctx context.Context) (last *transaction) {
 	}
 	_ = w.server.Do(ctx, w.id.Session(), "looking at the writer", func(conn *pg.Conn) error {
 		for {
-			var waiting bool
-			err := conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_stat_get_activity($1) WHERE wait_event_type = 'Lock')`, w.pid).Scan(&waiting)
-			if waiting {
-				var blocker *transaction
-				if blocker, err = w.findBlocker(ctx, conn); blocker != nil {
-					last = blocker
-				}
-			}
+			blocker, err := w.findBlocker(ctx, conn)
+			last = cmp.Or(blocker, last)
 			if err != nil || await.Sleep(ctx, interval) != nil {
 				return err
 			}
@@ -141,24 +140,15 @@ func (w *writer) yielding(ctx context.Context, table change.Name, work func() er
 		}
 	}
 
-	watching, stop := context.WithCancel(ctx)
-	defer stop()
 	var found *transaction
-	watcher := guard.NewGroup()
-	watcher.Go(func() error {
-		found = w.watchLocks(watching)
-		return nil
+	err := guard.Beside(ctx, func(watching context.Context) { found = w.watchLocks(watching) }, func() error {
+		return w.fenced(ctx, func() error {
+			if err := w.exec(ctx, patience); err != nil {
+				return err
+			}
+			return work()
+		})
 	})
-	err := w.fenced(ctx, func() error {
-		if err := w.exec(ctx, patience); err != nil {
-			return err
-		}
-		return work()
-	})
-	stop()
-	if panicked := watcher.Wait(); panicked != nil {
-		return panicked
-	}
 	if pg.Code(err) != pg.LockNotAvailable {
 		delete(w.blockers, table)
 		return err
@@ -166,19 +156,10 @@ func (w *writer) yielding(ctx context.Context, table change.Name, work func() er
 	if found == nil {
 		return &sink.Blocked{By: "another session"}
 	}
-	if w.blockers == nil {
-		w.blockers = map[change.Name]*blocker{}
-	}
 	if known := w.blockers[table]; known == nil || known.ID != found.ID {
-		w.blockers[table] = &blocker{transaction: *found}
+		w.blockers[table] = found
 	}
 	return &sink.Blocked{By: w.sightings.describe(found)}
-}
-
-// blocker is the transaction to which work on a table last gave way.
-type blocker struct {
-	transaction
-	outwaited bool // it has been waited for as long as autovacuum needs to give way
 }
 
 // refused reports whether the server has turned a statement down, so that it is no use to repeat it.
@@ -196,15 +177,4 @@ func (w *writer) attempt(ctx context.Context, statements ...string) (refusal, er
 		return nil, err
 	}
 	return err, w.exec(ctx, "ROLLBACK TO attempt", "RELEASE attempt")
-}
-
-// attemptInTurn tries the statements until the server takes one. It is no error if it takes none.
-func (w *writer) attemptInTurn(ctx context.Context, statements []string) error {
-	for _, statement := range statements {
-		refusal, err := w.attempt(ctx, statement)
-		if refusal == nil || err != nil {
-			return err
-		}
-	}
-	return nil
 }

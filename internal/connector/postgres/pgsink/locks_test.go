@@ -38,7 +38,7 @@ func TestSchemaCallsGiveWay(t *testing.T) {
 		{Name: "pad", Type: change.Type{Kind: change.Text}},
 	}}
 	shadow := table
-	shadow.Name = to.Shadow(id.Job, 1, table.Name)
+	shadow.Name, shadow.Replaces = to.Shadow(id.Job, 1, table.Name), &table
 	rig.Must(t, writer.Create(ctx, []change.Table{table, shadow}))
 
 	db.Exec(t, "BEGIN; TABLE t; PREPARE TRANSACTION 'forgotten'")

@@ -27,7 +27,7 @@ type copyScope struct {
 }
 
 func (s *copyScope) fills(table change.Name) bool {
-	return slices.ContainsFunc(s.tables, func(t change.Table) bool { return t.Name == table || isShadowOf(t.Name, table) })
+	return slices.ContainsFunc(s.tables, func(t change.Table) bool { return t.Name == table || t.Replaces != nil && t.Replaces.Name == table })
 }
 
 // redefinition is how one of the sink's definitions becomes the source's.

@@ -21,22 +21,19 @@ func (w *writer) refill(ctx context.Context, shadow *target, before *change.Tabl
 	if err != nil {
 		return err
 	}
-	indexes, err := w.readIndexes(ctx, c.OID)
+	indexes, err := w.compareIndexes(ctx, c.target, shadow, before)
 	if err != nil {
 		return err
 	}
-	outdated, err := w.outdatedIndexes(ctx, c, indexes, shadow, before)
-	if err != nil {
-		return err
-	}
-	if err := w.reshape(ctx, c, outdated); err != nil {
+	if err := w.reshape(ctx, c, indexes.outdated); err != nil {
 		return err
 	}
 
-	t, _, err := w.ownedTarget(ctx, after)
+	reshaped, err := w.lookUp(ctx, after)
 	if err != nil {
 		return err
 	}
+	t := reshaped[0]
 	buildsKey := c.made || rekeyed(before, &after)
 	var findings fault.Findings
 	if t.check(w.conn, w.replica, &findings); !buildsKey {
@@ -59,56 +56,66 @@ func (w *writer) refill(ctx context.Context, shadow *target, before *change.Tabl
 			return err
 		}
 	}
-	kept := slices.DeleteFunc(indexes, func(index builtIndex) bool { return outdated.has(index.Name) })
-	if err := w.restoreIndexes(ctx, t, kept); err != nil {
+	if err := w.restoreIndexes(ctx, t, indexes.kept); err != nil {
 		return err
 	}
 	return w.finish(ctx, c)
 }
 
 func rekeyed(before, after *change.Table) bool {
-	return !slices.Equal(columnNames(before, before.Key), columnNames(after, after.Key))
+	return !slices.Equal(before.ColumnNames(before.Key), after.ColumnNames(after.Key))
 }
 
-func (all builtIndexes) has(name string) bool {
-	return slices.ContainsFunc(all, func(index builtIndex) bool { return index.Name == name })
+// comparedIndexes is a table's indexes, by what a new copy means for them.
+type comparedIndexes struct {
+	// outdated has the key if the source has another now and, in a table that Baton made, the indexes
+	// that the source has dropped or that the shadow defines in another way. All others are kept.
+	outdated, kept builtIndexes
+	// uncovered has those that are not the key, are not in the shadow too, and are not gone from the source.
+	uncovered builtIndexes
 }
 
-// outdatedIndexes picks the key if the source has another now and, in a table that Baton made, the
-// indexes that the source has dropped or that the shadow defines in another way.
-func (w *writer) outdatedIndexes(ctx context.Context, c *conformer, indexes builtIndexes, shadow *target, before *change.Table) (builtIndexes, error) {
+func (w *writer) compareIndexes(ctx context.Context, t, shadow *target, before *change.Table) (c comparedIndexes, err error) {
+	indexes, err := w.readIndexes(ctx, t.OID)
+	if err != nil {
+		return c, err
+	}
 	fresh, err := w.readIndexes(ctx, shadow.OID)
 	if err != nil {
-		return nil, err
+		return c, err
 	}
-	outdated := map[string]bool{}
-	if c.made {
-		for _, index := range before.Indexes {
-			if built := indexes.find(before, index); built != nil {
-				outdated[built.Name] = true
-			}
-		}
-		for _, index := range c.source.Indexes {
-			if built, anew := indexes.find(c.source, index), fresh.find(c.source, index); built != nil {
-				outdated[built.Name] = anew != nil && (anew.Definition != built.Definition || anew.Unique != built.Unique)
-			}
+	outdated, covered := map[string]bool{}, map[string]bool{}
+	for _, index := range before.Indexes {
+		if built := indexes.find(before, index); built != nil {
+			outdated[built.Name], covered[built.Name] = t.made, true
 		}
 	}
-	if rekeyed(before, c.source) || c.made && shadow.hasDigestKey() != c.hasDigestKey() {
+	for _, index := range t.source.Indexes {
+		if built, anew := indexes.find(t.source, index), fresh.find(t.source, index); built != nil {
+			covered[built.Name] = anew != nil
+			outdated[built.Name] = t.made && anew != nil && (anew.Definition != built.Definition || anew.Unique != built.Unique)
+		}
+	}
+	if rekeyed(before, t.source) || t.made && shadow.hasDigestKey() != t.hasDigestKey() {
 		old := &target{source: before}
-		if at := slices.IndexFunc(c.indexes, old.isKey); at >= 0 {
-			outdated[c.indexes[at].Name] = true
+		if at := slices.IndexFunc(t.indexes, old.isKey); at >= 0 {
+			outdated[t.indexes[at].Name] = true
 		}
 	}
-	// The source's primary key can also be another index than the key, of which a table has only one.
-	if c.made && slices.ContainsFunc(c.source.Indexes, isPrimary) {
-		for _, built := range indexes {
-			if built.Primary && !slices.ContainsFunc(fresh, func(f builtIndex) bool { return f.Definition == built.Definition }) {
-				outdated[built.Name] = true
-			}
+	for _, built := range indexes {
+		// The source's primary key can also be another index than the key, of which a table has only one.
+		displaced := built.Primary && t.made && slices.ContainsFunc(t.source.Indexes, isPrimary) &&
+			!slices.ContainsFunc(fresh, func(f builtIndex) bool { return f.Definition == built.Definition })
+		if displaced || outdated[built.Name] {
+			c.outdated = append(c.outdated, built)
+		} else {
+			c.kept = append(c.kept, built)
+		}
+		if !built.Primary && !strings.HasPrefix(built.Name, digestKeyPrefix) && !covered[built.Name] {
+			c.uncovered = append(c.uncovered, built)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(indexes), func(index builtIndex) bool { return !outdated[index.Name] }), nil
+	return c, nil
 }
 
 // reshape empties a table and gives it its new columns.
@@ -176,7 +183,7 @@ func (w *writer) copyRows(ctx context.Context, shadow, t *target) error {
 func (w *writer) restoreIndexes(ctx context.Context, t *target, wanted builtIndexes) error {
 	built, err := w.readIndexes(ctx, t.OID)
 	for i := 0; i < len(wanted) && err == nil; i++ {
-		if index := wanted[i]; !built.has(index.Name) {
+		if index := wanted[i]; !slices.ContainsFunc(built, func(b builtIndex) bool { return b.Name == index.Name }) {
 			_, err = w.attempt(ctx, t.createIndex(index.Name, index.Unique, index.Definition))
 		}
 	}

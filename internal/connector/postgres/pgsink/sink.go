@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/ledger"
@@ -47,7 +48,10 @@ func (s *Sink) connect(ctx context.Context, id task.ID) (*writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{Sink: s, id: id, conn: conn, pid: conn.PID, prepared: map[string]string{}}
+	w := &writer{
+		Sink: s, id: id, conn: conn, pid: conn.PID,
+		prepared: map[string]string{}, blockers: map[change.Name]*transaction{}, oldSnapshots: map[change.Name][]transaction{},
+	}
 	if w.replica, err = configureWriter(ctx, conn); err != nil {
 		conn.Close()
 		return nil, s.server.Explain(err, "setting up a session")

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/baton-cdc/baton/internal/await"
-	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/scratch"
 	"github.com/baton-cdc/baton/internal/sink"
@@ -22,37 +21,32 @@ import (
 // smallTable is the size up to which a table's rows are written a second time while the stream waits.
 const smallTable = 64 << 20
 
-// spool keeps the result of a query in a temporary file, as the one session cannot send and take rows at once.
-func (w *writer) spool(ctx context.Context, query string, use func(rows io.Reader) error) error {
+// copyFrozen writes the result of a query into a table whose file the open transaction has made, and returns
+// the number of rows. They pass through a temporary file, as the one session cannot send and take rows at
+// once. The statements run between the two halves.
+func (w *writer) copyFrozen(ctx context.Context, query, table string, between ...string) (int64, error) {
 	file, err := scratch.File()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer func() { _ = file.Close() }()
 	if _, err := w.conn.PgConn().CopyTo(ctx, file, "COPY "+query+" TO STDOUT"); err != nil {
-		return err
+		return 0, err
 	}
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return err
+		return 0, err
 	}
-	return use(file)
-}
-
-// loadFrozen is for a table whose file the open transaction has made.
-func (w *writer) loadFrozen(ctx context.Context, table string, rows io.Reader) (int64, error) {
-	tag, err := w.conn.PgConn().CopyFrom(ctx, rows, "COPY "+table+" FROM STDIN (FREEZE)")
+	if err := w.exec(ctx, between...); err != nil {
+		return 0, err
+	}
+	tag, err := w.conn.PgConn().CopyFrom(ctx, file, "COPY "+table+" FROM STDIN (FREEZE)")
 	return tag.RowsAffected(), err
 }
 
 // freeze writes a table's rows again. Empty is the statement that removes them, up to the table's name.
 func (w *writer) freeze(ctx context.Context, table, empty string) error {
-	return w.spool(ctx, table, func(rows io.Reader) error {
-		if err := w.exec(ctx, empty+" ONLY "+table); err != nil {
-			return err
-		}
-		_, err := w.loadFrozen(ctx, table, rows)
-		return err
-	})
+	_, err := w.copyFrozen(ctx, table, table, empty+" ONLY "+table)
+	return err
 }
 
 // leaf is a table, or one of its partitions, that holds rows.
@@ -104,14 +98,11 @@ func (w *writer) fillFrozen(ctx context.Context, shadow *target, leaves []leaf, 
 		for _, l := range leaves {
 			query := fmt.Sprintf(`(SELECT * FROM (SELECT %s FROM %s WHERE ctid >= '(%d,0)' AND ctid < '(%d,0)') s(%s) WHERE %s)`,
 				values, shadow.quoted(), first, first+stretch, columns, l.Bound)
-			err := w.spool(ctx, query, func(rows io.Reader) error {
-				loaded, err := w.loadFrozen(ctx, l.Name+" ("+columns+")", rows)
-				missing -= loaded
-				return err
-			})
+			loaded, err := w.copyFrozen(ctx, query, l.Name+" ("+columns+")")
 			if err != nil {
 				return err
 			}
+			missing -= loaded
 		}
 	}
 	if missing != 0 {
@@ -132,9 +123,6 @@ func (w *writer) snapshotHolders(ctx context.Context) ([]transaction, error) {
 // frozen. A large one waits for the snapshots that were open when this was first called for it.
 func (w *writer) outlastSnapshots(ctx context.Context, shadow *target) error {
 	name := shadow.source.Name
-	if w.oldSnapshots == nil {
-		w.oldSnapshots = map[change.Name][]transaction{}
-	}
 	for deadline := time.Now().Add(sink.LockPatience); ; {
 		open, err := w.snapshotHolders(ctx)
 		if err != nil {

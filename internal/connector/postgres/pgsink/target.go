@@ -21,6 +21,7 @@ type target struct {
 	columns   []pg.Column // the sink's
 	indexes   []uniqueIndex
 	alterable alterability // only preflight reads it
+	made      bool         // by Baton; only a writer reads it
 
 	// Set by bind.
 	bound    []*pg.Column // by source column
@@ -109,6 +110,25 @@ func readTargets(ctx context.Context, conn *pg.Conn, tables []change.Table) ([]*
 	return targets, err
 }
 
+// lookUp is readTargets, and also finds out which of the tables Baton made. Unlike readOwners, it reads only their own records.
+func (w *writer) lookUp(ctx context.Context, tables ...change.Table) ([]*target, error) {
+	targets, err := readTargets(ctx, w.conn, tables)
+	if err != nil {
+		return nil, err
+	}
+	schemas, keys := make([]string, len(tables)), make([]string, len(tables))
+	for i := range tables {
+		schemas[i], keys[i] = tables[i].Name.Schema, check.Key(&tables[i])
+	}
+	made, err := pg.Collect[struct{ Place int }](ctx, w.conn, `SELECT place - 1
+		FROM unnest($1::text[], $2::text[]) WITH ORDINALITY t(schema_name, table_name, place)
+		JOIN _baton.tables USING (schema_name, table_name) WHERE made_by_baton`, schemas, keys)
+	for _, table := range made {
+		targets[table.Place].made = true
+	}
+	return targets, err
+}
+
 func (t *target) isTable() bool { return t.Kind == "r" || t.Kind == "p" }
 
 func (t *target) quoted() string { return pg.Qualified(t.source.Name) }
@@ -183,6 +203,14 @@ func (t *target) described() *check.Table {
 		})
 	}
 	return described
+}
+
+// column returns nil if the sink's table has none of that name.
+func (t *target) column(name string) *pg.Column {
+	if at := slices.IndexFunc(t.columns, func(c pg.Column) bool { return c.Name == name }); at >= 0 {
+		return &t.columns[at]
+	}
+	return nil
 }
 
 // updated lists the columns that an update sets.

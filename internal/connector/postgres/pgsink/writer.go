@@ -29,24 +29,20 @@ type writer struct {
 	load     load
 	removals map[int]removal // by target: those without a key from which the transaction has deleted
 
-	blockers     map[change.Name]*blocker      // by table
+	blockers     map[change.Name]*transaction  // by table: the one to which work on it last gave way
 	oldSnapshots map[change.Name][]transaction // by shadow
 	sightings    sightings
 }
 
 func (w *writer) Use(ctx context.Context, tables []change.Table) (err error) {
-	if w.targets, err = readTargets(ctx, w.conn, tables); err != nil {
+	if w.targets, err = w.lookUp(ctx, tables...); err != nil {
 		return w.server.Explain(err, "reading the catalog")
 	}
 	var findings fault.Findings
-	owners, err := readOwners(ctx, w.conn)
-	if err != nil {
-		return w.server.Explain(err, "reading the ledger")
-	}
 	reasons := map[int]string{}
 	for i, t := range w.targets {
 		t.check(w.conn, w.replica, &findings)
-		if t.bound != nil && !owners[t.source.Name].Made() { // Baton builds its own keys after the copy
+		if t.bound != nil && !t.made { // Baton builds its own keys after the copy
 			t.checkKey(&findings)
 		}
 		if reason := t.outdated(); reason != "" {
