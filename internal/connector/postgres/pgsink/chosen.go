@@ -22,8 +22,6 @@ type choice struct {
 	limit unfit.Limit
 	// parse is the format of the SQL that prepares a value's text for the cast to the column's type, if any must.
 	parse string
-	// spell is the format of the SQL that gives the text back, if the server prints another.
-	spell string
 }
 
 var canonicalUUID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
@@ -36,22 +34,20 @@ func choiceOf(to *pg.Column, engine change.Engine, from change.Column) *choice {
 	case engine == change.Postgres:
 		return nil
 	case now.Kind == change.Bool && (was.Kind == change.Int || was.Kind == change.Bits && was.Size == 1):
-		return &choice{limit: unfit.Between(0, 1), spell: "%s::boolean::integer"}
+		return &choice{limit: unfit.Between(0, 1)}
 	case kinds == [2]change.Kind{change.Text, change.UUID}:
 		return &choice{limit: unfit.Matches(canonicalUUID, "a text that is not a UUID in lower case with hyphens")}
 	case kinds == [2]change.Kind{change.Bytes, change.UUID}:
-		return &choice{limit: unfit.Length(uuidBytes), parse: "encode(%s::bytea, 'hex')", spell: "uuid_send(%s)"}
+		return &choice{limit: unfit.Length(uuidBytes), parse: "encode(%s::bytea, 'hex')"}
 	case was.Kind == change.Text && to.BaseOID == pgtype.BPCharOID:
-		return &choice{limit: unfit.Unpadded, spell: "%s::text"}
+		return &choice{limit: unfit.Unpadded}
 	case strings.HasPrefix(from.Native.Type, "set(") && strings.HasSuffix(to.BaseType, "[]") && (to.BaseOID == pgtype.TextArrayOID || !isBuiltIn(to.BaseType)):
-		return &choice{parse: "string_to_array(%s, ',')", spell: "array_to_string(%s, ',')"}
-	case kinds == [2]change.Kind{change.Timestamp, change.Instant} && now.Scale >= was.Scale: // sessions are in UTC
-		return &choice{spell: "%s::timestamp"}
-	case kinds == [2]change.Kind{change.Instant, change.Timestamp} && now.Scale >= was.Scale:
-		return &choice{spell: "%s::timestamptz"}
+		return &choice{parse: "string_to_array(%s, ',')"}
 	case kinds == [2]change.Kind{change.Duration, change.Time} && now.Scale >= was.Scale:
 		return &choice{limit: unfit.Matches(timeOfDay, "a time that is negative or longer than a day")}
-	case kinds == [2]change.Kind{change.Float, change.Float} && now.Size > was.Size,
+	case kinds == [2]change.Kind{change.Timestamp, change.Instant} && now.Scale >= was.Scale, // sessions are in UTC
+		kinds == [2]change.Kind{change.Instant, change.Timestamp} && now.Scale >= was.Scale,
+		kinds == [2]change.Kind{change.Float, change.Float} && now.Size > was.Size,
 		kinds == [2]change.Kind{change.Decimal, change.Int} && was.Scale == 0,
 		was.Kind == change.Text && to.BaseOID == pgtype.JSONOID,
 		was.Kind == change.Text && to.BaseOID == pgtype.JSONBOID && from.Native.Type == "longtext", // as MariaDB's json is
@@ -79,13 +75,6 @@ func (t *target) parsed(column int, text string) string {
 	return text
 }
 
-// spelled makes a value of a column one that the server prints as the source spells it.
-func (t *target) spelled(column int, value string) string {
-	if format := t.choice(column).spell; format != "" {
-		return fmt.Sprintf(format, value)
-	}
-	return value
-}
 
 // copies reports whether COPY can take the table's rows, which it cannot if a value has to be parsed.
 func (t *target) copies() bool {

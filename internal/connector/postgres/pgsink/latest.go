@@ -11,12 +11,12 @@ import (
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 )
 
-// latest is as in sink.Extras.
+// latest is as in sink.Extras. Only PostgreSQL's log omits values, so the sink prints them as the source does.
 func (w *writer) latest(ctx context.Context, table int, columns []int, values change.Row, before uint64) (row change.Row, err error) {
 	t := w.targets[table]
 	list, formats := make([]string, len(t.source.Columns)), make([]int16, len(t.source.Columns))
 	for i, column := range t.source.Columns {
-		list[i] = t.spelled(i, pg.Ident(t.bound[i].Name))
+		list[i] = pg.Ident(t.bound[i].Name)
 		if column.Type.Kind == change.Bytes {
 			formats[i] = pgtype.BinaryFormatCode
 		}
