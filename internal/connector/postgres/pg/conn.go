@@ -7,10 +7,13 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -101,7 +104,11 @@ func dialUntil(lifetime context.Context, dial pgconn.DialFunc) pgconn.DialFunc {
 func (s Server) connectError(err error, tlsByDefault bool) error {
 	const notAcceptingConnections, noRuleAdmits, unknownSetting = "55000", "28000", "42704"
 	refusal, refused := errors.AsType[*pgconn.PgError](err)
+	failure := fmt.Errorf("cannot reach the %s %s: %s", s.Side, s.URL, strings.Join(strings.Fields(err.Error()), " "))
 	switch {
+	case refused && refusal.Code == noRuleAdmits && brokeOff(err):
+		// The server may well admit the attempt with TLS, which came before this one in plain text.
+		return failure
 	case refused && refusal.Code == noRuleAdmits && tlsByDefault:
 		return fault.Stopf("check the URL's user and the server's pg_hba.conf; if that admits only plain text, add sslmode=disable to the URL",
 			"%s, connecting to %s with TLS: %w", s.Side, s.URL, refusal)
@@ -113,18 +120,36 @@ func (s Server) connectError(err error, tlsByDefault bool) error {
 	if stop, ok := errors.AsType[*fault.Stop](err); ok {
 		return fmt.Errorf("cannot trust the %s %s: %w", s.Side, s.URL, stop)
 	}
-	failure := fmt.Errorf("cannot reach the %s %s: %s", s.Side, s.URL, strings.Join(strings.Fields(err.Error()), " "))
 	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
-	lacksTLS := strings.Contains(err.Error(), "server refused TLS connection") // pgx has no type for it
 	switch {
 	case unverified:
 		return fault.Stopf("name the server's authority with sslrootcert, and connect by the name on its certificate", "%w", failure)
-	case lacksTLS && tlsByDefault:
+	case lacksTLS(err) && tlsByDefault:
 		return fault.Stopf("turn TLS on in the server, or add sslmode=disable to the URL to allow plain text", "%w; TLS is required off loopback", failure)
-	case lacksTLS:
+	case lacksTLS(err):
 		return fault.Stopf("turn TLS on in the server, or allow plain text with sslmode=disable and no sslrootcert", "%w", failure)
 	}
 	return failure
+}
+
+// brokeOff reports whether an attempt to connect lost its connection.
+func brokeOff(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
+// lacksTLS reports whether the last attempt at some address failed because its server has no TLS. Where plain text
+// is allowed another attempt follows, and the error of that one counts. pgx has no types for this.
+func lacksTLS(err error) bool {
+	var attempts interface{ Unwrap() []error }
+	if !errors.As(err, &attempts) {
+		return false
+	}
+	refused := map[string]bool{}
+	for _, attempt := range attempts.Unwrap() {
+		address, cause, _ := strings.Cut(attempt.Error(), " ")
+		refused[address] = strings.Contains(cause, "server refused TLS connection")
+	}
+	return slices.Contains(slices.Collect(maps.Values(refused)), true)
 }
 
 // configure applies the settings, unless a pooler would pass them on to other clients. A pooler makes
