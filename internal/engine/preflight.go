@@ -34,6 +34,10 @@ type Candidate struct {
 // inspects the sink even if the source cannot be reached.
 func (p Pair) Inspect(ctx context.Context, id task.ID, wanted func(change.Name) bool) (result Preflight) {
 	from, err := p.Source.Inspect(ctx, id)
+	if err != nil {
+		// They may be half described, and what the sink had against those would stop the job for good.
+		from.Tables = nil
+	}
 	all := make([]transform.Table, len(from.Tables))
 	for i, table := range from.Tables {
 		all[i] = transform.Of(p.spec, table)
