@@ -60,7 +60,8 @@ mutants:
 
 SEED = 1
 FAULTS = 1000
-chaos:
+chaos: tools
+	@for name in kafka clickhouse; do scripts/tools $$name >/dev/null || exit; done
 	go test -count=1 -timeout 0 -v ./test/chaos -seed $(SEED) -faults $(FAULTS)
 
 HISTORIES = 5000

@@ -5,7 +5,8 @@ import (
 	"flag"
 	"fmt"
 	"maps"
-	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -17,160 +18,178 @@ import (
 )
 
 var (
-	seed   = flag.Uint64("seed", 1, "fixes the faults, their timing and the writers' statements")
-	faults = flag.Int("faults", 40, "how many faults to inject")
+	firstSeed = flag.Uint64("seed", 1, "fixes the faults, their timing and the writers' statements")
+	faults    = flag.Int("faults", 0, "how many faults to inject over all worlds; by default a few in each world that starts quickly")
 )
 
 const (
-	faultsPerRound = 20
-	lease          = time.Second
-	electionLease  = 2 * time.Second
+	// faultsPerSeed bounds the life of a world, and so what its failure costs and how long it takes to run again.
+	faultsPerSeed = 2500
+	// fewestFaults gives a world one storm during its first copy, and one after it.
+	fewestFaults = 10
 )
 
+// noDisks is why this machine cannot make a disk to fill, or nil.
+var noDisks error
+
+func TestMain(m *testing.M) {
+	noDisks = servers.AllowDisks()
+	// A world mostly waits, so more of them fit side by side than there are cores. The flag still overrides this.
+	if err := flag.Set("test.parallel", "5"); err != nil {
+		panic(err)
+	}
+	rig.Patience = 2 * time.Minute
+	os.Exit(m.Run())
+}
+
+func long() bool { return *faults > 0 }
+
 func TestFaults(t *testing.T) {
-	w := newWorld(t)
-	random := rand.New(rand.NewPCG(*seed, 0))
-	plan, injected, began := w.plan(random, *faults), tally{}, time.Now()
-	for _, b := range w.banks {
-		b.job.Submit(w.cluster) // the first round hits the first copy
+	if long() && noDisks != nil {
+		t.Errorf("no disk can be filled: %v. Run this on Linux, as root or with user namespaces allowed", noDisks)
 	}
-	for round := range slices.Chunk(plan, faultsPerRound) {
-		w.storm(t, round, w.errands(random))
-		for _, f := range round {
-			injected[f.kind]++
+	rig.Binary(t, "baton")
+	if noDisks == nil {
+		// In memory, a sync costs nothing and waits for no other program's writes. No fault here ends a machine.
+		rig.Must(t, os.Setenv("TMPDIR", servers.NewDisk(t).Dir))
+	}
+	totals, began := newReport(), time.Now()
+	t.Cleanup(func() {
+		t.Logf("after %v:\n%v", time.Since(began).Round(time.Second), totals)
+		for _, kind := range totals.neverHit() {
+			t.Errorf("%q was dealt again and again, and never hit anything", kind)
 		}
-		calm := time.Now()
-		w.requireAlive(t)
-		for _, b := range w.banks {
-			b.requireProgress(t)
-		}
-		t.Logf("%v: %d faults; caught up in %v", time.Since(began).Round(time.Second), injected.total(), time.Since(calm).Round(time.Millisecond))
-	}
-
-	t.Logf("seed %d, %d faults:%v", *seed, injected.total(), injected)
-	for _, b := range w.banks {
-		b.close(t)
-		b.report(t)
-		b.requireVerified(t)
-		b.requireTamperingShows(t)
-		b.job.Do("pause") // before a drop, which could hide what old tasks left
-		b.job.AwaitNoSessions()
-		b.job.Drop()
-	}
-}
-
-// world is everything that can break.
-type world struct {
-	cluster *rig.Cluster
-	banks   []*bank
-	deck    []fault
-}
-
-func newWorld(t *testing.T) *world {
-	w := &world{}
-	routes := map[string][]*servers.Link{}
-	via := func(route, addr string) string {
-		link := servers.NewLink(t, addr)
-		routes[route] = append(routes[route], link)
-		return link.Addr
-	}
-	for _, engine := range []servers.Engine{servers.PostgreSQL, servers.MySQL} {
-		job := rig.NewJob(t, w.database(t, engine, "source"), w.database(t, engine, "sink"))
-		job.SourceAddr = via(fmt.Sprintf("readers to %s source", engine), job.SourceAddr)
-		job.SinkAddr = via(fmt.Sprintf("readers to %s sink", engine), job.SinkAddr)
-		job.Options = "task_timeout: 3s\nsetup_timeout: 3s"
-		w.banks = append(w.banks, openBank(t, engine, job))
-	}
-	w.cluster = rig.NewCluster(t, rig.Options{
-		Coordinators: 2, Readers: 3, Lease: lease, ElectionLease: electionLease, SplitBytes: 32 << 10, Via: via,
 	})
-	for _, route := range slices.Sorted(maps.Keys(routes)) {
-		w.addRoute(route, routes[route])
-	}
-	for _, reader := range w.cluster.Readers {
-		w.addProcess("reader", reader.Name, reader, 3)
-	}
-	for _, coordinator := range w.cluster.Coordinators {
-		w.addProcess("coordinator", coordinator.Name, coordinator, 2)
-	}
-	for i, member := range w.cluster.Etcd.Members {
-		w.addProcess("etcd member", fmt.Sprint("etcd-", i+1), member, 1)
-	}
-	return w
-}
-
-func (w *world) database(t *testing.T, engine servers.Engine, side string) rig.Database {
-	server := servers.New(t, servers.Config{Engine: engine, Durable: true})
-	w.addServer(t, side, server)
-	if engine == servers.PostgreSQL {
-		return rig.NewPostgres(t, server)
-	}
-	return rig.NewMySQL(t, server)
-}
-
-// errands are an operator's commands, so that faults also hit handoffs and copies. The faults may make them fail.
-func (w *world) errands(random *rand.Rand) (errands []func()) {
-	for _, b := range w.banks {
-		name := b.job.Name
-		commands := [][]string{
-			{"reschedule", name}, {"reschedule", name}, {"resync", name}, {"resync", name, "accounts"}, {"resync", name, "journal"},
-		}
-		command, delay := commands[random.IntN(len(commands))], between(random, 0, 2*time.Second)
-		errands = append(errands, func() {
-			time.Sleep(delay)
-			b.job.Try(command...)
-		})
-	}
-	return errands
-}
-
-// storm returns when every fault has come and gone. Faults overlap, except those of one target.
-func (w *world) storm(t *testing.T, round []fault, errands []func()) {
-	var running sync.WaitGroup
-	for _, errand := range errands {
-		running.Go(errand)
-	}
-	for _, f := range round {
-		time.Sleep(f.after)
-		running.Go(func() {
-			f.target.Lock()
-			defer f.target.Unlock()
-			t.Logf("%s %s: %s for %v", time.Now().Format("15:04:05.000"), f.target.name, f.kind, f.lasts)
-			f.begin()
-			time.Sleep(f.lasts)
-			f.end()
-		})
-	}
-	running.Wait()
-	if t.Failed() {
-		t.FailNow()
-	}
-}
-
-func (w *world) requireAlive(t *testing.T) {
-	for _, node := range slices.Concat(w.cluster.Readers, w.cluster.Coordinators) {
-		select {
-		case <-node.Done():
-			t.Fatalf("%s ended by itself: %v", node.Name, node.State())
-		default:
+	seeds := max(1, (*faults+faultsPerSeed-1)/faultsPerSeed)
+	for n := range seeds {
+		seed, count := *firstSeed+uint64(n), min(faultsPerSeed, *faults-n*faultsPerSeed)
+		for _, s := range scenarios {
+			if s.slow && !long() {
+				continue
+			}
+			t.Run(fmt.Sprintf("%s-%d", s.name, seed), func(t *testing.T) {
+				t.Parallel()
+				totals.add(runWorld(t, s, seed, max(fewestFaults, (count*s.percent+99)/100)))
+			})
 		}
 	}
 }
 
-// tally counts by name.
-type tally map[string]int
+// runWorld has the world log to a file. If it fails, the output of all its processes is added.
+func runWorld(t *testing.T, s scenario, seed uint64, count int) *report {
+	path := filepath.Join(servers.Root(t), "bin", "chaos", fmt.Sprintf("%s-%d.log", s.name, seed))
+	rig.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	log, err := os.Create(path)
+	rig.Must(t, err)
+	defer log.Close()
 
-func (t tally) total() (sum int) {
-	for _, n := range t {
+	w := newWorld(s.name, seed)
+	passed := servers.Try(t.Context(), log, func(inner rig.T) {
+		w.t = &recorder{T: inner}
+		defer w.describeFailure()
+		s.build(w)
+		w.run(count)
+	})
+	if passed {
+		w.report.count(worlds, "passed", 1)
+	} else {
+		w.report.count(worlds, "FAILED", 1)
+		t.Errorf("%.3000s\nThe faults and the logs are in %s", w.t.failure, path)
+	}
+	t.Logf("%d faults", w.report.total(injected))
+	return w.report
+}
+
+// recorder dates what a world logs, and remembers its first failure.
+type recorder struct {
+	rig.T
+	once    sync.Once
+	failure string
+}
+
+func clock() string { return time.Now().Format("15:04:05.000") }
+
+func (r *recorder) Logf(format string, args ...any) {
+	r.T.Logf("%s %s", clock(), fmt.Sprintf(format, args...))
+}
+
+func (r *recorder) Fatalf(format string, args ...any) {
+	message := clock() + " FAILURE: " + fmt.Sprintf(format, args...)
+	r.once.Do(func() { r.failure = message })
+	r.T.Fatalf("%s", message)
+}
+
+// A section is a heading of the report.
+type section string
+
+const (
+	injected   section = "faults"
+	missed     section = "faults that found nothing to hit, and do not count"
+	operations section = "operations among the faults"
+	owners     section = "owners of streams"
+	copiers    section = "tasks of copies and repairs"
+	checks     section = "checks and observations"
+	worlds     section = "worlds"
+)
+
+// report counts by section and name.
+type report struct {
+	mu     sync.Mutex
+	counts map[section]map[string]int
+}
+
+func newReport() *report { return &report{counts: map[section]map[string]int{}} }
+
+func (r *report) count(s section, name string, n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.counts[s] == nil {
+		r.counts[s] = map[string]int{}
+	}
+	r.counts[s][name] += n
+}
+
+func (r *report) get(s section, name string) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.counts[s][name]
+}
+
+func (r *report) total(s section) (sum int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, n := range r.counts[s] {
 		sum += n
 	}
 	return sum
 }
 
-func (t tally) String() string {
-	var text strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(t)) {
-		fmt.Fprintf(&text, "\n%6d %s", t[name], name)
+// add takes in the report of a world that has ended.
+func (r *report) add(other *report) {
+	for s, counts := range other.counts {
+		for name, n := range counts {
+			r.count(s, name, n)
+		}
 	}
+}
+
+func (r *report) neverHit() (kinds []string) {
+	for kind, n := range r.counts[missed] {
+		if n >= 8 && r.get(injected, kind) == 0 {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
+}
+
+func (r *report) String() string {
+	var text strings.Builder
+	for _, s := range []section{injected, missed, operations, owners, copiers, checks, worlds} {
+		fmt.Fprintf(&text, "%s:\n", s)
+		for _, name := range slices.Sorted(maps.Keys(r.counts[s])) {
+			fmt.Fprintf(&text, "%9d %s\n", r.counts[s][name], name)
+		}
+	}
+	fmt.Fprintf(&text, "%d faults in all, in %d worlds, of which %d failed", r.total(injected), r.total(worlds), r.get(worlds, "FAILED"))
 	return text.String()
 }

@@ -47,7 +47,7 @@ type Disk struct {
 	t T
 }
 
-const roomy = "size=4g"
+const roomy = "size=50%"
 
 // NewDisk mounts a disk until t ends. It needs AllowDisks.
 func NewDisk(t T) *Disk {
