@@ -1,6 +1,7 @@
 // Bench measures Baton's binaries against throwaway servers, and checks after every round that the sink equals the source.
 //
 //	go run ./test/bench [--scale 0.1] [--rounds 3] [WORKLOAD ...]
+//	go run ./test/bench --peers [--chart FILE]
 package main
 
 import (
@@ -32,6 +33,8 @@ var workloads = map[string]workload{}
 func main() {
 	scale := flag.Float64("scale", 1, "multiplies the size of every workload")
 	rounds := flag.Int("rounds", 3, "rounds of each workload, of which the median is shown")
+	peers := flag.Bool("peers", false, "in place of named workloads, run every race that has a target, and show them in one table")
+	chartFile := flag.String("chart", "", "with --peers, draw the chart into this SVG `file`")
 	all := slices.Sorted(maps.Keys(workloads))
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: bench [flags] [WORKLOAD ...]")
@@ -45,13 +48,21 @@ func main() {
 	if len(names) == 0 {
 		names = all
 	}
-	if *scale <= 0 || *rounds < 1 || slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(all, name) }) {
+	unknown := slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(all, name) })
+	if *scale <= 0 || *rounds < 1 || unknown || *peers && flag.NArg() > 0 || !*peers && *chartFile != "" {
 		flag.Usage()
 		os.Exit(2)
 	}
 
 	rig.Patience = 30 * time.Minute
 	fmt.Printf("%d cores, scale %g\n", runtime.NumCPU(), *scale)
+	if *peers {
+		if err := racePeers(*scale, *rounds, *chartFile); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
 	for _, name := range names {
 		measure(name, *scale, *rounds)
 	}
