@@ -100,7 +100,7 @@ func (w *writer) vetDelta(ctx context.Context, t *target, delta *change.Delta) (
 		rows = append(rows, move.Row)
 	}
 	if partial := func(row change.Row) bool { return !row.Complete() }; slices.ContainsFunc(rows, partial) {
-		// From MySQL such a row only repairs a cascade, on which no stored column can depend.
+		// From MySQL such a row only marks one as deleted, on which no stored column can depend.
 		if t.source.Engine != change.MySQL {
 			return false, t.cannotCompute(t.recomputed[0], "the source's log leaves out a value that it may be computed from")
 		}

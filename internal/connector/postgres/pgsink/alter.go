@@ -76,11 +76,7 @@ func (w *writer) provideInPlace(ctx context.Context, need change.Definition, gro
 	if err != nil || d.onlyLacksChecks() || grows && d.OID != 0 && !d.sameBase() {
 		return err
 	}
-	owners, err := readOwners(ctx, w.conn)
-	if err != nil {
-		return err
-	}
-	return w.provide(ctx, &copyScope{job: w.id.Job, owners: owners}, []change.Definition{need})
+	return w.provide(ctx, nil, need)
 }
 
 // requireSmall is for a change that rewrites a table.

@@ -75,7 +75,6 @@ func (t *target) parsed(column int, text string) string {
 	return text
 }
 
-
 // copies reports whether COPY can take the table's rows, which it cannot if a value has to be parsed.
 func (t *target) copies() bool {
 	return !slices.ContainsFunc(t.written, func(column int) bool { return t.choice(column).parse != "" })

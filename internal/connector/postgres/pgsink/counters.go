@@ -124,7 +124,7 @@ func (w *writer) standaloneAdvances(ctx context.Context, counters []change.Count
 			if slices.ContainsFunc(found, func(s pg.Sequence) bool { return s.FullName() == name }) {
 				continue
 			}
-			need := []change.Definition{pg.SequenceDefinition(counter.Sequence)}
+			need := pg.SequenceDefinition(counter.Sequence)
 			if err := w.yielding(ctx, name, func() error { return w.provide(ctx, nil, need) }); err != nil {
 				return nil, err
 			}

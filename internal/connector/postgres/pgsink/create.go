@@ -60,10 +60,9 @@ func (w *writer) takeTables(ctx context.Context, some, all []change.Table) error
 	if err != nil {
 		return err
 	}
-	scope := &copyScope{job: w.id.Job, owners: owners, tables: all}
 	checker := w.checker(w.id, new(fault.Findings))
 	for _, t := range targets {
-		if err := w.takeTable(ctx, scope, checker, t); err != nil {
+		if err := w.takeTable(ctx, checker, t, owners[t.source.Name], all); err != nil {
 			return w.server.Explain(err, "creating table %s", t.source.Name)
 		}
 	}
@@ -71,12 +70,11 @@ func (w *writer) takeTables(ctx context.Context, some, all []change.Table) error
 }
 
 // takeTable makes a table the job's, and makes the table if need be.
-func (w *writer) takeTable(ctx context.Context, scope *copyScope, checker *check.Checker, t *target) error {
-	name := t.source.Name
-	if !checker.Owners(t.source, name.String(), scope.owners[name]) {
+func (w *writer) takeTable(ctx context.Context, checker *check.Checker, t *target, owners check.Owners, copied []change.Table) error {
+	if !checker.Owners(t.source, t.source.Name.String(), owners) {
 		return nil
 	}
-	if err := w.own(ctx, t.source, t.OID == 0 || scope.owners[name].Made()); err != nil {
+	if err := w.own(ctx, t.source, t.OID == 0 || owners.Made()); err != nil {
 		return err
 	}
 	if t.OID != 0 {
@@ -85,9 +83,10 @@ func (w *writer) takeTable(ctx context.Context, scope *copyScope, checker *check
 		}
 		return w.exec(ctx, t.secureRows()...)
 	}
-	scope.owners[name] = check.Owners{{Job: w.id.Job}}
-	if err := w.provide(ctx, scope, distinctNeeds([]change.Table{*t.source})); err != nil {
-		return err
+	for _, need := range distinctNeeds([]change.Table{*t.source}) {
+		if err := w.provide(ctx, copied, need); err != nil {
+			return err
+		}
 	}
 	if !t.SchemaExists {
 		if err := w.createSchema(ctx, t.source.Name.Schema); err != nil {

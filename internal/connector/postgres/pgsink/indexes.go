@@ -63,7 +63,7 @@ func (all builtIndexes) find(table *change.Table, index change.Index) *builtInde
 		// Earlier versions left an index's name as it was when they renamed its table.
 		at = slices.IndexFunc(candidates, func(b builtIndex) bool {
 			return strings.HasSuffix(b.Name, "_"+index.Name) && b.Unique == index.Unique &&
-				slices.Equal(b.Columns, columnNames(table, index.Columns)) && !namesAnIndex(table, b.Name)
+				slices.Equal(b.Columns, table.ColumnNames(index.Columns)) && !namesAnIndex(table, b.Name)
 		})
 	}
 	if at < 0 {
@@ -74,13 +74,6 @@ func (all builtIndexes) find(table *change.Table, index change.Index) *builtInde
 
 func namesAnIndex(table *change.Table, name string) bool {
 	return slices.ContainsFunc(table.Indexes, func(index change.Index) bool { return standsFor(name, indexName(table, index)) })
-}
-
-func columnNames(table *change.Table, columns []int) (names []string) {
-	for _, column := range columns {
-		names = append(names, table.Columns[column].Name)
-	}
-	return names
 }
 
 func isPrimary(index change.Index) bool { return strings.HasPrefix(index.Native, "PRIMARY KEY") }
@@ -139,12 +132,12 @@ func (w *writer) building(ctx context.Context, t *target, build func() error) er
 }
 
 func (w *writer) BuildKeys(ctx context.Context, tables []change.Table) error {
-	targets, err := w.madeTargets(ctx, tables)
+	targets, err := w.lookUp(ctx, tables...)
 	if err != nil {
 		return w.server.Explain(err, "building keys")
 	}
 	for _, t := range targets {
-		if len(t.source.Key) == 0 || t.hasKey() {
+		if !t.made || len(t.source.Key) == 0 || t.hasKey() {
 			continue
 		}
 		if err := w.building(ctx, t, func() error { return w.buildKey(ctx, t) }); err != nil {
@@ -189,12 +182,12 @@ func (w *writer) buildKey(ctx context.Context, t *target) error {
 }
 
 func (w *writer) BuildIndexes(ctx context.Context, tables []change.Table) (advice fault.Findings, err error) {
-	targets, err := w.madeTargets(ctx, tables)
+	targets, err := w.lookUp(ctx, tables...)
 	if err != nil {
 		return nil, w.server.Explain(err, "building indexes")
 	}
 	for _, t := range targets {
-		if len(t.source.Indexes) == 0 {
+		if !t.made || len(t.source.Indexes) == 0 {
 			continue
 		}
 		built, err := w.readIndexes(ctx, t.OID)
@@ -226,10 +219,7 @@ func (w *writer) buildIndex(ctx context.Context, t *target, index change.Index, 
 	}
 	if table.Engine != change.Postgres || definition == "" {
 		if len(index.Columns) == 0 {
-			if w.spec.Reshapes() { // any other job's schema is followed, which translates the index or lists it
-				advice.Advisef("create an equivalent in the sink if you need it", "index %s of %s has no counterpart in the sink", index.Name, table.Name)
-			}
-			return nil
+			return nil // the schema's follower translates the index, or lists it
 		}
 		definition = "USING btree (" + pg.ColumnList(table, index.Columns) + ")"
 	}

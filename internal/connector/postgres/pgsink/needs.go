@@ -176,7 +176,12 @@ func (w *writer) extendEnums(ctx context.Context, needs []change.Definition, gro
 }
 
 // redefine makes one of the sink's definitions the source's, in the open transaction.
-func (w *writer) redefine(ctx context.Context, scope *copyScope, d *definition) error {
+func (w *writer) redefine(ctx context.Context, copied []change.Table, d *definition) error {
+	owners, err := readOwners(ctx, w.conn)
+	if err != nil {
+		return err
+	}
+	scope := copyScope{job: w.id.Job, owners: owners, tables: copied}
 	plan, err := scope.plan(ctx, w.conn, d)
 	if err != nil {
 		return err
@@ -209,29 +214,25 @@ func (w *writer) redefine(ctx context.Context, scope *copyScope, d *definition) 
 	return w.exec(ctx, "RELEASE redefine")
 }
 
-// provide gives the sink what it lacks of the needs, and the source's definitions of the rest, in the open transaction.
-func (w *writer) provide(ctx context.Context, scope *copyScope, needs []change.Definition) error {
-	for _, need := range needs {
-		if need.Class == pg.ClassSequence {
-			// An identity's sequence goes with its table, so no other default may come to depend on it.
-			if err := w.makeWay(ctx, need.Name); err != nil {
-				return err
-			}
-		}
-		d, err := findDefinition(ctx, w.conn, need)
-		switch {
-		case err != nil:
-		case d.differs():
-			err = w.redefine(ctx, scope, d)
-		case d.OID != 0, need.Optional && !d.creatable:
-		default:
-			err = w.createDefinition(ctx, need)
-		}
-		if err != nil {
+// provide gives the sink a need that it lacks, or the source's definition of one that it has, in the open
+// transaction. Copied is the tables that a copy is about to fill.
+func (w *writer) provide(ctx context.Context, copied []change.Table, need change.Definition) error {
+	if need.Class == pg.ClassSequence {
+		// An identity's sequence goes with its table, so no other default may come to depend on it.
+		if err := w.makeWay(ctx, need.Name); err != nil {
 			return err
 		}
 	}
-	return nil
+	switch d, err := findDefinition(ctx, w.conn, need); {
+	case err != nil:
+		return err
+	case d.differs():
+		return w.redefine(ctx, copied, d)
+	case d.OID != 0, need.Optional && !d.creatable:
+		return nil
+	default:
+		return w.createDefinition(ctx, need)
+	}
 }
 
 func (w *writer) createDefinition(ctx context.Context, need change.Definition) error {

@@ -3,7 +3,6 @@ package pgsink
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/google/uuid"
 
@@ -104,28 +103,4 @@ func (s *Sink) eachOwner(ctx context.Context, id task.ID, tables []change.Name, 
 		}
 		return err
 	})
-}
-
-// madeTables says which of the tables Baton made. Unlike readOwners, it reads only their own records.
-func (w *writer) madeTables(ctx context.Context, tables []change.Table) (map[change.Name]bool, error) {
-	schemas, keys := make([]string, len(tables)), make([]string, len(tables))
-	for i := range tables {
-		schemas[i], keys[i] = tables[i].Name.Schema, check.Key(&tables[i])
-	}
-	names, err := pg.Collect[change.Name](ctx, w.conn, `SELECT schema_name, `+ownedName+`
-		FROM unnest($1::text[], $2::text[]) t(schema_name, table_name) JOIN _baton.tables USING (schema_name, table_name) WHERE made_by_baton`, schemas, keys)
-	made := map[change.Name]bool{}
-	for _, name := range names {
-		made[name] = true
-	}
-	return made, err
-}
-
-// madeTargets returns those of the tables that Baton made.
-func (w *writer) madeTargets(ctx context.Context, tables []change.Table) ([]*target, error) {
-	made, err := w.madeTables(ctx, tables)
-	if err != nil {
-		return nil, err
-	}
-	return readTargets(ctx, w.conn, slices.DeleteFunc(slices.Clone(tables), func(t change.Table) bool { return !made[t.Name] }))
 }
