@@ -73,6 +73,9 @@ type Needs struct {
 	InPlace bool
 	// FinishesShadows is for a sink that needs BuildIndexes for every shadow, even one without indexes.
 	FinishesShadows bool
+	// BuildsInParallel is for a Store whose keys and indexes several tasks may build at once. Each may be
+	// given a table with only some of its indexes, unless one is unique.
+	BuildsInParallel bool
 }
 
 // Inspection is the result of preflight. Its lists are by table index, and may be nil.

@@ -71,9 +71,11 @@ type Extras struct {
 	// Latest reads, of the rows in a table's scope that have these values in these columns, the one with
 	// the highest change.SequenceColumn below a number, or returns nil. It sees all that was applied, and gives the row
 	// in a form that Apply takes. A history needs it for the values that the source's log omits.
-	Latest   func(ctx context.Context, table int, columns []int, values change.Row, before uint64) (change.Row, error)
-	Raw      RawLoader
-	Parallel Parallel
+	Latest func(ctx context.Context, table int, columns []int, values change.Row, before uint64) (change.Row, error)
+	// TablesPerCommit, if not zero, is about how many tables the server lets one transaction write.
+	TablesPerCommit int
+	Raw             RawLoader
+	Parallel        Parallel
 }
 
 // RawLoader takes a split's rows as a source of its own engine sent them.

@@ -22,6 +22,8 @@ import (
 
 const (
 	defaultSplitBytes = 32 << 20
+	// rawSplitBytes take about as long, since nobody decodes them. Smaller splits would spend much of that on connecting.
+	rawSplitBytes = 128 << 20
 
 	pinStep = "fixing the copy's start position, which waits for transactions that are open at the source"
 	// awaitedInterval is how often a source that keeps a copy waiting is asked what for.
@@ -120,7 +122,7 @@ func (s *stream) divide(ctx context.Context, prepare plan.Prepare) (division pla
 		return division, nil
 	}
 	s.describe("planning the copy")
-	if division.SplitBytes, err = splitBytes(pacedSplitBytes(s.task.Spec.CopyRowsPerSecond)); err != nil {
+	if division.SplitBytes, err = splitBytes(s.usualSplitBytes()); err != nil {
 		return division, err
 	}
 	division.Ranges, err = s.ends.Source.Divide(ctx, s.task.ID, prepare.Sources(), prepare.Whole, division.SplitBytes)
@@ -154,13 +156,17 @@ func (s *stream) nameAwaited(ctx context.Context) error {
 	return nil
 }
 
-// pacedSplitBytes makes a split about ten seconds' worth of a copy rate, since each is read at full speed.
-func pacedSplitBytes(rowsPerSecond int) int {
+// usualSplitBytes makes a split about ten seconds' worth of a copy rate, since each is read at full speed.
+func (s *stream) usualSplitBytes() int {
 	const seconds, least = 10, 1 << 20
-	if rowsPerSecond == 0 {
+	switch spec := &s.task.Spec; {
+	case spec.CopyRowsPerSecond > 0:
+		return min(max(spec.CopyRowsPerSecond*seconds*plan.TypicalRowBytes, least), defaultSplitBytes)
+	case s.writer.extras.Raw != nil && spec.From.Engine() == spec.To.Engine():
+		return rawSplitBytes
+	default:
 		return defaultSplitBytes
 	}
-	return min(max(rowsPerSecond*seconds*plan.TypicalRowBytes, least), defaultSplitBytes)
 }
 
 func splitBytes(unlessSet int) (int64, error) {

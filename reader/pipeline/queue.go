@@ -27,6 +27,8 @@ type queue struct {
 	ctx      context.Context
 	watchdog *watchdog
 	until    offsets.Position // where to stop the source, or nil
+	// mostTables, if not zero, ends a batch at the first commit by which it has changes to so many.
+	mostTables int
 	// applying is set while the sink works: life at the source is then no sign of progress.
 	applying atomic.Bool
 
@@ -40,6 +42,8 @@ type queue struct {
 	checkpoint     offsets.Checkpoint // at committed; without a position if there is none
 	boundaries     []sink.Boundary    // some of those in filling
 	nextBoundary   int                // the cost from which another is kept
+	tables         map[int]bool       // those with changes in filling, if there is a mostTables
+	crowded        bool               // filling has reached mostTables
 	share          *memlimit.Share
 	limit          int       // of each buffer, as the share allows
 	lastLarge      time.Time // when the stream last had a use for that limit
@@ -67,7 +71,7 @@ func newQueue(ctx context.Context, watchdog *watchdog, until offsets.Position) *
 		ctx: ctx, watchdog: watchdog, until: until,
 		started: make(chan struct{}), ready: make(chan struct{}, 1), room: make(chan struct{}, 1), returned: make(chan struct{}, 1),
 		share: memlimit.NewBudget(batchBytes).Join(batchBytes), limit: memlimit.LeastBatch,
-		filling: new(change.Buffer), spare: new(change.Buffer),
+		filling: new(change.Buffer), spare: new(change.Buffer), tables: map[int]bool{},
 	}
 }
 
@@ -116,8 +120,11 @@ func (q *queue) offer(c change.Change) (accepted bool, wait <-chan struct{}) {
 	if q.filling.Cost()+size >= q.limit*7/8 && q.limit < batchBytes {
 		q.limit, q.lastLarge = q.share.Grow(), time.Now()
 	}
-	if q.filling.Cost() >= q.limit {
+	if q.filling.Cost() >= q.limit || q.crowded {
 		return false, q.room
+	}
+	if q.mostTables > 0 && !q.tables[c.Table] {
+		q.tables[c.Table] = true
 	}
 	if q.waitingSince.IsZero() {
 		q.waitingSince = time.Now() // until the transaction's commit tells better
@@ -135,6 +142,7 @@ func (q *queue) Commit(at offsets.Checkpoint) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.committed, q.checkpoint = q.filling.End(), at
+	q.crowded = q.mostTables > 0 && len(q.tables) >= q.mostTables
 	q.delivery.reached(at)
 	if q.committed.Cost() > q.nextBoundary {
 		q.boundaries = append(q.boundaries, sink.Boundary{Mark: q.committed, Checkpoint: at})
@@ -177,7 +185,7 @@ func (q *queue) backlog() backlog {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch {
-	case q.filling.Cost() >= q.limit, q.lent != nil:
+	case q.filling.Cost() >= q.limit, q.lent != nil, q.crowded:
 		return fullBuffer
 	case q.checkpoint.Position == nil:
 		return nothing
@@ -211,7 +219,8 @@ func (q *queue) take() (taken *change.Buffer, boundaries []sink.Boundary, at off
 	taken.MoveTail(q.committed, q.spare)
 	q.filling, q.spare = q.spare, taken
 	q.committed, q.checkpoint = change.Mark{}, offsets.Checkpoint{}
-	q.boundaries, q.nextBoundary = nil, 0
+	q.boundaries, q.nextBoundary, q.crowded = nil, 0, false
+	clear(q.tables)
 	if q.takenSince = cmp.Or(q.takenSince, q.waitingSince); q.filling.Len() == 0 && q.lent == nil {
 		q.waitingSince = time.Time{}
 	} else {

@@ -38,6 +38,25 @@ func TestQueueKeepsAnOpenTransactionBack(t *testing.T) {
 	wantTaken(t, q, 2, offsets.LSN(2))
 }
 
+func TestQueueEndsABatchOfManyTablesBetweenTransactions(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := newQueue(t.Context(), new(watchdog), nil)
+		q.mostTables = 2
+		go func() {
+			for position, tables := range [][]int{{0}, {0}, {1, 2, 3}, {4}} {
+				for _, table := range tables {
+					must(t, q.Change(change.Change{Table: table, Op: change.Insert, New: change.Row(nil).AppendString("x")}))
+				}
+				must(t, q.Commit(offsets.Checkpoint{Position: offsets.LSN(position + 1)}))
+			}
+		}()
+		synctest.Wait()
+		wantTaken(t, q, 5, offsets.LSN(3))
+		synctest.Wait()
+		wantTaken(t, q, 1, offsets.LSN(4))
+	})
+}
+
 func TestQueuePassesAHugeTransactionInPartsAndBlocksTheSource(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := newQueue(t.Context(), new(watchdog), nil)

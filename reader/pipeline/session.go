@@ -113,6 +113,7 @@ func (s *session) run(ctx context.Context, work ...helper) (err error) {
 	defer fail(nil)
 	aside, cancel := context.WithCancel(ctx)
 	changes := newQueue(aside, &s.watchdog, s.options.Until)
+	changes.mostTables = s.writer.extras.TablesPerCommit
 	defer changes.drawOn(memlimit.Process)()
 	helpers := guard.NewGroup()
 	applying, applied := context.WithCancel(context.Background())
@@ -255,7 +256,7 @@ func (s *session) auditRegularly(ctx context.Context, changes *queue, fail conte
 	for {
 		overdue := time.AfterFunc(limit, func() { fail(fmt.Errorf("%w: the source has not answered a query for %v", errTaskTimeout, limit)) })
 		began := time.Now()
-		_, err := s.audit(ctx)
+		_, err := s.audit(source.Routine(ctx))
 		if overdue.Stop(); err != nil {
 			return err
 		}

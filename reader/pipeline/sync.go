@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/baton-cdc/baton/internal/engine"
+	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/offsets"
 )
@@ -40,7 +41,11 @@ func (s *stream) watch(ctx context.Context) (none engine.Preflight, _ error) {
 	if err := s.host.RunSplits(ctx, task.CopyOrder{}); err != nil {
 		return none, err
 	}
-	ticker := time.NewTicker(auditInterval)
+	interval := auditInterval
+	if len(s.planner.Suspended) == 0 {
+		interval = max(interval, source.CatalogPause(len(s.planner.Live.Tables)))
+	}
+	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	var retried time.Time
 	for {

@@ -18,7 +18,9 @@ func (p *Planner) enter(stage Stage) {
 	p.replan()
 	switch stage {
 	case Keying:
-		if !p.delegate(p.toBuild) {
+		if p.delegate(p.toBuild) {
+			p.shareBuilds()
+		} else {
 			p.enter(Repairing)
 		}
 	case Repairing:
@@ -30,7 +32,14 @@ func (p *Planner) enter(stage Stage) {
 			p.CaughtUp()
 		}
 	case Indexing:
-		p.delegate(p.toBuild)
+		for i := range run.Tables {
+			if p.toBuild(run.Tables[i]) {
+				run.Tables[i].MissingIndexes = nil // the tasks find them anew
+			}
+		}
+		if p.delegate(p.toBuild) {
+			p.shareBuilds()
+		}
 	case CatchingUp:
 		if run.Step = Measuring; p.Log != LogFollowed {
 			p.CaughtUp()
@@ -111,7 +120,7 @@ func (p *Planner) TasksRead(entries []ledger.Entry) (*task.CopyOrder, error) {
 func (t *Table) takeResult(from *Task, result *Table) {
 	switch {
 	case from.Stage == Indexing:
-		t.MissingIndexes = result.MissingIndexes
+		t.MissingIndexes = append(t.MissingIndexes, result.MissingIndexes...)
 	case from.Exact && (from.Ranges[0].Lower != nil || from.Ranges[0].Upper != nil):
 		t.Splits = append(t.Splits, source.Split{Lower: from.Ranges[0].Lower, Boundary: result.Boundary})
 	case from.Stage == Repairing, from.Exact:

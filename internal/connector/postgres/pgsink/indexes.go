@@ -12,6 +12,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/sink"
 )
 
 // sortInMemory raises the server's default of 64 MB for an index build, and lowers no setting.
@@ -124,11 +125,22 @@ func (t *target) byDigests(columns []int) string {
 // does, and until then a crash only has the build repeated.
 func (w *writer) building(ctx context.Context, t *target, build func() error) error {
 	return w.yielding(ctx, t.source.Name, func() error {
-		if err := build(); err != nil {
+		err := build()
+		if lostName(err) {
+			return &sink.Blocked{By: "another build, which took the same name"}
+		}
+		if err != nil {
 			return err
 		}
 		return w.exec(ctx, "SET LOCAL synchronous_commit = off")
 	})
+}
+
+// lostName reports whether another session has given a relation the name that was free a moment ago.
+func lostName(err error) bool {
+	const duplicateTable = "42P07"
+	server, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (server.Code == duplicateTable || server.Code == pg.UniqueViolation && server.SchemaName == "pg_catalog")
 }
 
 func (w *writer) BuildKeys(ctx context.Context, tables []change.Table) error {
@@ -237,7 +249,7 @@ func (w *writer) buildIndex(ctx context.Context, t *target, index change.Index, 
 	}
 	// Rows that break a constraint of the source's show that something is wrong with them. Otherwise
 	// they are right without the index, which may need a function of the user's or be past a limit.
-	if strings.HasPrefix(pg.Code(refusal), "23") {
+	if strings.HasPrefix(pg.Code(refusal), "23") || lostName(refusal) {
 		return refusal
 	}
 	if refusal != nil {

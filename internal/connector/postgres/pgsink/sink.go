@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
@@ -26,7 +27,9 @@ func New(spec *job.Spec) *Sink {
 }
 
 // Needs implements sink.Store.
-func (*Sink) Needs() sink.Needs { return sink.Needs{Cascades: true, MarksDeleted: true} }
+func (*Sink) Needs() sink.Needs {
+	return sink.Needs{Cascades: true, MarksDeleted: true, BuildsInParallel: true}
+}
 
 // writerSettings makes commits durable, and keeps the user's triggers and foreign keys from firing
 // if the role may. Use makes sure that there are none if it may not. Unless somebody has chosen a
@@ -43,6 +46,9 @@ func configureWriter(ctx context.Context, conn *pg.Conn) (replica bool, err erro
 	return err == nil && string(results[1].Rows[0][0]) == "replica", err
 }
 
+// tablesPerCommit leaves room in the server's table of locks for the tables' indexes, and for other sessions.
+const tablesPerCommit = `SELECT current_setting('max_locks_per_transaction')::int8 * current_setting('max_connections')::int8 / 8`
+
 func (s *Sink) connect(ctx context.Context, id task.ID) (*writer, error) {
 	conn, err := s.server.Connect(ctx, id.Session())
 	if err != nil {
@@ -52,7 +58,10 @@ func (s *Sink) connect(ctx context.Context, id task.ID) (*writer, error) {
 		Sink: s, id: id, conn: conn, pid: conn.PID,
 		prepared: map[string]string{}, blockers: map[change.Name]*transaction{}, oldSnapshots: map[change.Name][]transaction{},
 	}
-	if w.replica, err = configureWriter(ctx, conn); err != nil {
+	if w.replica, err = configureWriter(ctx, conn); err == nil {
+		err = conn.QueryRow(ctx, tablesPerCommit, pgx.QueryExecModeExec).Scan(&w.tablesPerCommit)
+	}
+	if err != nil {
 		conn.Close()
 		return nil, s.server.Explain(err, "setting up a session")
 	}

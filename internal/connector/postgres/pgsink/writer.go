@@ -22,6 +22,8 @@ type writer struct {
 	replica bool // the session fires no triggers
 	open    bool // a transaction is open
 
+	tablesPerCommit int
+
 	targets  []*target
 	sql      []statements      // by target
 	prepared map[string]string // statement names by SQL
@@ -56,7 +58,15 @@ func (w *writer) Use(ctx context.Context, tables []change.Table) (err error) {
 		return err
 	}
 	w.sql = make([]statements, len(tables))
-	if len(w.prepared) == 0 {
+	return w.forgetStatements(ctx, 0)
+}
+
+// mostStatements bounds the server's memory for the statements of a job with thousands of busy tables.
+const mostStatements = 4000
+
+// forgetStatements frees all prepared statements if there are more than so many.
+func (w *writer) forgetStatements(ctx context.Context, most int) error {
+	if len(w.prepared) <= most {
 		return nil
 	}
 	clear(w.prepared)
@@ -84,6 +94,9 @@ func (w *writer) Commit(ctx context.Context, entry ledger.Entry) error {
 	if err := trip.send(); err != nil {
 		return err
 	}
+	if err := w.forgetStatements(ctx, mostStatements); err != nil {
+		return err
+	}
 	return w.readLoaded(ctx)
 }
 
@@ -103,7 +116,7 @@ func requireOwnEntry(rows int64) error {
 }
 
 func (w *writer) Extras() sink.Extras {
-	return sink.Extras{Working: w.Working, Blocker: w.Blocker, Latest: w.latest, Raw: w, Parallel: w}
+	return sink.Extras{Working: w.Working, Blocker: w.Blocker, Latest: w.latest, Raw: w, Parallel: w, TablesPerCommit: w.tablesPerCommit}
 }
 
 func (w *writer) Working(ctx context.Context) (working bool) {

@@ -56,17 +56,18 @@ func (l *log) unchanged(ctx context.Context, table int) (same bool, err error) {
 
 // audit reads the catalog, and judges every table.
 func (l *log) audit(ctx context.Context) error {
-	oids := l.oids()
+	oids, tables := l.oids(), len(l.shapes)
 	if !l.beside() { // the rest of the publication is the stream's concern
 		err := retryRaces(ctx, l.conn, func() error {
 			published, err := l.ownTables(ctx, l.conn, l.id.Job, true)
-			oids = append(l.oids(), published...)
+			oids, tables = append(l.oids(), published...), max(len(l.shapes), len(published))
 			return err
 		})
 		if err != nil {
 			return err
 		}
 	}
+	l.pause = source.CatalogPause(tables)
 	var urgent []*drift
 	err := l.review(ctx, l.conn, l.id.Job, oids, func(now *catalog) (err error) {
 		urgent, err = l.judgeAll(ctx, now)

@@ -16,6 +16,8 @@ const (
 	maxSplitsPerTable = 4096
 	// samplePagesPerSplit keeps splits within a factor of about two of each other.
 	samplePagesPerSplit = 16
+	// leastSamplePages makes a few splits even, so that they end together.
+	leastSamplePages = 256
 )
 
 type tableSize struct {
@@ -87,7 +89,7 @@ func sampleBounds(ctx context.Context, conn *pg.Conn, r *relation, table *change
 	for i := range aliases {
 		aliases[i] = fmt.Sprintf("k%d", i)
 	}
-	percent := min(100, 100*float64(splits*samplePagesPerSplit)/float64(max(pages, 1)))
+	percent := min(100, 100*float64(max(splits*samplePagesPerSplit, leastSamplePages))/float64(max(pages, 1)))
 	sql := fmt.Sprintf(`SELECT DISTINCT ON (share) %[1]s FROM (
 		SELECT ntile(%[3]d) OVER (ORDER BY %[2]s), %[2]s FROM %[4]s TABLESAMPLE SYSTEM (%[5]g)) s(share, %[1]s) ORDER BY share, %[1]s`,
 		strings.Join(aliases, ", "), r.comparableKey(), splits, r.from(), percent)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
@@ -49,8 +50,10 @@ type log struct {
 	alteredBy map[int]offsets.LSN
 	// audited is the snapshot of the last audit, or nil if another is needed in any case.
 	audited      *snapshot
-	rechecked    *snapshot // when what preflight found was last checked again
-	partitioned  bool      // that audit found a partitioned table
+	lookedAt     time.Time     // when Audit last did more than measure the log
+	pause        time.Duration // for which a routine one then does not
+	rechecked    *snapshot     // when what preflight found was last checked again
+	partitioned  bool          // that audit found a partitioned table
 	objectSearch objectSearch
 	visible      uint32 // the last transaction that was awaited
 }
@@ -168,6 +171,11 @@ func (l *log) Audit(ctx context.Context) (backlog source.Backlog, err error) {
 			return err
 		}
 		l.notePassed()
+		if source.IsRoutine(ctx) && l.audited != nil && time.Since(l.lookedAt) < l.pause {
+			backlog.Reshaping = l.reshaping()
+			return nil
+		}
+		l.lookedAt = time.Now()
 		if l.audited == nil || !l.audited.equal(now) {
 			if err := l.audit(ctx); err != nil {
 				return err
@@ -179,11 +187,13 @@ func (l *log) Audit(ctx context.Context) (backlog source.Backlog, err error) {
 			}
 			l.rechecked = &now
 		}
-		backlog.Reshaping = len(l.drifts) > 0 || len(l.checks) > 0
+		backlog.Reshaping = l.reshaping()
 		return l.searchForObjects(ctx)
 	})
 	return backlog, err
 }
+
+func (l *log) reshaping() bool { return len(l.drifts) > 0 || len(l.checks) > 0 }
 
 func (l *log) Tables(ctx context.Context) (selected []change.Name, err error) {
 	err = l.use("listing tables", func() error {
