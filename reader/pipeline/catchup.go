@@ -32,24 +32,13 @@ func (p *Pipeline) catchUpTask(ctx context.Context, writer *output, t *plan.Task
 		t.Mapped += mapped
 		return p.storeTask(ctx, writer, t)
 	}
-	for len(t.Tables) > 0 {
-		session := p.newSession(writer, t.Replay(nil), store)
-		err := session.run(ctx, session.keepUp)
-		if errors.Is(err, source.ErrOneReader) {
-			slog.WarnContext(ctx, "the job's other tables will wait while the log is replayed over a copy", "job", p.task.Spec.Name, "cause", err)
-			return writer.Rollback(ctx)
-		}
-		if err == nil {
-			return nil
-		}
-		if err := t.Abandon(err); err != nil {
-			return err
-		}
-		if err := p.storeTask(ctx, writer, t); err != nil {
-			return err
-		}
+	session := p.newSession(writer, t.Replay(nil), store)
+	err := session.run(ctx, session.keepUp)
+	if errors.Is(err, source.ErrOneReader) {
+		slog.WarnContext(ctx, "the job's other tables will wait while the log is replayed over a copy", "job", p.task.Spec.Name, "cause", err)
+		return writer.Rollback(ctx)
 	}
-	return nil
+	return err
 }
 
 // keepUp goes to the log's end again and again, until that is quick or gets no quicker.

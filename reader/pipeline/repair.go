@@ -2,14 +2,12 @@ package pipeline
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/compare"
 	"github.com/baton-cdc/baton/internal/job"
-	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/transform"
 	"github.com/baton-cdc/baton/reader/plan"
@@ -27,47 +25,6 @@ func (p *Pipeline) comparison() *compare.Comparison {
 
 // repairTask makes the task's tables equal to a snapshot of the source, and leaves the last commit to its caller.
 func (p *Pipeline) repairTask(ctx context.Context, writer *output, t *plan.Task) error {
-	for len(t.Tables) > 0 {
-		tables := t.Sources()
-		err := p.repairTables(ctx, writer, t)
-		switch outdated, wantsCopy := errors.AsType[*sink.Outdated](err); {
-		case wantsCopy:
-			for i, reason := range outdated.Reasons {
-				t.GiveUp(plan.Removal{Name: tables[i].Name, Reason: reason, Fate: plan.Recopy})
-			}
-		case errors.Is(err, source.ErrChanged):
-			if err := p.giveUpChanged(ctx, t); err != nil {
-				return err
-			}
-		default:
-			return err
-		}
-		if err := writer.Rollback(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// giveUpChanged asks the source about each table, so that one that has changed does not cost the others their copies.
-func (p *Pipeline) giveUpChanged(ctx context.Context, t *plan.Task) error {
-	tables := t.Sources()
-	for i, table := range tables {
-		_, err := p.ends.Source.Snapshot(ctx, p.task.ID, tables[i:i+1], false, func([]source.TableSnapshot) error { return nil })
-		if errors.Is(err, source.ErrChanged) {
-			t.GiveUp(plan.Removal{Name: table.Name, Reason: source.ErrChanged.Error(), Fate: plan.Repair})
-		} else if err != nil {
-			return err
-		}
-		p.watchdog.beat()
-	}
-	if len(t.Tables) == len(tables) {
-		t.GiveUpAll() // the change has been undone
-	}
-	return nil
-}
-
-func (p *Pipeline) repairTables(ctx context.Context, writer *output, t *plan.Task) error {
 	if err := writer.Use(ctx, transform.Sinks(t.Written())); err != nil {
 		return err
 	}

@@ -55,30 +55,62 @@ func (p *Pipeline) storeTask(ctx context.Context, writer *output, t *plan.Task) 
 	return nil
 }
 
+// doTask does the task's work. Whenever some of its tables cannot go on, it gives them up and starts again with the others.
 func (p *Pipeline) doTask(ctx context.Context, writer *output, t *plan.Task) error {
 	t.TakeOrders(p.job())
-	if len(t.Tables) == 0 {
-		return nil
+	for len(t.Tables) > 0 {
+		err := p.attempt(ctx, writer, t)
+		switch {
+		case err == nil:
+			return nil
+		case errors.Is(err, source.ErrChanged) && t.Rows == 0: // a source finds that out before a copy's first row
+			err = p.giveUpChanged(ctx, t)
+		default:
+			err = t.Abandon(err)
+		}
+		if err != nil {
+			return err
+		}
+		if err := writer.Rollback(ctx); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+func (p *Pipeline) attempt(ctx context.Context, writer *output, t *plan.Task) error {
 	switch t.Stage {
 	case plan.Truncating:
 		return truncate(ctx, writer, t)
 	case plan.Keying:
 		return p.persist(ctx, "building keys", func() error { return writer.store.BuildKeys(ctx, transform.Sinks(t.Written())) })
 	case plan.Repairing:
-		return p.repairTask(ctx, writer, t)
+		return recopyOutdated(p.repairTask(ctx, writer, t))
 	case plan.Replaying, plan.CatchingUp:
 		return p.catchUpTask(ctx, writer, t)
 	case plan.Indexing:
 		return p.buildIndexes(ctx, writer, t)
+	default:
+		return p.copyRows(ctx, writer, t)
 	}
-	err := p.copyRows(ctx, writer, t)
-	// A source finds that out before it gives the first row.
-	if errors.Is(err, source.ErrChanged) && t.Rows == 0 {
-		t.GiveUpAll()
-		return writer.Rollback(ctx)
+}
+
+// giveUpChanged asks the source about each table, so that one that has changed does not cost the others their copies.
+func (p *Pipeline) giveUpChanged(ctx context.Context, t *plan.Task) error {
+	tables := t.Sources()
+	for i, table := range tables {
+		_, err := p.ends.Source.Snapshot(ctx, p.task.ID, tables[i:i+1], false, func([]source.TableSnapshot) error { return nil })
+		if errors.Is(err, source.ErrChanged) {
+			t.GiveUp(plan.Removal{Name: table.Name, Reason: source.ErrChanged.Error(), Fate: plan.Repair})
+		} else if err != nil {
+			return err
+		}
+		p.watchdog.beat()
 	}
-	return err
+	if len(t.Tables) == len(tables) {
+		t.GiveUpAll() // the change has been undone
+	}
+	return nil
 }
 
 // truncate tells a sink of events that the rows which follow replace all that it has had.
@@ -99,39 +131,6 @@ func snapshotOf(t *plan.Task) *change.Txn {
 	return &change.Txn{Time: time.Now(), At: t.Position.Position}
 }
 
-// readRanges reads a split in one snapshot. If one of the tables of a packed split has changed, it reads
-// them one by one, and gives up only those that have.
-func (p *Pipeline) readRanges(ctx context.Context, split *plan.Task, ranges []change.Range, emit emitRow) error {
-	read := func(from, to int) (changed bool, _ error) {
-		before := p.pacer.rows
-		boundary, err := p.ends.Source.Copy(ctx, p.task.ID, ranges[from:to], split.Exact, func(part int, row change.Row) error {
-			if split.Packed {
-				split.Ranges[from+part].Rows++
-			}
-			return emit(from+part, row)
-		})
-		for i := from; i < to; i++ {
-			split.Tables[i].Boundary = boundary
-		}
-		return errors.Is(err, source.ErrChanged) && p.pacer.rows == before, err
-	}
-	if changed, err := read(0, len(ranges)); !changed || !split.Packed {
-		return err
-	}
-	var givenUp []change.Name
-	for i := range ranges {
-		if changed, err := read(i, i+1); changed {
-			givenUp = append(givenUp, ranges[i].Table.Name)
-		} else if err != nil {
-			return err
-		}
-	}
-	for _, name := range givenUp {
-		split.GiveUp(plan.Removal{Name: name, Reason: source.ErrChanged.Error(), Fate: plan.Repair})
-	}
-	return nil
-}
-
 // copyRows reads into one buffer while it writes the other.
 func (p *Pipeline) copyRows(ctx context.Context, writer *output, split *plan.Task) error {
 	tables, snapshot := split.Written(), snapshotOf(split)
@@ -147,7 +146,16 @@ func (p *Pipeline) copyRows(ctx context.Context, writer *output, split *plan.Tas
 	}
 	group, ctx := guard.WithContext(ctx)
 	full := make(chan *change.Buffer)
-	read := func(emit emitRow) error { return p.readRanges(ctx, split, ranges, emit) }
+	read := func(emit emitRow) error {
+		boundary, err := p.ends.Source.Copy(ctx, p.task.ID, ranges, split.Exact, func(part int, row change.Row) error {
+			if split.Packed {
+				split.Ranges[part].Rows++
+			}
+			return emit(part, row)
+		})
+		split.SetBoundary(boundary)
+		return err
+	}
 	group.Go(func() error {
 		defer close(full)
 		filling, spare := new(change.Buffer), new(change.Buffer)

@@ -8,6 +8,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/engine"
 	"github.com/baton-cdc/baton/internal/fault"
+	"github.com/baton-cdc/baton/internal/sink"
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/offsets"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
@@ -181,5 +182,17 @@ func TestProblemStopsTheJobOnlyIfTheSinkHasTheTable(t *testing.T) {
 	s.resync("a")
 	if _, err := s.Judge(faulty("a"), now); !fault.NeedsPerson(err) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestRenamedChildIsInDoubtIfTheSinkLeavesCascadesToBeRepaired(t *testing.T) {
+	for cascades, next := range map[bool]string{true: "alter x(id parent) to y(id parent)", false: "survey"} {
+		s := newScript(t, needing(sink.Needs{Cascades: cascades}))
+		s.copyAll(child("x", "p"))
+		s.revise(map[string]change.Table{"x": child("y", "p")})
+		s.expect(next)
+		if !cascades {
+			s.expectNotes("x copying: it has a cascading foreign key, and it or one of its columns was renamed")
+		}
 	}
 }

@@ -172,6 +172,8 @@ func (s *Set) lost(err error) (removals []Removal, _ error) {
 			removal := Removal{s.Tables[revision.Table].Name, source.ErrChanged.Error(), fateOfDoubt(err)}
 			if revision.Gone != "" {
 				removal.Reason, removal.Fate = revision.Gone, Leave
+			} else if removal.Fate == Recopy {
+				removal.Reason = revision.Doubt // it is the sink's
 			}
 			removals = append(removals, removal)
 		}

@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -12,7 +10,7 @@ import (
 
 // Notes describes the tables that are not simply streaming.
 func (p *Planner) Notes() []task.TableNote {
-	notes := map[change.Name]task.TableNote{}
+	notes := task.Notes{}
 	note := func(table change.Name, state task.TableState, reason string) {
 		if reason != "" {
 			notes[table] = task.TableNote{Table: table, State: state, Reason: reason}
@@ -41,9 +39,7 @@ func (p *Planner) Notes() []task.TableNote {
 			note(t.Name, task.TableCopying, t.Reason)
 		}
 	}
-	return slices.SortedFunc(maps.Values(notes), func(a, b task.TableNote) int {
-		return cmp.Or(cmp.Compare(a.Table.Schema, b.Table.Schema), cmp.Compare(a.Table.Name, b.Table.Name))
-	})
+	return notes.Sorted()
 }
 
 // Repairs returns what was written to each of the live tables that were repaired in place.

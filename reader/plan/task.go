@@ -115,7 +115,7 @@ func (t *Task) GiveUpAll() {
 	}
 }
 
-// Abandon gives up the tables that cannot go on after an error from the log. It returns any other error.
+// Abandon gives up the tables that cannot go on after an error from the log or the sink. It returns any other error.
 func (t *Task) Abandon(cause error) error {
 	removals, err := t.lost(cause)
 	for _, removal := range removals {
