@@ -58,6 +58,8 @@ type lag struct {
 	tables   []change.Table
 	ledger   Ledger
 	patience time.Duration
+	// hurry, if set, has the job commit now. One whose tables are quiet would do so only within a second.
+	hurry func(context.Context)
 
 	last  Standing
 	since time.Time // when the job was first seen there
@@ -85,6 +87,10 @@ func (l *lag) catchUp(ctx context.Context) (final bool, err error) {
 			if head == nil {
 				if head, err = l.source.Head(ctx, l.id, now.Checkpoint); err != nil {
 					return false, err
+				}
+				if l.hurry != nil && !now.Checkpoint.Covers(head) {
+					l.hurry(ctx)
+					continue
 				}
 			}
 			if now.Checkpoint.Covers(head) || l.nothingPending(ctx, head) {

@@ -173,6 +173,9 @@ func (r *run) plan(ctx context.Context, id task.ID) (tables []*table, err error)
 	r.lag = &lag{mode: r.spec.Mode, id: id, source: source, tables: from.Tables, ledger: r.options.Coordinator, patience: r.options.Patience}
 	if ends.Ledger != nil {
 		r.lag.ledger = sinkLedger(ends.Ledger, id, names)
+		if r.options.Quick { // a repair needs a coordinator, so there is one to ask
+			r.lag.hurry = func(ctx context.Context) { _, _ = r.options.Coordinator(ctx) }
+		}
 	}
 	return tables, nil
 }
