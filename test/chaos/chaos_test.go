@@ -38,6 +38,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "5"); err != nil {
 		panic(err)
 	}
+	servers.OwnSessions = true
 	rig.Patience = 2 * time.Minute
 	os.Exit(m.Run())
 }

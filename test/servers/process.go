@@ -8,6 +8,10 @@ import (
 	"syscall"
 )
 
+// OwnSessions starts each child in a session of its own. Linux may divide the CPU evenly among sessions, and each PostgreSQL
+// backend has one. On a busy machine, many children in one session therefore starve, and miss short timeouts.
+var OwnSessions bool
+
 // Process is a child that cannot outlive this process, even if this one is killed.
 type Process struct {
 	cmd  *exec.Cmd
