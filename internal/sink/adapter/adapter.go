@@ -34,17 +34,19 @@ type Writer struct {
 
 	// FixedSessions, unless it is zero, is how many sessions share every batch, whether or not that helps.
 	FixedSessions int
-	// others are the further sessions that a backlog has needed, and inTurn is the one that commits next.
-	others    []*Writer
-	inTurn    atomic.Pointer[Writer]
-	nextOpen  time.Time
-	governor  *governor
-	conflicts *conflicts // made when first needed
+	// others are the further sessions that a backlog has needed.
+	others []*Writer
+	// turns has the sessions that have yet to commit their part of a batch, in that order. The writer's own is last.
+	turns      atomic.Pointer[[]*Writer]
+	mostLogged int
+	nextOpen   time.Time
+	governor   *governor
+	conflicts  *conflicts // made when first needed
 }
 
 func newWriter(session sink.TableWriter, store *Store, id task.ID) *Writer {
 	w := &Writer{TableWriter: session, store: store, id: id, governor: newGovernor()}
-	w.inTurn.Store(w)
+	w.turns.Store(&[]*Writer{w})
 	return w
 }
 
@@ -61,15 +63,14 @@ func (w *Writer) Extras() sink.Extras {
 		extras.Raw = nil
 	}
 	if extras.Parallel != nil {
-		extras.Working = func(ctx context.Context) bool { return w.inTurn.Load().TableWriter.Extras().Working(ctx) }
-		extras.Blocker = func(ctx context.Context) string { return w.inTurn.Load().TableWriter.Extras().Blocker(ctx) }
+		extras.Working, extras.Blocker = w.working, w.blocker
 	}
 	return extras
 }
 
 // Use implements sink.Session, and learns what the sink cannot hold in the tables.
 func (w *Writer) Use(ctx context.Context, tables []change.Table) error {
-	w.closeOthers()
+	w.keepOthers(0)
 	if err := w.TableWriter.Use(ctx, w.store.layout.tables(tables)); err != nil {
 		return err
 	}
@@ -174,7 +175,7 @@ func (w *Writer) Rollback(ctx context.Context) error {
 
 // TakeMapped returns the number of unfit values that were written in another form since the last call.
 func (w *Writer) TakeMapped() uint64 {
-	session := w.inTurn.Load()
+	session := w.inTurn()
 	mapped := session.mapped
 	session.mapped = 0
 	return mapped
@@ -182,7 +183,7 @@ func (w *Writer) TakeMapped() uint64 {
 
 // Shrink frees the memory and the sessions that the writer keeps from its largest batch.
 func (w *Writer) Shrink() {
-	w.closeOthers()
+	w.keepOthers(0)
 	w.folder, w.widened, w.conflicts = change.NewFolder(w.tables), change.Buffer{}, nil
 }
 

@@ -77,6 +77,8 @@ func newConflicts(tables []change.Table, uniqueIndexes func(table int) [][]int) 
 // separate divides each segment's changes into those that it can write early and those that wait.
 // It returns how many wait.
 func (c *conflicts) separate(segments []*segment, replay bool) (waiting int) {
+	// One table that may lack rows makes a replay of the batch that holds it.
+	replay = replay || slices.ContainsFunc(c.tables, func(t tableRule) bool { return t.MayLackRows })
 	clear(c.values)
 	clear(c.groups)
 	for i, s := range segments {
@@ -133,7 +135,7 @@ func (t *tableRule) concernsAll(next change.Change, replay bool) bool {
 		return next.Op != change.Insert
 	default:
 		// Outside a replay the sink refuses a key that it holds under another spelling. A replay replaces that row.
-		return t.spellings && (replay || t.MayLackRows)
+		return t.spellings && replay
 	}
 }
 

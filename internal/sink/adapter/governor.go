@@ -31,6 +31,8 @@ type speed struct {
 // newGovernor begins with two sessions, because a short backlog is over before trials could pay.
 func newGovernor() *governor { return &governor{step: 1} }
 
+func (g *governor) best() int { return sessionSteps[g.step] }
+
 // sessions returns how many to use for the next batch, which has room for so many.
 func (g *governor) sessions(most int) int {
 	step := g.step

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -55,6 +56,7 @@ func (w *Writer) Write(ctx context.Context, events sink.Events) error {
 	began := time.Now()
 	err := w.writeThrough(ctx, sessions, events)
 	w.governor.observe(wanted, events.Cost(), time.Since(began))
+	w.keepOthers(w.governor.best() - 1)
 	return err
 }
 
@@ -77,14 +79,16 @@ func (w *Writer) writeThrough(ctx context.Context, sessions int, events sink.Eve
 
 // openOthers returns how many of the wanted sessions there are, counting the writer's own.
 func (w *Writer) openOthers(ctx context.Context, wanted int) int {
-	had := len(w.others)
 	for len(w.others)+1 < wanted && !time.Now().Before(w.nextOpen) {
 		if err := w.openOther(ctx); err != nil {
 			w.nextOpen = time.Now().Add(openRetry)
 			slog.InfoContext(ctx, "another sink session did not open", "job", w.spec().Name, "cause", err)
+			// The server may be at its limit, and splits, other jobs and the watchdog need connections too.
+			w.keepOthers(len(w.others) / 2)
 		}
 	}
-	if len(w.others) > had {
+	if len(w.others) > w.mostLogged {
+		w.mostLogged = len(w.others)
 		slog.InfoContext(ctx, "writing through several sink sessions", "job", w.spec().Name, "sessions", len(w.others)+1)
 	}
 	return min(len(w.others)+1, wanted)
@@ -103,20 +107,33 @@ func (w *Writer) openOther(ctx context.Context) error {
 	return nil
 }
 
-func (w *Writer) closeOthers() {
-	for _, other := range w.others {
-		other.Close()
+// keepOthers closes all but so many of the further sessions.
+func (w *Writer) keepOthers(count int) {
+	for len(w.others) > count {
+		last := len(w.others) - 1
+		w.others[last].Close()
+		w.others = slices.Delete(w.others, last, last+1)
 	}
-	w.others = nil
+}
+
+func (w *Writer) inTurn() *Writer { return (*w.turns.Load())[0] }
+
+// working asks about all sessions, since the one in turn may be waiting for a later one to finish a statement.
+func (w *Writer) working(ctx context.Context) bool {
+	return slices.ContainsFunc(*w.turns.Load(), func(session *Writer) bool { return session.TableWriter.Extras().Working(ctx) })
+}
+
+func (w *Writer) blocker(ctx context.Context) string {
+	return w.inTurn().TableWriter.Extras().Blocker(ctx)
 }
 
 // Commit implements ledger.Ledger, for the session whose turn it is.
 func (w *Writer) Commit(ctx context.Context, entry ledger.Entry) error {
-	return w.inTurn.Load().TableWriter.Commit(ctx, entry)
+	return w.inTurn().TableWriter.Commit(ctx, entry)
 }
 
 // Close implements sink.Session.
 func (w *Writer) Close() {
-	w.closeOthers()
+	w.keepOthers(0)
 	w.TableWriter.Close()
 }

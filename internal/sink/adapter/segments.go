@@ -3,6 +3,7 @@ package adapter
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
@@ -62,33 +63,32 @@ func (w *Writer) writeSegments(ctx context.Context, segments []*segment, events 
 		return err
 	}
 	last := len(segments) - 1
+	sessions := append(slices.Clone(w.others[:last]), w)
 	for i, s := range segments {
-		s.session, s.replay, s.attempt, s.committed = w, events.Replay, guard.NewGroup(), make(chan struct{})
-		if i < last {
-			s.session = w.others[i]
-		}
+		s.session, s.replay, s.attempt, s.committed = sessions[i], events.Replay, guard.NewGroup(), make(chan struct{})
 		if i > 0 {
 			s.attempt.Go(func() error { return s.writeEarly(ctx, segments[:i], recalled.Done()) })
 		}
 	}
+	defer w.turns.Store(new(sessions[last:]))
 	for i, s := range segments[:last] {
-		w.inTurn.Store(s.session)
+		w.turns.Store(new(sessions[i:]))
 		err := guard.Call(func() error {
 			if err := s.writeInTurn(ctx, func() error { return giveWay(segments[i+1:]) }); err != nil {
 				return err
 			}
 			return events.Commit(ctx, s.end)
 		})
-		w.inTurn.Store(w)
 		if err != nil {
 			// Later segments may be waiting for this one's locks. Their errors add nothing to its own.
 			_ = s.session.Rollback(ctx)
 			_ = giveWay(segments[i+1:])
-			w.closeOthers()
+			w.keepOthers(0)
 			return err
 		}
 		close(s.committed)
 	}
+	w.turns.Store(new(sessions[last:]))
 	return segments[last].writeInTurn(ctx, func() error { return nil })
 }
 
@@ -99,23 +99,16 @@ func (s *segment) write(ctx context.Context, changes *change.Buffer) error {
 	return s.session.writeAlone(ctx, sink.Events{Buffer: changes, Replay: s.replay})
 }
 
-// undo rolls back after a write that failed. It returns the write's error unless the session can try again.
-func (s *segment) undo(ctx context.Context, cause error) error {
-	if errors.Is(cause, task.ErrFenced) || ctx.Err() != nil || s.session.Rollback(ctx) != nil {
-		return cause
-	}
-	return nil
-}
-
 // writeEarly returns when the earlier segments have committed, or when it has given way. The server cannot see
 // that a segment waits for its turn, so it would find no deadlock if an earlier one waited for its locks.
 // That happens over a unique value, and behind an ALTER TABLE that is queued.
 func (s *segment) writeEarly(ctx context.Context, earlier []*segment, recalled <-chan struct{}) error {
 	began := time.Now()
-	if err := s.write(ctx, s.early); err != nil {
-		return s.undo(ctx, err)
+	if s.write(ctx, s.early) != nil {
+		// The error may be for a state that the source never had. If it is not, it comes again in the segment's turn.
+		return s.session.Rollback(ctx)
 	}
-	hold := leastHold + time.Since(began)
+	hold := min(leastHold+time.Since(began), s.session.spec().TaskTimeout/4)
 	for _, other := range earlier {
 		select {
 		case <-other.committed:
@@ -143,8 +136,8 @@ func (s *segment) writeInTurn(ctx context.Context, giveWay func() error) error {
 	if failure == nil {
 		return nil
 	}
-	if err := s.undo(ctx, failure); err != nil {
-		return err
+	if errors.Is(failure, task.ErrFenced) || s.session.Rollback(ctx) != nil {
+		return failure
 	}
 	if err := giveWay(); err != nil {
 		return err

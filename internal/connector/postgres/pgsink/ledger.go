@@ -117,22 +117,28 @@ func (w *writer) Splits(ctx context.Context) ([]ledger.Entry, error) {
 	return ledger.Entries(rows...)
 }
 
+// Plan ends the old splits' sessions before, since one may hold its entry's lock, and after, since one may have
+// begun in between. The coordinator starts no new split until Plan has returned.
 func (w *writer) Plan(ctx context.Context, entries []ledger.Entry) error {
 	if err := w.evictSplits(ctx); err != nil {
-		return w.server.Explain(err, "ending the splits that are no longer wanted")
+		return err
 	}
-	return w.server.Explain(w.fenced(ctx, func() error { return w.storeEntries(ctx, entries) }), "storing the copy's plan")
+	if err := w.fenced(ctx, func() error { return w.storeEntries(ctx, entries) }); err != nil {
+		return w.server.Explain(err, "storing the copy's plan")
+	}
+	return w.evictSplits(ctx)
 }
 
-// evictSplits ends the sessions of the splits in the ledger, since one that is writing holds locks.
+// evictSplits ends the sessions of the job's splits, unless the task is fenced.
 func (w *writer) evictSplits(ctx context.Context) error {
 	running, err := pg.Collect[task.ID](ctx, w.conn, `
-		SELECT job, unit, generation FROM _baton.ledger WHERE job = $1 AND unit > 0
-		AND $2 || '_' || unit || '_' || generation IN (SELECT application_name FROM pg_stat_activity)`, w.id.Job, task.JobTag(w.id.Job))
+		SELECT DISTINCT $1::uuid, part[1]::bigint, part[2]::bigint
+		FROM pg_stat_get_activity(NULL), regexp_match(application_name, '^' || $2 || '_([1-9][0-9]*)_([0-9]+)$') part
+		WHERE part IS NOT NULL AND EXISTS (`+w.selectEntry()+`)`, w.id.Job, task.JobTag(w.id.Job))
 	for i := 0; i < len(running) && err == nil; i++ {
 		err = w.conn.Evict(ctx, running[i])
 	}
-	return err
+	return w.server.Explain(err, "ending the splits that are no longer wanted")
 }
 
 // storeEntries writes the stream's entry and replaces those of the splits, in the open transaction.
