@@ -118,23 +118,27 @@ func (w *writer) Splits(ctx context.Context) ([]ledger.Entry, error) {
 }
 
 // Plan ends the old splits' sessions before, since one may hold its entry's lock, and after, since one may have
-// begun in between. The coordinator starts no new split until Plan has returned.
+// begun in between.
 func (w *writer) Plan(ctx context.Context, entries []ledger.Entry) error {
-	if err := w.evictSplits(ctx); err != nil {
+	var last task.Unit
+	if err := w.conn.QueryRow(ctx, `SELECT greatest(max(unit), 0) FROM _baton.ledger WHERE job = $1`, w.id.Job).Scan(&last); err != nil {
+		return w.server.Explain(err, "reading the ledger")
+	}
+	if err := w.evictSplits(ctx, last); err != nil {
 		return err
 	}
 	if err := w.fenced(ctx, func() error { return w.storeEntries(ctx, entries) }); err != nil {
 		return w.server.Explain(err, "storing the copy's plan")
 	}
-	return w.evictSplits(ctx)
+	return w.evictSplits(ctx, last)
 }
 
-// evictSplits ends the sessions of the job's splits, unless the task is fenced.
-func (w *writer) evictSplits(ctx context.Context) error {
+// evictSplits ends the sessions of the job's splits up to the last, unless the task is fenced.
+func (w *writer) evictSplits(ctx context.Context, last task.Unit) error {
 	running, err := pg.Collect[task.ID](ctx, w.conn, `
 		SELECT DISTINCT $1::uuid, part[1]::bigint, part[2]::bigint
 		FROM pg_stat_get_activity(NULL), regexp_match(application_name, '^' || $2 || '_([1-9][0-9]*)_([0-9]+)$') part
-		WHERE part IS NOT NULL AND EXISTS (`+w.selectEntry()+`)`, w.id.Job, task.JobTag(w.id.Job))
+		WHERE part[1]::numeric <= $3::bigint AND EXISTS (`+w.selectEntry()+`)`, w.id.Job, task.JobTag(w.id.Job), last)
 	for i := 0; i < len(running) && err == nil; i++ {
 		err = w.conn.Evict(ctx, running[i])
 	}
