@@ -1,7 +1,7 @@
 package test
 
 import (
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/baton-cdc/baton/test/rig"
@@ -9,7 +9,7 @@ import (
 )
 
 // The slow link makes the source the bottleneck, and the writes outside the job make the backlog large.
-func TestBacklogOfTinyTransactionsIsReadInBulk(t *testing.T) {
+func TestBacklogOfSmallRowsIsReadInBulk(t *testing.T) {
 	t.Parallel()
 	source := privatePostgres(t, map[string]string{"log_statement": "all"})
 	job := rig.NewJob(t, source, rig.Sink(t, "postgresql"))
@@ -32,9 +32,12 @@ func TestBacklogOfTinyTransactionsIsReadInBulk(t *testing.T) {
 	job.Wait()
 	source.Exec(t, "INSERT INTO journal VALUES (0); DROP TABLE noise")
 	job.RequireEqual()
-	if !strings.Contains(source.Server.Log(), "pg_logical_slot_peek_binary_changes") {
+	// The job's own slot is advanced by a statement only after a stretch has been read.
+	advanced := regexp.MustCompile(`pg_replication_slot_advance.*\n.*\$1 = '` + job.Status().Tag() + `'`)
+	if !advanced.MatchString(source.Server.Log()) {
 		t.Error("the backlog was read through the walsender alone")
 	}
+	rig.Await(t, source, "SELECT count(*) FROM pg_replication_slots", "1")
 	if runs := job.CopyRuns(); runs != 1 {
 		t.Errorf("%d copies, want 1", runs)
 	}

@@ -165,7 +165,6 @@ func (d *decoder) copied(table int) bool {
 }
 
 func (d *decoder) row(ctx context.Context, kind pglogrepl.MessageType, relation uint32, tuples []byte) (err error) {
-	d.probe.rows++
 	layout, known := d.layouts[relation]
 	if !known {
 		return fmt.Errorf("%w: a row of relation %d, which it has not described", errUnknownMessage, relation)

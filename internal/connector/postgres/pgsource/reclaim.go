@@ -34,9 +34,9 @@ func (r *reclaimer) Read(into []byte) (int, error) {
 }
 
 // after is for a message that has been decoded and delivered.
-func (r *reclaimer) after(message *pgproto3.CopyData, d *decoder) {
-	if memlimit.Outsized(len(message.Data)) {
-		message.Data = nil
+func (r *reclaimer) after(message *[]byte, d *decoder) {
+	if memlimit.Outsized(len(*message)) {
+		*message = nil
 		d.old.release()
 		d.new.release()
 		r.due.Store(true)

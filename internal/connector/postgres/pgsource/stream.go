@@ -36,17 +36,14 @@ func (l *log) Read(ctx context.Context, options source.ReadOptions, to source.Re
 		return err
 	}
 	d.to = source.SkipCopied(d.to, l.tables, options, splitJudge{ctx: ctx, decoder: d, snapshots: map[string]snapshot{}})
-	// Reading in bulk moves the slot along, so it is not for a slot that other tables hold back. It cannot
-	// use a temporary slot either, which is the walsender's alone.
+	// Reading in bulk moves the job's slot along, so it is not for a slot that other tables hold back, or for a task beside the stream.
 	d.probe.off = options.HoldsBack() || l.beside()
+	defer d.probe.dropAhead()
 	for {
 		if err := l.stream(ctx, d, options.Keep); !errors.Is(err, errFasterInBulk) {
 			return l.explainUnsent(ctx, l.id, l.tables, true, err)
 		}
 		if err := l.readInBulk(ctx, d); err != nil {
-			return err
-		}
-		if err := l.use("freeing the slot", func() error { return freeSlot(ctx, l.conn, l.slot(), l.id.Session()) }); err != nil {
 			return err
 		}
 	}
@@ -81,7 +78,7 @@ func (l *log) stream(ctx context.Context, d *decoder, keep offsets.Position) err
 	})()
 	group.Go(func() error { return l.approvePositions(ctx, streaming.Done()) })
 	group.Go(func() error { return l.sendStatus(streaming, conn.PgConn().Conn(), keep) })
-	group.Go(func() error { return receive(streaming, conn.PgConn().Frontend(), &memory, d) })
+	group.Go(func() error { return receive(streaming, ctx, conn.PgConn().Frontend(), &memory, d) })
 	return group.Wait()
 }
 
@@ -146,7 +143,8 @@ func (l *log) sendStatus(ctx context.Context, socket io.Writer, keep offsets.Pos
 	}
 }
 
-func receive(ctx context.Context, frontend *pgproto3.Frontend, memory *reclaimer, d *decoder) error {
+// receive gets the context of this walsender, and that of the whole Read, which a stretch needs to outlast it.
+func receive(ctx, reading context.Context, frontend *pgproto3.Frontend, memory *reclaimer, d *decoder) error {
 	for {
 		message, err := frontend.Receive()
 		switch m := message.(type) {
@@ -154,7 +152,12 @@ func receive(ctx context.Context, frontend *pgproto3.Frontend, memory *reclaimer
 			if err := d.copyData(ctx, m.Data); err != nil {
 				return err
 			}
-			memory.after(m, d)
+			memory.after(&m.Data, d)
+			if !d.open {
+				if err := d.considerBulk(reading); err != nil {
+					return err
+				}
+			}
 		case *pgproto3.ErrorResponse:
 			err = pgconn.ErrorResponseToPgError(m)
 		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
@@ -169,11 +172,8 @@ func receive(ctx context.Context, frontend *pgproto3.Frontend, memory *reclaimer
 func (d *decoder) copyData(ctx context.Context, data []byte) error {
 	switch {
 	case len(data) > xLogDataHeader && data[0] == pglogrepl.XLogDataByteID:
-		err := d.decode(ctx, offsets.LSN(binary.BigEndian.Uint64(data[1:])), data[xLogDataHeader:])
-		if err == nil && !d.open && d.probe.favorsBulk(d.backlog()) {
-			return errFasterInBulk
-		}
-		return err
+		d.probe.messages, d.probe.bytes = d.probe.messages+1, d.probe.bytes+len(data)
+		return d.decode(ctx, offsets.LSN(binary.BigEndian.Uint64(data[1:])), data[xLogDataHeader:])
 	case len(data) > 0 && data[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
 		keepalive, err := pglogrepl.ParsePrimaryKeepaliveMessage(data[1:])
 		if err != nil {

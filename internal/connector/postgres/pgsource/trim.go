@@ -19,7 +19,7 @@ const (
 	// worthTrimming is one segment of the log: keeping less costs neither space nor time.
 	worthTrimming = 16 << 20
 	// feedbackPatience bounds the wait for the walsender to take a position in.
-	feedbackPatience = time.Second
+	feedbackPatience, feedbackPoll = time.Second, 4 * time.Millisecond
 )
 
 // Trim implements source.Log.
@@ -54,31 +54,33 @@ func (l *log) confirmNow(ctx context.Context) (slot slotState, err error) {
 	if err := l.approve(ctx); err != nil {
 		return slot, err
 	}
-	for pause := time.Millisecond; ; pause *= 2 {
+	for deadline := time.Now().Add(feedbackPatience); ; {
 		err = l.use("checking the slot", func() (err error) {
 			slot, err = readSlot(ctx, l.conn, l.slot())
 			return err
 		})
-		if err != nil || slot.Confirmed >= checkpoint || 2*pause > feedbackPatience {
+		if err != nil || slot.Confirmed >= checkpoint || time.Now().After(deadline) {
 			return slot, err
 		}
-		if err := await.Sleep(ctx, pause); err != nil {
+		if err := await.Sleep(ctx, feedbackPoll); err != nil {
 			return slot, err
 		}
 	}
 }
 
+// slotToSpare is the condition for a slot that only saves time: the last free one is left to others.
+const slotToSpare = `(SELECT count(*) FROM pg_replication_slots) + 2 <= current_setting('max_replication_slots')::int`
+
 // logRunningTransactions has the server write that record now. pg_log_standby_snapshot is for superusers and
 // for PostgreSQL 16 and later, but making a slot begins with the same, so this makes one and drops it. It
-// leaves the last free slot to others, and does not wait for open transactions as a new slot would. If
-// the server refuses, the commit that follows has it write the record within 15 s.
+// does not wait for open transactions as a new slot would. If the server refuses, the next commit has it
+// write the record within 15 s.
 func logRunningTransactions(ctx context.Context, conn *pg.Conn, slot string) error {
 	// A temporary slot goes when its making fails.
 	err := conn.PgConn().Exec(ctx, fmt.Sprintf(`
 		SET LOCAL lock_timeout = '20ms';
 		SELECT pg_drop_replication_slot((pg_create_logical_replication_slot(%s, 'pgoutput', temporary => true)).slot_name)
-		WHERE NOT pg_is_in_recovery()
-		  AND (SELECT count(*) FROM pg_replication_slots) + 2 <= current_setting('max_replication_slots')::int`, pg.Literal(slot))).Close()
+		WHERE NOT pg_is_in_recovery() AND %s`, pg.Literal(slot), slotToSpare)).Close()
 	if refused := pg.Code(err) != ""; refused {
 		return nil
 	}
