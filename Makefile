@@ -1,7 +1,7 @@
 # Recipes find or install their tools through scripts/tools.
 tool = "$$(scripts/tools $(1))/$(1)"
 
-.PHONY: build dist test test-full test-race test-exhaustive test-interop test-versions test-upgrade mutants chaos histories fuzz lint generate demo bench tools
+.PHONY: build dist test test-full test-race test-exhaustive test-interop test-versions test-upgrade mutants chaos histories fuzz lint generate demo bench bench-peers tools
 
 build:
 	go build -o bin/ ./cmd/...
@@ -92,3 +92,7 @@ demo:
 # For example: make bench ARGS='--scale 0.1 insert hot'
 bench:
 	go run ./test/bench $(ARGS)
+
+bench-peers:
+	@for name in postgresql mysql sysbench pgcopydb kafka debezium debezium-jdbc; do scripts/tools $$name >/dev/null || exit; done
+	go run ./test/bench --peers --chart docs/performance.svg $(ARGS)
