@@ -2,9 +2,11 @@ package servers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/Shopify/toxiproxy/v2"
@@ -70,8 +72,12 @@ func (l *Link) Heal() {
 		must(l.t, l.proxy.Toxics.RemoveToxic(context.Background(), throttle.Name))
 	}
 	l.throttles = nil
-	if !l.proxy.Enabled {
-		must(l.t, l.proxy.Start())
+	// A child that has just been forked holds the old listener until it starts its program.
+	for deadline := time.Now().Add(10 * time.Second); !l.proxy.Enabled; time.Sleep(time.Millisecond) {
+		if err := l.proxy.Start(); !errors.Is(err, syscall.EADDRINUSE) || time.Now().After(deadline) {
+			must(l.t, err)
+			return
+		}
 	}
 }
 
