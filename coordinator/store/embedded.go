@@ -3,10 +3,12 @@ package store
 import (
 	"context"
 	"errors"
+	"expvar"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -15,6 +17,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 )
 
@@ -99,6 +102,8 @@ func startServer(dir string) (*server, error) {
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, 100
 	// The disk is the only limit. At a quota etcd would refuse even the write that begins to drop a job.
 	config.QuotaBackendBytes = -1
+	starting.Lock()
+	defer starting.Unlock()
 	etcd, err := embed.StartEtcd(config)
 	if err != nil {
 		return nil, err
@@ -111,11 +116,13 @@ func startServer(dir string) (*server, error) {
 }
 
 // electNow spares a lone member its election timeout, and reports whether it became ready. It sends what a leader
-// sends to its successor. Raft ignores that until it has replayed its membership, and again once it leads.
+// sends to its successor. Raft ignores that once it leads.
 func electNow(member *etcdserver.EtcdServer) bool {
 	for {
-		campaign := &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), To: new(uint64(member.MemberID()))}
-		_ = member.Process(context.Background(), campaign) // at worst the timeout does it
+		if raftHasReplayed() {
+			campaign := &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), To: new(uint64(member.MemberID()))}
+			_ = member.Process(context.Background(), campaign) // at worst the timeout does it
+		}
 		select {
 		case <-member.ReadyNotify():
 			return true
@@ -124,6 +131,20 @@ func electNow(member *etcdserver.EtcdServer) bool {
 		case <-time.After(time.Millisecond):
 		}
 	}
+}
+
+// starting lets one server start at a time, since etcd shows the raft status of only the latest.
+var starting sync.Mutex
+
+// raftHasReplayed reports whether raft itself knows that its log is applied. Before that an election reads the log,
+// and panics if etcd has trimmed it meanwhile.
+func raftHasReplayed() bool {
+	read, published := expvar.Get("raft.status").(expvar.Func)
+	if !published {
+		return false
+	}
+	status, running := read().(raft.Status)
+	return running && status.Applied == status.GetCommit()
 }
 
 func (s *server) stop() {

@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 
@@ -33,5 +34,36 @@ func TestEmbeddedRestartsWithALongLog(t *testing.T) {
 		if err := etcd.Close(); err != nil {
 			t.Fatal(err)
 		}
+	}
+}
+
+// So does one that comes when etcd has trimmed the log that it replayed, and raft has yet to hear that it was applied.
+// That moment is short, so this takes many starts, side by side.
+func TestEmbeddedRestartsWhileItsLogIsTrimmed(t *testing.T) {
+	var members errgroup.Group
+	for range 3 {
+		dir := t.TempDir() + "/data"
+		members.Go(func() error {
+			for round := range 20 {
+				etcd, err := store.Embed(dir)
+				if err != nil {
+					return err
+				}
+				var writers errgroup.Group
+				for key := 0; round == 0 && key < 150; key++ {
+					writers.Go(func() error {
+						_, err := etcd.Client.Put(t.Context(), fmt.Sprint(key), "")
+						return err
+					})
+				}
+				if err := errors.Join(writers.Wait(), etcd.Close()); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	if err := members.Wait(); err != nil {
+		t.Fatal(err)
 	}
 }
