@@ -39,13 +39,16 @@ func (w *world) siteWithStandby(engine servers.Engine, role string, stops bool) 
 	s := w.site(h)
 	w.preparations = append(w.preparations, func() { r.awaitReady(w.t, h.current(), standby) })
 
+	redirect := func() {
+		h.route.Lock()
+		defer h.route.Unlock()
+		h.link.Redirect(standby.Addr)
+	}
 	takeOver := func() {
 		r.promote(w.t, standby)
 		h.server.Store(standby)
 		s.follow()
-		h.route.Lock()
-		h.link.Redirect(standby.Addr)
-		h.route.Unlock()
+		redirect()
 		standby = r.follow(w.t, standby)
 	}
 	w.addRare(&h.target, "switchover of "+h.name, excuses{copies: true}, span(func() { r.retire(w.t, h.current(), standby) }, takeOver))
