@@ -22,7 +22,7 @@ const dorisCascadingTables = `
 func TestDorisRepairsChildrenOnlyAfterACascade(t *testing.T) {
 	t.Parallel()
 	doris := fakedoris.Start(t, fakedoris.Options{})
-	job := rig.NewJob(t, rig.Source(t, "mysql"), rig.NewDoris(t, doris.URL()))
+	job := rig.NewJob(t, silentlyCascading(t, "mysql"), rig.NewDoris(t, doris.URL()))
 	job.Source.Exec(t, dorisCascadingTables)
 	job.Options = oneSplitAtATime
 	cluster := rig.NewCluster(t, rig.Options{SplitBytes: 35_000})

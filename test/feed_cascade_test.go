@@ -17,7 +17,14 @@ func TestACascadeNeverLeavesAFeedSilentlyWrong(t *testing.T) {
 		return job
 	}
 
-	refusal := family("partitions=2", "ON DELETE CASCADE").Apply(cluster)
+	deleted := family("partitions=2", "ON DELETE CASCADE")
+	if logsCascades(t, deleted.Source) {
+		deleted.Start(cluster)
+		deleted.Source.Exec(t, "DELETE FROM parent WHERE id = 1")
+		deleted.RequireEqual()
+		return
+	}
+	refusal := deleted.Apply(cluster)
 	if refusal.Code == 0 {
 		t.Fatalf("a delete cascade passed preflight: %v", refusal)
 	}

@@ -29,3 +29,20 @@ func TestMySQLSourceIsReapedAndTimesOutInSetup(t *testing.T) {
 	job.RequireEqual()
 	job.Drop()
 }
+
+// logsCascades reports whether the server logs what its foreign keys do to child rows, as MySQL does from 9.6 on.
+func logsCascades(t *testing.T, db rig.Database) bool {
+	t.Helper()
+	return len(db.Exec(t, "SHOW VARIABLES WHERE Variable_name = 'innodb_native_foreign_keys' AND Value = 'OFF'")) > 0
+}
+
+// silentlyCascading returns a MySQL or MariaDB source that logs no cascades, whatever its version.
+func silentlyCascading(t *testing.T, engine string) rig.Database {
+	t.Helper()
+	source := rig.Source(t, engine)
+	if !logsCascades(t, source) {
+		return source
+	}
+	config := servers.Config{Engine: servers.MySQL, Settings: map[string]string{"innodb_native_foreign_keys": "ON"}}
+	return rig.NewMySQL(t, servers.SharedWith(t, config))
+}

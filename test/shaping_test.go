@@ -243,11 +243,19 @@ func TestCascadesAndFilters(t *testing.T) {
 		CREATE TABLE items(id int PRIMARY KEY, ordered int, FOREIGN KEY (ordered) REFERENCES orders(id) ON DELETE CASCADE);
 		INSERT INTO stores VALUES (1, 'eu'), (2, 'us'), (3, 'us'), (4, 'us');
 		INSERT INTO orders SELECT id * 10, id FROM stores; INSERT INTO items SELECT id * 10, id FROM orders`)
+	refusedUnlessLogged := func(phrase string) {
+		t.Helper()
+		want := []string{"cannot start", phrase}
+		if logsCascades(t, job.Source) {
+			want = []string{"can start"}
+		}
+		rig.Must(t, rig.Mentions(job.Try("check", job.File()).String(), want...))
+	}
 	job.Options = "where: {stores: region = 'eu', orders: store < 3}"
-	rig.Must(t, rig.Mentions(job.Try("check", job.File()).String(), "cannot start", "orders that the job's `where` may leave out"))
+	refusedUnlessLogged("orders that the job's `where` may leave out")
 
 	job.Options += "\nexclude: [items]\nmask_key: " + maskKey + "\ncolumns: {stores.id: {mask: hash, type: text}}"
-	rig.Must(t, rig.Mentions(job.Try("check", job.File()).String(), "cannot start", "holds the values of the masked column"))
+	refusedUnlessLogged("holds the values of the masked column")
 	job.Options = strings.Replace(job.Options, "text}}", "text}, orders.store: {mask: hash, type: text}}", 1)
 	job.Start(rig.NewCluster(t, rig.Options{}))
 	orders := "SELECT id, store FROM " + inSink(job, "orders")

@@ -77,7 +77,8 @@ const cascadesBetweenSplits = `
 // cascadingJob returns when half of t is copied, and the cascades have come after that.
 func cascadingJob(t *testing.T, engine, options, gate string, sink rig.Database, cluster *rig.Cluster) (job *rig.Job, schema string) {
 	t.Helper()
-	job = rig.NewJob(t, rig.Source(t, engine), sink)
+	source := silentlyCascading(t, engine)
+	job = rig.NewJob(t, source, sink)
 	job.Source.Exec(t, cascadingTables)
 	schema = rig.Format(job.Source.Exec(t, "SELECT DATABASE()"))
 	job.Options = oneSplitAtATime + options + "\nexclude: [outside]"
