@@ -41,3 +41,29 @@ func TestSmallTablesShareSplitsAndChangeAlone(t *testing.T) {
 		t.Errorf("the splits were %s, not %s", got, want)
 	}
 }
+
+func TestManyTablesAreBuiltInParallelAndVerifiedTogether(t *testing.T) {
+	onlyInFullRun(t)
+	t.Parallel()
+	// These names are alike for so long that the server would give all their keys the same one.
+	const stem = "a_table_whose_name_is_cut_short_in_the_name_of_its_primary_key"
+	job := postgresJob(t, `DO $$ BEGIN FOR i IN 1..200 LOOP
+		EXECUTE format('CREATE TABLE %s(id int PRIMARY KEY, v int); INSERT INTO %1$s VALUES (1, %s); CREATE INDEX i%2$s ON %1$s(v)', left('`+stem+`', 59) || i, i);
+	END LOOP; END $$`)
+	job.Start(rig.NewCluster(t, rig.Options{}))
+	builders := 0
+	for _, task := range job.Tasks() {
+		if name := task.Path[len(task.Path)-1]; name == "keying-2" || name == "indexing-2" {
+			builders++
+		}
+	}
+	if builders != 2 {
+		t.Errorf("the keys and indexes were not shared among tasks: %+v", job.Tasks())
+	}
+	rig.Expect(t, job.Sink, `SELECT count(*) FILTER (WHERE indisprimary), count(*) FILTER (WHERE indexrelid::regclass::text ~ '^i[0-9]+$')
+		FROM pg_index WHERE indrelid::regclass::text LIKE 'a\_table%'`, "200 | 200")
+
+	requireVerdict(t, job, "", 0)
+	job.Sink.Exec(t, "UPDATE "+stem[:59]+"77 SET v = 0")
+	requireVerdict(t, job, "", 1, stem[:59]+"77", "1 changed")
+}

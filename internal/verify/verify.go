@@ -16,6 +16,7 @@ import (
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/compare"
 	"github.com/baton-cdc/baton/internal/engine"
+	"github.com/baton-cdc/baton/internal/idle"
 	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/tally"
 	"github.com/baton-cdc/baton/internal/task"
@@ -85,6 +86,8 @@ func Run(ctx context.Context, spec *job.Spec, options Options) (*Report, error) 
 	if options.Schema {
 		return compareSchema(ctx, spec, options)
 	}
+	ctx, closeIdle := idle.WithPool(ctx)
+	defer closeIdle()
 	options.Budget = cmp.Or(options.Budget, defaultBudget)
 	r := &run{spec: spec, options: options, report: &Report{Job: spec.Name, Reasons: []string{}, perTable: options.Listed, room: MaxListed}}
 	id := task.ID{Job: uuid.New(), Generation: 1}
@@ -198,6 +201,9 @@ func (r *run) compareAll(ctx context.Context, tables []*table) error {
 	}
 	for _, t := range tables {
 		r.progress.EstimatedRows += t.EstimatedRows
+	}
+	if err := r.compare.FinishSmall(ctx, paired); err != nil {
+		return err
 	}
 	for _, t := range tables {
 		if err := r.compareTable(ctx, t); err != nil {

@@ -153,8 +153,20 @@ func (w *Writer) createInPlace(ctx context.Context, tables []change.Table) error
 	if err := sink.WhileBlocked(ctx, sink.LockPatience, func() error { return w.TableWriter.BuildKeys(ctx, ready) }); err != nil {
 		return err
 	}
-	// Another job may have made a table meanwhile, with other columns.
-	err = sink.WhileBlocked(ctx, sink.LockPatience, func() error { return w.grow(ctx, tables) })
+	var lacking []change.Table
+	for i, table := range tables {
+		// Another job may have made a missing table meanwhile, with other columns.
+		mayLack := w.store.layout.shared()
+		if existing[i] != nil {
+			_, mayLack = growth(table, existing[i])
+		}
+		if mayLack {
+			lacking = append(lacking, table)
+		}
+	}
+	if len(lacking) > 0 {
+		err = sink.WhileBlocked(ctx, sink.LockPatience, func() error { return w.grow(ctx, lacking) })
+	}
 	if err == nil && w.spec().Write == job.History { // the copy into a feed has no step for them
 		err = sink.WhileBlocked(ctx, sink.LockPatience, func() error {
 			_, err := w.TableWriter.BuildIndexes(ctx, tables)

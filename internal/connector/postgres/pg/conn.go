@@ -59,8 +59,9 @@ type Conn struct {
 	PID uint32
 	// hangUp closes every socket of the session, also those that pgx opens to cancel a statement.
 	hangUp context.CancelFunc
-	// passOn is set in a session that Borrow returned.
+	// These are set in a session that Borrow returned.
 	passOn func()
+	pacer  *Pacer
 }
 
 // Connect opens a session with the given application_name.
@@ -206,9 +207,11 @@ func (s Server) Borrow(ctx context.Context, name string, adjust ...func(*pgconn.
 		conn = nil
 	}
 	if conn == nil {
-		if conn, err = s.Connect(ctx, name); err != nil {
+		pacer := new(Pacer)
+		if conn, err = s.Connect(ctx, name, pacer.Install); err != nil {
 			return nil, err
 		}
+		conn.pacer = pacer
 	}
 	conn.passOn = func() { idle.Put(ctx, key, conn) }
 	return conn, nil

@@ -56,6 +56,12 @@ func (p *Pacer) Install(config *pgconn.Config) {
 // Start begins the pacing, once the connection has only long results left to read.
 func (p *Pacer) Start() { p.on.Store(true) }
 
+// Pace has the long results of a borrowed session gather in its socket, until stop is called.
+func (c *Conn) Pace() (stop func()) {
+	c.pacer.Start()
+	return func() { c.pacer.on.Store(false) }
+}
+
 type pacedConn struct {
 	net.Conn
 	pacer          *Pacer
@@ -68,10 +74,13 @@ type pacedConn struct {
 }
 
 func (c *pacedConn) Read(into []byte) (int, error) {
-	if !c.pacer.on.Load() {
-		return c.Conn.Read(into)
-	}
 	if len(c.unread) == 0 {
+		if !c.pacer.on.Load() {
+			if c.buffer != nil { // it has been paced
+				c.wakeAt(1)
+			}
+			return c.Conn.Read(into)
+		}
 		if err := c.fill(); len(c.unread) == 0 {
 			return 0, err
 		}

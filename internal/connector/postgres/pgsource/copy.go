@@ -79,7 +79,6 @@ func (s *Source) hold(ctx context.Context, id task.ID, tables []change.Table, ex
 	if len(tables) > 1 {
 		step = "copying tables"
 	}
-	var socket pg.Pacer
 	return s.server.Do(ctx, id.Session(), step, func(conn *pg.Conn) error {
 		if err := conn.Evict(ctx, id.Predecessors()); err != nil {
 			return err
@@ -98,7 +97,7 @@ func (s *Source) hold(ctx context.Context, id task.ID, tables []change.Table, ex
 			if err != nil {
 				return err
 			}
-			socket.Start()
+			defer conn.Pace()()
 			return use(conn, relations, boundary)
 		}
 		for {
@@ -106,7 +105,7 @@ func (s *Source) hold(ctx context.Context, id task.ID, tables []change.Table, ex
 				return err
 			}
 		}
-	}, socket.Install)
+	})
 }
 
 var errTableBusy = errors.New("a table is locked")
