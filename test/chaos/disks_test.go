@@ -1,9 +1,13 @@
 package chaos
 
 import (
+	"errors"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
+	"testing"
 	"time"
 
 	"github.com/baton-cdc/baton/test/rig"
@@ -11,9 +15,23 @@ import (
 )
 
 // A full disk counts as a fault only if a process says that a write failed.
-var noSpace = regexp.MustCompile(`(?i)no space left|disk is full|is full|errno:? 28|error number 28`)
+var noSpace = regexp.MustCompile(`(?i)no space left|is full|errno:? 28|error number 28`)
 
 const timeToNotice = 5 * time.Second
+
+func TestFullDiskRefusesWrites(t *testing.T) {
+	if noDisks != nil {
+		t.Skip(noDisks)
+	}
+	disk := servers.NewDisk(t)
+	write := func() error { return os.WriteFile(filepath.Join(disk.Dir, "file"), []byte("text"), 0o600) }
+	disk.Fill()
+	if err := write(); !errors.Is(err, syscall.ENOSPC) || !noSpace.MatchString(err.Error()) {
+		t.Errorf("a write to a full disk gave: %v", err)
+	}
+	disk.Free()
+	rig.Must(t, write())
+}
 
 // hostOnDisk starts a server whose disk is sometimes full, if this machine can do that.
 func (w *world) hostOnDisk(engine servers.Engine, role string) *host {

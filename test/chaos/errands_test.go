@@ -15,6 +15,8 @@ type errand struct {
 	run func()
 	// finish, if set, runs after the storm.
 	finish func()
+	// headStart, if set, has the errand begin so long before the storm, and not during it.
+	headStart time.Duration
 	excuses
 }
 
@@ -99,8 +101,10 @@ func (b *bank) repair() errand {
 	var result rig.Result
 	return errand{
 		excuses: excuses{copies: true},
+		// Its first comparison would seldom get through a storm, and no fault would then meet the repair itself.
+		headStart: between(b.random, 200*time.Millisecond, time.Second),
 		run: func() {
-			for range 4 {
+			for range 2 {
 				if result = b.try("repair in a storm", args...); result.Stdout != "" {
 					return
 				}

@@ -143,13 +143,13 @@ func (w *world) deal(count int) (storm []fault) {
 	return storm
 }
 
-const longestPause = 500 * time.Millisecond
+const longestPause = 300 * time.Millisecond
 
 // timed makes most faults short. Under many long ones at once, a job would only wait to retry, and be hit by none.
 func (w *world) timed(f fault) fault {
-	f.after, f.lasts = between(w.random, 0, longestPause), between(w.random, 20*time.Millisecond, 400*time.Millisecond)
+	f.after, f.lasts = between(w.random, 0, longestPause), between(w.random, 20*time.Millisecond, 250*time.Millisecond)
 	f.intoRush = between(w.random, 0, burst*burstPause)
-	if w.random.IntN(5) == 0 { // long enough to end leases
+	if w.random.IntN(7) == 0 { // long enough to end leases
 		f.lasts = between(w.random, lease, electionLease+lease)
 	}
 	return f

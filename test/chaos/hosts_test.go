@@ -31,6 +31,8 @@ func serverConfig(engine servers.Engine, settings map[string]string) servers.Con
 	if engine == servers.PostgreSQL {
 		// The tellers often deadlock over the hot accounts.
 		config.Settings["deadlock_timeout"] = "200ms"
+		// The tables are small, and so is then the cost of a start and of each new session.
+		maps.Copy(config.Settings, map[string]string{"shared_buffers": "16MB", "max_connections": "100", "max_wal_senders": "16", "max_replication_slots": "16"})
 	}
 	maps.Copy(config.Settings, settings)
 	return config

@@ -15,7 +15,6 @@ type scenario struct {
 	build   func(*world)
 }
 
-// The worlds that take longest come first.
 var scenarios = []scenario{
 	{"cluster", 16, false, func(w *world) {
 		w.options.Coordinators, w.options.Readers = 2, 3

@@ -16,7 +16,7 @@ import (
 
 const (
 	faultsInFirstCopy = 5
-	faultsPerRound    = 30
+	faultsPerRound    = 40
 	lease             = time.Second
 	electionLease     = 2 * time.Second
 )
@@ -114,13 +114,18 @@ func (w *world) startCluster() {
 func (w *world) round(storm []fault, errands []errand) {
 	began := time.Now()
 	var running sync.WaitGroup
+	var headStart time.Duration
 	for _, e := range errands {
 		delay := between(w.random, 0, time.Duration(len(storm))*longestPause/3)
+		if e.headStart > 0 {
+			delay, headStart = 0, max(headStart, e.headStart)
+		}
 		running.Go(func() {
 			time.Sleep(delay)
 			e.run()
 		})
 	}
+	time.Sleep(headStart)
 	for _, f := range storm {
 		time.Sleep(f.after)
 		running.Go(func() { w.inject(f) })
