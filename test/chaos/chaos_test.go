@@ -52,7 +52,9 @@ func TestFaults(t *testing.T) {
 	rig.Binary(t, "baton")
 	if noDisks == nil {
 		// In memory, a sync costs nothing and waits for no other program's writes. No fault here ends a machine.
+		before := os.TempDir()
 		rig.Must(t, os.Setenv("TMPDIR", servers.NewDisk(t).Dir))
+		t.Cleanup(func() { _ = os.Setenv("TMPDIR", before) }) // t.Setenv forbids parallel tests
 	}
 	totals, began := newReport(), time.Now()
 	t.Cleanup(func() {

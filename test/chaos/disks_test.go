@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -48,7 +49,10 @@ func (w *world) hostOnDisk(engine servers.Engine, role string) *host {
 		if role == "sink" { // a stream alone can go on for long in the pages that the tables have
 			w.resyncAccounts()
 		}
-		hit := within(timeToNotice, func() bool { return noSpace.MatchString(server.Log()[logged:]) })
+		hit := within(timeToNotice, func() bool {
+			w.rush()
+			return noSpace.MatchString(server.Log()[logged:])
+		})
 		time.Sleep(lasts)
 		disk.Free()
 		if strings.Contains(server.Log()[logged:], "Retry in 60 secs") { // MySQL's administrator does not wait for that
@@ -74,25 +78,25 @@ func (w *world) resyncAccounts() {
 	b.attempt("resync of a table", "resync", b.job.Name, "accounts")
 }
 
-// addCoordinatorsDisk gives the only coordinator a disk that is sometimes full. It then has to name the cause and exit.
+// addCoordinatorsDisk gives the only coordinator a disk that is sometimes full. It may then exit, but has to name the cause.
 func (w *world) addCoordinatorsDisk() {
 	if noDisks != nil {
 		return
 	}
-	disk := servers.NewDisk(w.t)
+	disk, applied := servers.NewDisk(w.t), 0
 	w.options.DataDir = filepath.Join(disk.Dir, "data")
-	w.addRare(w.coordinator, "full disk of coordinator", excuses{copies: true}, func(time.Duration) bool {
-		node := w.cluster.Coordinator
+	w.addRare(w.coordinator, "full disk of coordinator", excuses{}, func(time.Duration) bool {
+		node, b := w.cluster.Coordinator, w.banks[0]
 		disk.Fill()
-		// Its files have room to spare, which the tasks of a few copies use up.
-		for range 3 {
-			if node.Running() {
-				w.resyncAccounts()
-				within(timeToNotice/3, func() bool { return !node.Running() })
-			}
-		}
-		hit := !node.Running()
-		if hit && !noSpace.MatchString(node.Output()) {
+		// Its log and its database have room to spare, but a changed job takes a new file.
+		options := b.job.Options
+		defer func() { b.job.Options = options }()
+		applied++
+		b.job.Options += fmt.Sprint("copy_parallelism: ", 2+applied%3)
+		hit := within(timeToNotice, func() bool {
+			return noSpace.MatchString(b.try("apply on a full disk", "apply", b.job.File()).String()) || !node.Running()
+		})
+		if !node.Running() && !noSpace.MatchString(node.Output()) {
 			w.t.Fatalf("the coordinator exited on a full disk, and did not say so:\n%s", node.Output())
 		}
 		disk.Free()

@@ -15,8 +15,8 @@ type errand struct {
 	run func()
 	// finish, if set, runs after the storm.
 	finish func()
-	// headStart, if set, has the errand begin so long before the storm, and not during it.
-	headStart time.Duration
+	// startsTasks has the errand run first, and the storm break when a task of its copy or repair begins.
+	startsTasks bool
 	excuses
 }
 
@@ -77,11 +77,11 @@ func (b *bank) pauseAndResume() errand {
 
 func (b *bank) resyncTable() errand {
 	table := []string{"accounts", "journal"}[b.random.IntN(2)]
-	return errand{excuses: excuses{copies: true}, run: func() { b.attempt("resync of a table", "resync", b.job.Name, table) }}
+	return errand{excuses: excuses{copies: true}, startsTasks: true, run: func() { b.attempt("resync of a table", "resync", b.job.Name, table) }}
 }
 
 func (b *bank) resyncJob() errand {
-	return errand{excuses: excuses{copies: true}, run: func() { b.attempt("resync of a job", "resync", b.job.Name) }}
+	return errand{excuses: excuses{copies: true}, startsTasks: true, run: func() { b.attempt("resync of a job", "resync", b.job.Name) }}
 }
 
 // spoil has the sink lack a row. A SQL sink also gets a changed row, and a surplus one in each table.
@@ -100,9 +100,8 @@ func (b *bank) repair() errand {
 	args := []string{"verify", b.job.Name, "--repair", "--patience", "2s"}
 	var result rig.Result
 	return errand{
-		excuses: excuses{copies: true},
-		// Its first comparison would seldom get through a storm, and no fault would then meet the repair itself.
-		headStart: between(b.random, 200*time.Millisecond, time.Second),
+		excuses:     excuses{copies: true},
+		startsTasks: true,
 		run: func() {
 			for range 2 {
 				if result = b.try("repair in a storm", args...); result.Stdout != "" {
@@ -140,9 +139,9 @@ func (b *bank) addSchemaChanges() {
 		b.report.count(operations, "round of a DDL history", 1)
 	}
 	change()
-	for range 3 {
+	for n := range 3 {
 		// One change can leave any table unproven.
-		b.routine = append(b.routine, func() errand { return errand{excuses: excuses{copies: true}, run: change} })
+		b.routine = append(b.routine, func() errand { return errand{excuses: excuses{copies: true}, startsTasks: n == 0, run: change} })
 	}
 	b.oracles = append(b.oracles, oracle{"comparisons of DDL histories", app.Compare, app.Tamper})
 }

@@ -32,7 +32,7 @@ func (w *world) doris() rig.Database {
 				return fakedoris.Fault{}
 			})
 			defer cluster.SetHook(nil)
-			return within(1500*time.Millisecond, struck.Load)
+			return within(3*time.Second, struck.Load)
 		}
 	}
 	for _, step := range []fakedoris.Step{fakedoris.DuringLoad, fakedoris.AfterLoad, fakedoris.BeforeCommit, fakedoris.AfterCommit} {

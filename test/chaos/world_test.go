@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
+	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -114,18 +116,20 @@ func (w *world) startCluster() {
 func (w *world) round(storm []fault, errands []errand) {
 	began := time.Now()
 	var running sync.WaitGroup
-	var headStart time.Duration
+	tasksBefore, aimed := w.copyTasks(), len(errands) == 0 // the first round has the first copy
 	for _, e := range errands {
 		delay := between(w.random, 0, time.Duration(len(storm))*longestPause/3)
-		if e.headStart > 0 {
-			delay, headStart = 0, max(headStart, e.headStart)
+		if e.startsTasks {
+			delay, aimed = 0, true
 		}
 		running.Go(func() {
 			time.Sleep(delay)
 			e.run()
 		})
 	}
-	time.Sleep(headStart)
+	if aimed {
+		w.aimAtCopy(storm, tasksBefore)
+	}
 	for _, f := range storm {
 		time.Sleep(f.after)
 		running.Go(func() { w.inject(f) })
@@ -145,6 +149,40 @@ func (w *world) round(storm []fault, errands []errand) {
 	w.eachBank((*bank).requireRecovery)
 	w.t.Logf("the storm took %v, and the recovery %v", calm.Sub(began).Round(time.Millisecond), time.Since(calm).Round(time.Millisecond))
 }
+
+// copyTasks counts the tasks other than streams that the coordinators' logs show. No fault may be under way.
+func (w *world) copyTasks() (count int) {
+	for _, coordinator := range w.cluster.Coordinators {
+		for line := range strings.Lines(coordinator.Output()) {
+			if strings.Contains(line, "task assigned") && !strings.Contains(line, "unit=stream") {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+// aimAtCopy waits for a task of a copy or a repair, and has the storm begin with faults in the rows' way. These tasks
+// are so short that they would otherwise run in the calm after it.
+func (w *world) aimAtCopy(storm []fault, tasksBefore int) {
+	const atOnce = 2
+	front := 0
+	for i, f := range storm {
+		if front < atOnce && inTheWay.MatchString(f.kind) {
+			storm[front], storm[i] = f, storm[front]
+			storm[front].after = 0
+			front++
+		}
+	}
+	if w.random.IntN(3) == 0 { // for the stages after the splits
+		storm[0].after = between(w.random, 0, 2*longestPause)
+	}
+	for deadline := time.Now().Add(3 * time.Second); w.copyTasks() == tasksBefore && time.Now().Before(deadline); {
+		time.Sleep(15 * time.Millisecond)
+	}
+}
+
+var inTheWay = regexp.MustCompile(`^(kill|terminate) reader|^cut reader to [^c]|^(crash|restart|end a session|failover|switchover)`)
 
 // inject lets faults overlap, except those of one target.
 func (w *world) inject(f fault) {
