@@ -63,7 +63,8 @@ func applyFixes(t *testing.T, job *rig.Job) {
 	t.Helper()
 	for end, db := range map[string]rig.Database{"source": job.Source, "sink": job.Sink} {
 		for line := range strings.Lines(checkJob(t, job, "--sql="+end).Stdout) {
-			if strings.HasPrefix(line, "GRANT") {
+			// PostgreSQL 14 cannot grant a parameter, so there the fix sets it for the role.
+			if strings.HasPrefix(line, "GRANT") || strings.HasPrefix(line, "ALTER ROLE") {
 				db.Exec(t, line)
 			}
 		}
