@@ -1,6 +1,9 @@
 package change
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // Buffer holds changes in order, packed into one slice that it reuses.
 type Buffer struct {
@@ -21,6 +24,8 @@ type Mark struct{ bytes, count int }
 const (
 	// bookkeepingBytes is about what folding and applying spend on a change besides its values.
 	bookkeepingBytes = 160
+	// growthBytes is the most by which a buffer grows ahead of its need.
+	growthBytes = 4 << 20
 	// keptBytes is the most memory that a reset buffer holds on to after an outsized row.
 	keptBytes = 32 << 20
 )
@@ -29,6 +34,10 @@ const (
 func (b *Buffer) Add(c Change) {
 	if len(b.starts) == 0 || b.starts[len(b.starts)-1].txn != c.Txn {
 		b.starts = append(b.starts, txnStart{first: b.count, txn: c.Txn})
+	}
+	// Left to append, a buffer of several megabytes would be allocated five times over on its way there.
+	if cap(b.data)-len(b.data) < len(c.Old)+len(c.New)+bookkeepingBytes {
+		b.data = slices.Grow(b.data, min(len(b.data), growthBytes))
 	}
 	b.data = c.Pack(b.data)
 	b.count++

@@ -96,6 +96,8 @@ func (w *writer) copyIn(ctx context.Context, t *target, sql *statements, rows []
 	if err := w.noteLoad(ctx, t); err != nil {
 		return err
 	}
+	w.encoder.reset()
+	w.encoder.expect(rows)
 	var data []byte
 	statement := sql.copy + " (FORMAT binary)"
 	if sql.wireForms != nil {

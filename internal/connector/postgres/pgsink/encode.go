@@ -3,6 +3,7 @@ package pgsink
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -22,6 +23,17 @@ type encoder struct {
 // reset invalidates what the encoder has returned.
 func (e *encoder) reset() {
 	e.buffer, e.params, e.large = e.buffer[:0], e.params[:0], nil
+}
+
+// expect makes room for about these rows at once, which costs less than growing by steps.
+func (e *encoder) expect(rows []change.Row) {
+	size := 0
+	for _, row := range rows {
+		if len(row) < change.LargeBytes {
+			size += len(row)
+		}
+	}
+	e.buffer = slices.Grow(e.buffer, size+size/8)
 }
 
 // array adds a text[] parameter in binary form, whose elements come from element.
@@ -57,6 +69,7 @@ func (e *encoder) keys(table *change.Table, keys []change.Row) {
 
 // rows adds a parameter for each of these columns of the rows. It is quickest if they ascend.
 func (e *encoder) rows(table *change.Table, columns []int, rows []change.Row) {
+	e.expect(rows)
 	reached := len(table.Columns)
 	for _, column := range columns {
 		if column < reached {
