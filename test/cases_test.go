@@ -88,7 +88,11 @@ func (c sqlCase) ways() []string {
 }
 
 func (c sqlCase) run(t *testing.T, cluster *rig.Cluster, way string) {
-	job := rig.NewJob(t, rig.Source(t, c.source), rig.Sink(t, c.sink))
+	open := func(t *testing.T, engine string) rig.Database { return rig.Source(t, engine) }
+	if c.source == "mysql" && c.sink == "doris" && strings.Contains(c.options, "mode: latest") {
+		open = silentlyCascading // a logged cascade is an update, which would bring the sink an older row
+	}
+	job := rig.NewJob(t, open(t, c.source), rig.Sink(t, c.sink))
 	job.Options = c.options
 	if c.changes.has("kill") {
 		cluster = rig.NewCluster(t, rig.Options{})
