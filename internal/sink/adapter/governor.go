@@ -20,6 +20,9 @@ const (
 type governor struct {
 	step    int // the best so far, as an index into sessionSteps
 	batches int
+	// tried is set after a batch with another number of sessions. The next goes back to the step before anything
+	// is judged, or caches that warm up would favour whatever was tried last.
+	tried bool
 	speeds  [len(sessionSteps)]speed
 }
 
@@ -41,10 +44,10 @@ func (g *governor) sessions(most int) int {
 	}
 	up, down := step+1, step-1
 	switch {
-	case g.stale(step):
+	case g.tried, g.stale(step):
 	case up < len(sessionSteps) && sessionSteps[up] <= most && g.stale(up):
 		step = up
-	case down >= 0 && g.stale(down):
+	case down >= 0 && g.stale(down) && g.batches >= staleAfter:
 		step = down
 	}
 	return sessionSteps[step]
@@ -59,14 +62,15 @@ func (g *governor) observe(sessions, bytes int, took time.Duration) {
 	g.batches++
 	step := slices.Index(sessionSteps[:], sessions)
 	measured := float64(bytes) / max(took, time.Microsecond).Seconds()
-	if !g.stale(step) {
+	if !g.stale(step) && !g.tried {
 		measured = (measured + 3*g.speeds[step].bytesPerSecond) / 4
 	}
 	g.speeds[step] = speed{bytesPerSecond: measured, batch: g.batches}
+	g.tried = step != g.step
 
 	up, down := g.step+1, g.step-1
 	switch {
-	case g.stale(g.step):
+	case g.tried:
 	case down >= 0 && !g.stale(down) && !g.helps(g.step):
 		g.step = down
 	case up < len(sessionSteps) && !g.stale(up) && g.helps(up):

@@ -32,3 +32,13 @@ func TestGovernorUsesSessionsOnlyWhileTheyHelp(t *testing.T) {
 		}
 	}
 }
+
+func TestGovernorIsNotMisledByCachesThatWarmUp(t *testing.T) {
+	g := newGovernor()
+	for _, milliseconds := range []time.Duration{900, 500, 350, 300, 290, 285} {
+		g.observe(g.sessions(12), 1<<20, milliseconds*time.Millisecond)
+	}
+	if g.best() != 2 {
+		t.Errorf("the governor has settled on %d sessions, which were never faster than 2", g.best())
+	}
+}

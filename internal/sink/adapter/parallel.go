@@ -56,7 +56,9 @@ func (w *Writer) Write(ctx context.Context, events sink.Events) error {
 	began := time.Now()
 	err := w.writeThrough(ctx, sessions, events)
 	w.governor.observe(wanted, events.Cost(), time.Since(began))
-	w.keepOthers(w.governor.best() - 1)
+	if !w.governor.tried {
+		w.keepOthers(w.governor.best() - 1)
+	}
 	return err
 }
 
