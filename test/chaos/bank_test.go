@@ -71,7 +71,7 @@ func (w *world) openBank(source *site, sink rig.Database, journalKey bool) *bank
 		CREATE UNIQUE INDEX by_seat ON accounts(seat);
 		CREATE TABLE tellers(id int PRIMARY KEY, n bigint NOT NULL);
 		CREATE TABLE journal(teller int NOT NULL, n bigint NOT NULL`+key+`);
-		INSERT INTO accounts VALUES `+numbered(accounts+dormant, fmt.Sprint("(%d, ", deposit, ", 0, %[1]d, 0)"))+`;
+		INSERT INTO accounts VALUES `+numbered(accounts+dormant, fmt.Sprintf("(%%d, %d, 0, %%[1]d, 0)", deposit))+`;
 		INSERT INTO tellers VALUES `+numbered(tellers, "(%d, 0)"))
 	if source.host.engine == servers.PostgreSQL {
 		source.Exec(w.t, "ALTER TABLE journal REPLICA IDENTITY FULL; ANALYZE accounts")

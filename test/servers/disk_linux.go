@@ -31,8 +31,8 @@ func AllowDisks() error {
 		cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN}
 	}
 	runtime.LockOSThread() // the parent-death signal comes when this thread ends
-	defer runtime.UnlockOSThread()
 	if err := cmd.Start(); err != nil {
+		runtime.UnlockOSThread()
 		return fmt.Errorf("make a mount namespace: %w", err)
 	}
 	_ = cmd.Wait() // the exit status has the outcome

@@ -22,8 +22,8 @@ type governor struct {
 	batches int
 	// tried is set after a batch with another number of sessions. The next goes back to the step before anything
 	// is judged, or caches that warm up would favour whatever was tried last.
-	tried bool
-	speeds  [len(sessionSteps)]speed
+	tried  bool
+	speeds [len(sessionSteps)]speed
 }
 
 type speed struct {
