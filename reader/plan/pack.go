@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// mostPacked keeps the splits that run at once well within a server's table of locks.
-	mostPacked = 100
+	// mostPacked is the tables of all splits that run at once. It keeps them well within a server's table of locks.
+	mostPacked = 400
 	// smallShare is the part of a split's size below which a table costs less than a task of its own.
 	smallShare = 8
 )
@@ -21,7 +21,7 @@ func (p *Planner) pack(splits []Task, division Division) []Task {
 		return splits
 	}
 	small := division.smallTables()
-	most := min(len(small)/(2*p.job.Spec.CopyParallelism), mostPacked)
+	most := min(len(small)/2, mostPacked) / p.job.Spec.CopyParallelism
 	// The tables that need a boundary go together, and so do those that do not.
 	type openPack struct {
 		index int

@@ -15,9 +15,6 @@ import (
 	"github.com/baton-cdc/baton/internal/sink"
 )
 
-// sortInMemory raises the server's default of 64 MB for an index build, and lowers no setting.
-const sortInMemory = `SELECT set_config('maintenance_work_mem', '256MB', true) WHERE pg_size_bytes(current_setting('maintenance_work_mem')) = 64 << 20`
-
 // limitExceeded is what the server says of a value that is too long for a B-tree, at about 2,700 bytes.
 const limitExceeded = "54000"
 
@@ -183,9 +180,9 @@ func (w *writer) buildKey(ctx context.Context, t *target) error {
 		}
 		create = t.createIndex(name, true, table.Indexes[at].Native)
 	}
-	refusal, err := w.attempt(ctx, sortInMemory, create)
+	refusal, err := w.attempt(ctx, create)
 	if pg.Code(refusal) == limitExceeded {
-		return w.exec(ctx, sortInMemory, t.createIndex(fmt.Sprint(digestKeyPrefix, t.OID), true, t.byDigests(table.Key)), t.identifyByRow())
+		return w.exec(ctx, t.createIndex(fmt.Sprint(digestKeyPrefix, t.OID), true, t.byDigests(table.Key)), t.identifyByRow())
 	}
 	if refusal != nil {
 		return refusal
@@ -240,7 +237,7 @@ func (w *writer) buildIndex(ctx context.Context, t *target, index change.Index, 
 		return err
 	}
 	create := t.createIndex(name, index.Unique, definition)
-	refusal, err := w.attempt(ctx, sortInMemory, create)
+	refusal, err := w.attempt(ctx, create)
 	if pg.Code(refusal) == limitExceeded && len(index.Columns) > 0 && !isPrimary(index) {
 		if definition = t.byDigests(index.Columns); !index.Unique {
 			definition = "USING hash (" + pg.ColumnList(table, index.Columns[:1]) + ")"
