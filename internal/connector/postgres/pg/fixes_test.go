@@ -11,8 +11,8 @@ import (
 
 // A function that preflight does not check would pass `baton check`, and then stop the job.
 func TestEveryFunctionThatIsCalledIsChecked(t *testing.T) {
-	// The first two are only printed, for an administrator. The last is used only where it is allowed.
-	exempt := []string{"pg_reload_conf", "pg_log_standby_snapshot", "pg_walfile_name"}
+	// The first two are only printed, for an administrator. The others are used only where they are allowed.
+	exempt := []string{"pg_reload_conf", "pg_log_standby_snapshot", "pg_walfile_name", "pg_current_wal_flush_lsn"}
 	read := func(dir string) (code string) {
 		files, err := filepath.Glob(filepath.Join(dir, "*.go"))
 		if err != nil || len(files) == 0 {

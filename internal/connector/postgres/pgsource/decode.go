@@ -116,6 +116,7 @@ func (d *decoder) decode(ctx context.Context, at offsets.LSN, message []byte) er
 	case kind == pglogrepl.MessageTypeCommit && len(message) >= commitBytes:
 		return d.commit(ctx, offsets.LSN(binary.BigEndian.Uint64(message[10:])), time.UnixMicro(postgresEpoch+int64(binary.BigEndian.Uint64(message[18:]))))
 	case (kind == pglogrepl.MessageTypeInsert || kind == pglogrepl.MessageTypeUpdate || kind == pglogrepl.MessageTypeDelete) && len(message) >= rowBytes:
+		d.log.lastRow.Store(uint64(d.commitLSN))
 		return d.row(ctx, kind, binary.BigEndian.Uint32(message[1:]), message[5:])
 	case kind == pglogrepl.MessageTypeOrigin, kind == pglogrepl.MessageTypeType:
 		return nil

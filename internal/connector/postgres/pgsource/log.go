@@ -25,6 +25,7 @@ type log struct {
 	confirmed   atomic.Uint64
 	approved    atomic.Uint64          // the confirmed position that the server may be told
 	kept        atomic.Uint64          // where ReadOptions.Keep has been moved to
+	lastRow     atomic.Uint64          // the commit of the last row that was decoded
 	written     atomic.Uint64          // the end of the server's log at the last audit
 	sourceState atomic.Pointer[[]byte] // shape, encoded
 

@@ -13,7 +13,7 @@ import (
 
 // streamFunctions are the system functions that reading the log calls, itself or through a view.
 var streamFunctions = []string{
-	"pg_copy_logical_replication_slot", "pg_create_logical_replication_slot", "pg_current_wal_flush_lsn", "pg_current_wal_lsn", "pg_drop_replication_slot",
+	"pg_copy_logical_replication_slot", "pg_create_logical_replication_slot", "pg_current_wal_lsn", "pg_drop_replication_slot",
 	"pg_get_publication_tables", "pg_get_replication_slots", "pg_last_wal_receive_lsn", "pg_last_wal_replay_lsn",
 	"pg_logical_emit_message", "pg_logical_slot_get_binary_changes", "pg_logical_slot_peek_binary_changes",
 	"pg_replication_slot_advance", "pg_stat_get_wal_senders", "pg_visible_in_snapshot", "pg_xact_status",

@@ -18,8 +18,8 @@ import (
 const (
 	// bulkPatience bounds the decoding of a stretch, which may meet a huge transaction and gives no sign of life.
 	bulkPatience = 10 * time.Second
-	// longestStretch bounds how long a stalled sink can make the source keep a stretch, and its query's snapshot.
-	longestStretch = time.Minute
+	// staleStretch is the age from which one is given up unread, since its query holds a snapshot at the source.
+	staleStretch = 30 * time.Second
 	// cancelPatience is how long the server gets to take a request to stop decoding.
 	cancelPatience = 200 * time.Millisecond
 )
@@ -45,7 +45,7 @@ type stretch struct {
 
 // decodeAhead starts on the stretch after a position, with a copy of a slot that has not passed it.
 func (d *decoder) decodeAhead(ctx context.Context, original string, from offsets.LSN) *stretch {
-	ctx, abandon := context.WithTimeout(ctx, longestStretch)
+	ctx, abandon := context.WithCancel(ctx)
 	s := &stretch{began: time.Now(), abandon: abandon, ready: make(chan struct{})}
 	l, limit := d.log, from+mostBulk
 	if d.until != 0 {
@@ -66,6 +66,10 @@ func (d *decoder) decodeAhead(ctx context.Context, original string, from offsets
 func (s *stretch) decode(ctx context.Context, l *log, original string, from, limit offsets.LSN) (err error) {
 	var socket pg.Pacer
 	if s.conn, err = l.server.Connect(ctx, l.id.Session(), socket.Install, s.memory.install); err != nil {
+		return err
+	}
+	// The call sends nothing until its end, so the server would not notice that it has been abandoned. On some systems it cannot look.
+	if _, err := s.conn.Exec(ctx, `SET client_connection_check_interval = '1s'`); err != nil && pg.Code(err) == "" {
 		return err
 	}
 	s.slot = fmt.Sprint(l.id.Session(), "_", s.conn.PID)
@@ -114,10 +118,10 @@ func (s *stretch) decoded() bool {
 	}
 }
 
-// usable waits until the stretch is decoded, and reports whether that worked and left time to read it.
+// usable waits until the stretch is decoded, and reports whether that worked, and not too long ago.
 func (s *stretch) usable() bool {
 	<-s.ready
-	return s.err == nil && time.Since(s.began) < longestStretch/2
+	return s.err == nil && time.Since(s.began) < staleStretch
 }
 
 // close ends the session, and with it the slot.

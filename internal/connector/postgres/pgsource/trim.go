@@ -28,6 +28,10 @@ func (l *log) Trim(ctx context.Context, reach func(context.Context) error) error
 	if checkpoint < l.trimmed+worthTrimming || offsets.LSN(l.written.Load()) > checkpoint+worthTrimming {
 		return nil
 	}
+	// Trimming writes to the log. With archive_timeout that starts a new segment, which must not lead to the next trim.
+	if offsets.LSN(l.lastRow.Load()) < l.trimmed {
+		return nil
+	}
 	// With a transaction open, the first record moves the slot only to the one before it.
 	for recordsLeft := 2; ; recordsLeft-- {
 		slot, err := l.confirmNow(ctx)
