@@ -75,7 +75,8 @@ func tenThousandTables(r *round) {
 	}))
 	requireNoRetries(r, job)
 	for _, reader := range cluster.Readers {
-		r.recordMemory(reader)
+		// The tables' definitions are outside the memory budget.
+		r.record("reader peak RSS, MiB", r.peakUnder(reader, 512))
 	}
 
 	r.verify(job, "verify", 0)

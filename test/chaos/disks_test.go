@@ -55,7 +55,8 @@ func (w *world) hostOnDisk(engine servers.Engine, role string) *host {
 		})
 		time.Sleep(lasts)
 		disk.Free()
-		if strings.Contains(server.Log()[logged:], "Retry in 60 secs") { // MySQL's administrator does not wait for that
+		// MySQL's administrator does not wait for its next try. And a server that is aborting still takes connections for a moment.
+		if said := server.Log()[logged:]; strings.Contains(said, "Retry in 60 secs") || strings.Contains(said, "Assertion failure") {
 			server.Crash()
 		}
 		rig.Eventually(w.t, func() error {

@@ -2,6 +2,7 @@ package mysqlconn
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -38,6 +39,8 @@ func Classify(err error) error {
 	return fault.Stopf(remedy(server.Code), "%w", server)
 }
 
+var noSpace = regexp.MustCompile(`(?i)\b(errno|errcode|error):? 28\b`)
+
 func transient(err *mysql.MyError) bool {
 	switch err.Code {
 	case mysql.ER_NET_PACKET_TOO_LARGE:
@@ -48,11 +51,17 @@ func transient(err *mysql.MyError) bool {
 		mysql.ER_OUTOFMEMORY, mysql.ER_OUT_OF_RESOURCES, mysql.ER_TOO_MANY_CONCURRENT_TRXS,
 		mysql.ER_ERROR_DURING_COMMIT, mysql.ER_UNKNOWN_ERROR, mysql.ER_FILSORT_ABORT,
 		mysql.ER_OPTION_PREVENTS_STATEMENT, mysql.ER_READ_ONLY_MODE, // read-only, as during a failover
+		1878, // a temporary file could not be written
 		3024, // a statement's time ran out
 		3032, // offline mode
 		3100, // a replication hook failed
 		3169, // the session was killed
+		3675, // the disk is too full for a new table
 		4031: // the session was idle for too long
+		return true
+	}
+	// Many other errors pass on the system's own, which says that the disk is full.
+	if noSpace.MatchString(err.Message) {
 		return true
 	}
 	// These classes are lost connections, rollbacks and interruptions.
