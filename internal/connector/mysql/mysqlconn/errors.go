@@ -60,8 +60,10 @@ func transient(err *mysql.MyError) bool {
 		4031: // the session was idle for too long
 		return true
 	}
-	// Many other errors pass on the system's own, which says that the disk is full.
-	if noSpace.MatchString(err.Message) {
+	// Many general errors pass on the system's own, which says that the disk is full. An error about a row quotes
+	// its values, which may say anything.
+	aboutRow := err.State != mysql.DEFAULT_MYSQL_STATE || err.Code == mysql.ER_TRUNCATED_WRONG_VALUE_FOR_FIELD
+	if !aboutRow && noSpace.MatchString(err.Message) {
 		return true
 	}
 	// These classes are lost connections, rollbacks and interruptions.
