@@ -52,19 +52,17 @@ func (w *writer) Apply(ctx context.Context, batch *change.Batch) error {
 }
 
 func (w *writer) apply(ctx context.Context, batch *change.Batch) error {
-	w.encoder = encoder{buffer: memlimit.Scratch()}
-	defer func() {
-		memlimit.Recycle(w.encoder.buffer)
-		w.encoder = encoder{}
-	}()
+	e := &encoder{buffer: memlimit.Scratch()}
+	defer func() { memlimit.Recycle(e.buffer) }()
 	trip := w.newTrip(ctx)
 	w.begin(trip, batch.Deltas)
 	copies := map[int][]change.Row{}
 	for _, delta := range batch.Deltas {
-		if w.sql[delta.Table].insert == "" {
-			w.sql[delta.Table] = w.targets[delta.Table].statements()
+		t := w.targets[delta.Table]
+		if t.sql == nil {
+			t.sql = t.statements()
 		}
-		a := deltaApplier{trip: trip, encoder: &w.encoder, target: w.targets[delta.Table], sql: &w.sql[delta.Table], strict: !batch.Replay}
+		a := deltaApplier{trip: trip, encoder: e, target: t, strict: !batch.Replay}
 		if inserts := a.changeExisting(delta); len(inserts) >= copyThreshold && a.sql.copies {
 			copies[delta.Table] = inserts
 		} else if len(inserts) > 0 {
@@ -79,7 +77,7 @@ func (w *writer) apply(ctx context.Context, batch *change.Batch) error {
 		trip = w.newTrip(ctx)
 	}
 	for table, rows := range copies {
-		if err := w.copyIn(ctx, w.targets[table], &w.sql[table], rows); err != nil {
+		if err := w.copyIn(ctx, e, w.targets[table], rows); err != nil {
 			return err
 		}
 	}
@@ -92,19 +90,19 @@ func (w *writer) apply(ctx context.Context, batch *change.Batch) error {
 	return w.cascade(ctx, batch.Cascades)
 }
 
-func (w *writer) copyIn(ctx context.Context, t *target, sql *statements, rows []change.Row) error {
+func (w *writer) copyIn(ctx context.Context, e *encoder, t *target, rows []change.Row) error {
 	if err := w.noteLoad(ctx, t); err != nil {
 		return err
 	}
-	w.encoder.reset()
-	w.encoder.expect(rows)
+	e.reset()
+	e.expect(rows)
 	var data []byte
-	statement := sql.copy + " (FORMAT binary)"
-	if sql.wireForms != nil {
-		data = w.encoder.binaryCopyData(t.written, sql.wireForms, rows)
+	statement := t.sql.copy + " (FORMAT binary)"
+	if t.sql.wireForms != nil {
+		data = e.binaryCopyData(t.written, t.sql.wireForms, rows)
 	}
 	if data == nil {
-		statement, data = sql.copy, w.encoder.copyData(t.source, t.written, rows)
+		statement, data = t.sql.copy, e.copyData(t.source, t.written, rows)
 	}
 	_, err := w.conn.PgConn().CopyFrom(ctx, bytes.NewReader(data), statement)
 	return w.explain(err, t)
@@ -136,7 +134,6 @@ type deltaApplier struct {
 	*encoder
 	*target
 	trip   *trip
-	sql    *statements
 	strict bool
 }
 

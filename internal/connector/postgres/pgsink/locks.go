@@ -84,7 +84,7 @@ func (w *writer) findBlocker(ctx context.Context, conn *pg.Conn) (*transaction, 
 		WHERE EXISTS (SELECT FROM pg_stat_get_activity($1) WHERE wait_event_type = 'Lock')
 		  AND coalesce(l.pid, 0) IN (SELECT unnest(pg_blocking_pids($1)))
 		  AND `+fmt.Sprintf(lockTag, "l")+` IN (SELECT `+fmt.Sprintf(lockTag, "w")+` FROM pg_locks w WHERE w.pid = $1 AND NOT w.granted)
-		ORDER BY l.granted DESC, seconds DESC NULLS FIRST LIMIT 1`, w.pid)
+		ORDER BY l.granted DESC, seconds DESC NULLS FIRST LIMIT 1`, w.conn.PID)
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}

@@ -33,7 +33,7 @@ func (w *writer) OpenAnother(ctx context.Context) (sink.TableWriter, error) {
 	}
 	var beside bool
 	err = other.conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_stat_get_activity($1) WHERE pid <> pg_backend_pid()
-		AND application_name = current_setting('application_name')) AND EXISTS (`+w.selectEntry()+`)`, w.pid).Scan(&beside)
+		AND application_name = current_setting('application_name')) AND EXISTS (`+w.selectEntry()+`)`, w.conn.PID).Scan(&beside)
 	if err == nil && !beside {
 		err = errors.New("the task is fenced, or its first session is not on this server")
 	}
@@ -45,6 +45,5 @@ func (w *writer) OpenAnother(ctx context.Context) (sink.TableWriter, error) {
 		own := *t // a session adds to its targets as it goes
 		other.targets = append(other.targets, &own)
 	}
-	other.sql = slices.Clone(w.sql)
 	return other, nil
 }

@@ -55,7 +55,7 @@ func (s *Sink) connect(ctx context.Context, id task.ID) (*writer, error) {
 		return nil, err
 	}
 	w := &writer{
-		Sink: s, id: id, conn: conn, pid: conn.PID,
+		Sink: s, id: id, conn: conn,
 		prepared: map[string]string{}, blockers: map[change.Name]*transaction{}, oldSnapshots: map[change.Name][]transaction{},
 	}
 	if w.replica, err = configureWriter(ctx, conn); err == nil {

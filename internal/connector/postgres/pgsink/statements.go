@@ -20,9 +20,9 @@ type statements struct {
 	copies        bool // COPY can take the rows
 }
 
-func (t *target) statements() statements {
+func (t *target) statements() *statements {
 	names := pg.ColumnList(t.source, t.written)
-	s := statements{
+	s := &statements{
 		wireForms: t.wireForms(),
 		copies:    t.copies(),
 		copy:      fmt.Sprintf("COPY %s (%s) FROM STDIN", t.quoted(), names),

@@ -28,7 +28,8 @@ type target struct {
 	written  []int        // the source columns that the sink does not compute itself
 	replaces bool         // an update has to be a delete and an insert
 
-	asUsed [][]byte // the parameters of recheck, once it has been called
+	sql    *statements // nil until the first write
+	asUsed [][]byte    // the parameters of recheck, once it has been called
 }
 
 type targetRow struct {

@@ -18,16 +18,13 @@ type writer struct {
 	*Sink
 	id      task.ID
 	conn    *pg.Conn
-	pid     uint32
 	replica bool // the session fires no triggers
 	open    bool // a transaction is open
 
 	tablesPerCommit int
 
 	targets  []*target
-	sql      []statements      // by target
 	prepared map[string]string // statement names by SQL
-	encoder  encoder
 	load     load
 	removals map[int]removal // by target: those without a key from which the transaction has deleted
 
@@ -57,7 +54,6 @@ func (w *writer) Use(ctx context.Context, tables []change.Table) (err error) {
 		}
 		return err
 	}
-	w.sql = make([]statements, len(tables))
 	return w.forgetStatements(ctx, 0)
 }
 
@@ -123,7 +119,7 @@ func (w *writer) Working(ctx context.Context) (working bool) {
 	err := w.server.Do(ctx, w.id.Session(), "looking at the writer", func(conn *pg.Conn) error {
 		return conn.QueryRow(ctx, `
 			SELECT state = 'active' AND coalesce(wait_event_type NOT IN ('Lock', 'Client', 'Timeout') AND wait_event <> 'SyncRep', true)
-			FROM pg_stat_get_activity($1)`, w.pid).Scan(&working)
+			FROM pg_stat_get_activity($1)`, w.conn.PID).Scan(&working)
 	})
 	return err == nil && working
 }
