@@ -111,11 +111,10 @@ func digest(column change.Column, value string) string {
 
 // byDigests defines an index that keeps columns unique however long their values are.
 func (t *target) byDigests(columns []int) string {
-	parts := make([]string, len(columns))
-	for i, column := range columns {
-		parts[i] = digest(t.source.Columns[column], pg.Ident(t.source.Columns[column].Name))
-	}
-	return "USING btree (" + strings.Join(parts, ", ") + ")"
+	parts := commaList(columns, func(column int) string {
+		return digest(t.source.Columns[column], pg.Ident(t.source.Columns[column].Name))
+	})
+	return "USING btree (" + parts + ")"
 }
 
 // building is yielding for one build of many. Its commit need not wait for the disk: the ledger's next one

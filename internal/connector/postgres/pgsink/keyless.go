@@ -3,7 +3,6 @@ package pgsink
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
@@ -83,23 +82,19 @@ func (w *writer) removeAll(ctx context.Context) error {
 
 // givenImages selects the images of the rows in a statement's parameters.
 func (t *target) givenImages() string {
-	given := make([]string, len(t.written))
-	for i, column := range t.written {
-		given[i] = t.parsed(column, fmt.Sprint("s.c", column)) + "::" + t.bound[column].Type
-	}
-	return fmt.Sprintf(`SELECT ROW(%s)::text COLLATE "C" AS image FROM %s s`, strings.Join(given, ", "), unnested(1, fields("c", t.written)))
+	given := commaList(t.written, func(column int) string {
+		return t.parsed(column, fmt.Sprint("s.c", column)) + "::" + t.bound[column].Type
+	})
+	return fmt.Sprintf(`SELECT ROW(%s)::text COLLATE "C" AS image FROM %s s`, given, unnested(1, fields("c", t.written)))
 }
 
 // deleteImages removes one row for each image that a query gives.
 func (t *target) deleteImages(query string) string {
-	stored := make([]string, len(t.written))
-	for i, column := range t.written {
-		stored[i] = "t." + pg.Ident(t.bound[column].Name)
-	}
+	stored := commaList(t.written, func(column int) string { return "t." + pg.Ident(t.bound[column].Name) })
 	return fmt.Sprintf(`DELETE FROM %[1]s d USING (
 			SELECT t.tableoid AS leaf, t.ctid AS place, g.times, row_number() OVER (PARTITION BY g.image) AS nth
 			FROM %[1]s t JOIN (SELECT image, count(*) AS times FROM (%[2]s) i GROUP BY 1) g
 			ON ROW(%[3]s)::text COLLATE "C" = g.image) m
 		WHERE d.tableoid = m.leaf AND d.ctid = m.place AND m.nth <= m.times`,
-		t.only(), query, strings.Join(stored, ", "))
+		t.only(), query, stored)
 }

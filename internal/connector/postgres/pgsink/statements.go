@@ -26,7 +26,7 @@ func (t *target) statements() *statements {
 		wireForms: t.wireForms(),
 		copies:    t.copies(),
 		copy:      fmt.Sprintf("COPY %s (%s) FROM STDIN", t.quoted(), names),
-		insert:    fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s s", t.quoted(), names, t.casts("c", t.written), unnested(1, fields("c", t.written))),
+		insert:    fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s s", t.quoted(), names, t.newValues(false), unnested(1, fields("c", t.written))),
 	}
 	if len(t.source.Key) == 0 {
 		s.delete = t.deleteImages(t.givenImages())
@@ -38,15 +38,20 @@ func (t *target) statements() *statements {
 
 	// Every part of a statement sees the table as it was before, so the join finds rows that the
 	// same statement deletes. The count makes all deletes come before the first insert.
-	values := make([]string, len(t.written))
-	for i, column := range t.written {
-		values[i] = t.newValue(column, true)
-	}
 	moved := slices.Concat(fields("f", t.source.Key), fields("c", t.written), []string{"kept"})
 	s.move = fmt.Sprintf(`WITH gone AS (%s RETURNING 1) INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE
 		SELECT %s FROM %s s JOIN %s t ON %s WHERE (SELECT count(*) FROM gone) >= 0`,
-		s.delete, t.quoted(), names, strings.Join(values, ", "), unnested(1+len(t.source.Key), moved), t.only(), t.sameKey("f"))
+		s.delete, t.quoted(), names, t.newValues(true), unnested(1+len(t.source.Key), moved), t.only(), t.sameKey("f"))
 	return s
+}
+
+// commaList spells something for each of the columns.
+func commaList(columns []int, spell func(column int) string) string {
+	list := make([]string, len(columns))
+	for i, column := range columns {
+		list[i] = spell(column)
+	}
+	return strings.Join(list, ", ")
 }
 
 func fields(prefix string, columns []int) []string {
@@ -71,14 +76,6 @@ func (t *target) cast(prefix string, column int) string {
 	return t.parsed(column, fmt.Sprint("s.", prefix, column)) + "::" + t.bound[column].BaseType
 }
 
-func (t *target) casts(prefix string, columns []int) string {
-	list := make([]string, len(columns))
-	for i, column := range columns {
-		list[i] = t.cast(prefix, column)
-	}
-	return strings.Join(list, ", ")
-}
-
 func (t *target) sameKey(prefix string) string {
 	list := make([]string, len(t.source.Key))
 	for i, column := range t.source.Key {
@@ -98,14 +95,17 @@ func (t *target) newValue(column int, partial bool) string {
 	return fmt.Sprintf("CASE WHEN substr(s.kept, %d, 1) = '1' THEN %s ELSE %s END", column+1, t.bound[column].Comparable("t."), t.cast("c", column))
 }
 
+func (t *target) newValues(partial bool) string {
+	return commaList(t.written, func(column int) string { return t.newValue(column, partial) })
+}
+
 func (t *target) update(parameters []int, partial bool) string {
-	var assignments []string
-	for _, column := range t.updated() {
-		assignments = append(assignments, pg.Ident(t.bound[column].Name)+" = "+t.newValue(column, partial))
-	}
+	assignments := commaList(t.updated(), func(column int) string {
+		return pg.Ident(t.bound[column].Name) + " = " + t.newValue(column, partial)
+	})
 	given := fields("c", parameters)
 	if partial {
 		given = append(given, "kept")
 	}
-	return fmt.Sprintf("UPDATE %s t SET %s FROM %s s WHERE %s", t.only(), strings.Join(assignments, ", "), unnested(1, given), t.sameKey("c"))
+	return fmt.Sprintf("UPDATE %s t SET %s FROM %s s WHERE %s", t.only(), assignments, unnested(1, given), t.sameKey("c"))
 }
