@@ -301,7 +301,7 @@ func (s *session) planNative(ctx context.Context, findings *fault.Findings, tabl
 	column.sqlType, column.collation = native.Type, native.Collation
 	// A nullable column has DEFAULT NULL anyway, and the clause would keep it from becoming NOT NULL.
 	column.defaults = strings.TrimSpace(strings.TrimPrefix(native.Default, "DEFAULT NULL"))
-	if isVirtual(native.Generated) || s.spec.Schema == job.SchemaAll {
+	if isVirtual(native.Generated) || s.sink.spec.Schema == job.SchemaAll {
 		column.generated = native.Generated
 	} else if native.Generated != "" {
 		// What the source stored can depend on its version, and on the time zone, locale and sql_mode of the session that wrote it.

@@ -84,7 +84,7 @@ func (s *session) checkWrites(ctx context.Context, findings *fault.Findings) err
 }
 
 func (s *session) checkPrivileges(ctx context.Context, findings *fault.Findings, wanted ...string) error {
-	granted, err := s.Privileges(ctx, s.config.Database)
+	granted, err := s.Privileges(ctx, s.Config().Database)
 	missing := slices.DeleteFunc(wanted, granted.Has)
 	if err != nil || len(missing) == 0 {
 		return err
@@ -94,7 +94,7 @@ func (s *session) checkPrivileges(ctx context.Context, findings *fault.Findings,
 		return err
 	}
 	list := strings.Join(missing, ", ")
-	findings.Problem(fault.Sink.Run(fmt.Sprintf("GRANT %s ON %s.* TO %s", list, mysqlconn.Ident(s.config.Database), account)),
-		"the sink's user %s lacks %s on database %s", account, list, s.config.Database)
+	findings.Problem(fault.Sink.Run(fmt.Sprintf("GRANT %s ON %s.* TO %s", list, mysqlconn.Ident(s.Config().Database), account)),
+		"the sink's user %s lacks %s on database %s", account, list, s.Config().Database)
 	return nil
 }

@@ -16,7 +16,7 @@ import (
 
 const (
 	// reservedPrefix starts the names of Baton's own tables, columns and indexes.
-	reservedPrefix = "_baton_"
+	reservedPrefix = mysqlconn.ReservedPrefix
 	// droppedGeneration is one that no claim can pass.
 	droppedGeneration = uint64(math.MaxUint64)
 )
@@ -70,7 +70,7 @@ func (s *session) claim(ctx context.Context) (ledger.Entry, error) {
 	// briefly for the lock, and evict both before and after.
 	err := s.Run(ctx, "SET innodb_lock_wait_timeout = 1")
 	for raised := false; err == nil; {
-		if err = s.config.EvictOver(ctx, s.Conn, s.id.Predecessors()); err != nil || raised {
+		if err = s.Config().EvictOver(ctx, s.Conn, s.id.Predecessors()); err != nil || raised {
 			break
 		}
 		err = s.raiseGeneration(ctx)

@@ -77,7 +77,7 @@ func (w *writer) watchLocks(ctx context.Context, done <-chan struct{}, patience 
 		case <-ticker.C:
 		}
 		if conn == nil {
-			if conn, _ = w.config.Connect(ctx, w.id); conn == nil {
+			if conn, _ = w.Config().Connect(ctx, w.id); conn == nil {
 				return "", false
 			}
 			defer conn.Close()
@@ -177,7 +177,7 @@ func describeSession(ctx context.Context, conn *mysqlconn.Conn, session int) str
 }
 
 func (w *writer) Working(ctx context.Context) bool {
-	conn, err := w.config.Connect(ctx, w.id)
+	conn, err := w.Config().Connect(ctx, w.id)
 	if err != nil {
 		return false
 	}
@@ -187,7 +187,7 @@ func (w *writer) Working(ctx context.Context) bool {
 
 // Blocker is as in sink.Extras.
 func (w *writer) Blocker(ctx context.Context) string {
-	conn, err := w.config.Connect(ctx, w.id)
+	conn, err := w.Config().Connect(ctx, w.id)
 	if err != nil {
 		return ""
 	}

@@ -98,7 +98,7 @@ func (s *Sink) eachOwner(ctx context.Context, id task.ID, tables []change.Name, 
 		}
 	}
 	if err != nil && mysqlconn.Code(err) != protocol.ER_NO_SUCH_TABLE {
-		return fmt.Errorf("read the ledger in %s: %w", s.url, err)
+		return fmt.Errorf("read the ledger in %s: %w", s.spec.To, err)
 	}
 	return nil
 }

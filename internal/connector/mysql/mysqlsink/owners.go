@@ -44,7 +44,7 @@ func (s *session) readOwners(ctx context.Context, condition string) (owners chec
 
 func (s *session) checker(findings *fault.Findings) *check.Checker {
 	giveUp := func(job uuid.UUID) string { return fmt.Sprintf("DELETE FROM _baton_tables WHERE job = '%s'", job) }
-	return &check.Checker{Job: s.id.Job, Spec: s.spec, Findings: findings, GiveUp: giveUp}
+	return &check.Checker{Job: s.id.Job, Spec: s.sink.spec, Findings: findings, GiveUp: giveUp}
 }
 
 // take records the table as the job's, unless another job was quicker.

@@ -41,7 +41,7 @@ func (w *writer) OpenAnother(ctx context.Context) (sink.TableWriter, error) {
 		session.Close()
 		return nil, err
 	}
-	other := newWriter(session, w.sink)
+	other := newWriter(session)
 	other.targets, other.maxPacket = slices.Clone(w.targets), w.maxPacket
 	return other, nil
 }

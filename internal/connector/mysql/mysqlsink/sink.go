@@ -17,20 +17,17 @@ import (
 )
 
 // Sink implements sink.Store.
-type Sink struct {
-	spec *job.Spec
-	url  job.URL
-}
+type Sink struct{ spec *job.Spec }
 
 // New returns the job's sink without connecting to it.
-func New(spec *job.Spec) *Sink { return &Sink{spec: spec, url: spec.To} }
+func New(spec *job.Spec) *Sink { return &Sink{spec: spec} }
 
 // Needs implements sink.Store.
 func (*Sink) Needs() sink.Needs {
 	return sink.Needs{OneSchema: true, Cascades: true, MarksDeleted: true, FinishesShadows: true}
 }
 
-func (s *Sink) database() mysqlconn.Database { return mysqlconn.Database{URL: s.url, Setup: setup} }
+func (s *Sink) database() mysqlconn.Database { return mysqlconn.Database{URL: s.spec.To, Setup: setup} }
 
 // These are in seconds. Without the PROCESS privilege, nothing else tells a wait for a row from work.
 const tableLockWait, rowLockWait = 10, 20
@@ -44,9 +41,8 @@ const (
 // session is a connection on which no setting of the server or the account can change a result.
 type session struct {
 	*mysqlconn.Conn
-	config *mysqlconn.Config
-	spec   *job.Spec
-	id     task.ID
+	sink *Sink
+	id   task.ID
 }
 
 func setup(version mysqlconn.Version) ([]string, error) {
@@ -69,7 +65,7 @@ func (s *Sink) connect(ctx context.Context, id task.ID) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &session{Conn: conn, config: conn.Config(), spec: s.spec, id: id}, nil
+	return &session{Conn: conn, sink: s, id: id}, nil
 }
 
 // Claim implements sink.Store.
@@ -84,9 +80,9 @@ func (s *Sink) Claim(ctx context.Context, id task.ID) (sink.TableWriter, ledger.
 	entry, err := session.claim(ctx)
 	if err != nil {
 		session.Close()
-		return nil, ledger.Entry{}, fmt.Errorf("claim the ledger in %s: %w", s.url, err)
+		return nil, ledger.Entry{}, fmt.Errorf("claim the ledger in %s: %w", s.spec.To, err)
 	}
-	return newWriter(session, s), entry, nil
+	return newWriter(session), entry, nil
 }
 
 // Evict implements sink.Store.
@@ -109,7 +105,7 @@ func (s *Sink) Drop(ctx context.Context, job uuid.UUID) error {
 	err = session.retire(ctx)
 	session.Close()
 	if err != nil {
-		return fmt.Errorf("drop the job from the ledger in %s: %w", s.url, err)
+		return fmt.Errorf("drop the job from the ledger in %s: %w", s.spec.To, err)
 	}
 	return s.database().EvictJob(ctx, job)
 }

@@ -15,7 +15,6 @@ import (
 // writer implements sink.TableWriter.
 type writer struct {
 	*session
-	sink          *Sink
 	targets       []*target
 	maxPacket     int
 	inTransaction bool
@@ -30,8 +29,8 @@ type writer struct {
 	values    []change.Value
 }
 
-func newWriter(session *session, sink *Sink) *writer {
-	return &writer{session: session, sink: sink, locked: map[int]bool{}, removals: map[int]*removal{}}
+func newWriter(session *session) *writer {
+	return &writer{session: session, locked: map[int]bool{}, removals: map[int]*removal{}}
 }
 
 func (w *writer) Splits(ctx context.Context) ([]ledger.Entry, error) {
