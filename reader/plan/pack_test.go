@@ -32,7 +32,7 @@ func TestSmallTablesShareSplits(t *testing.T) {
 		"2 1 1 2":     {1, 101, 0, 1, 1, 1}, // one is large, and the size of another is not known
 		"3 2 1":       {1, -1, 1, -1, 1, 1},
 		"8 8 4":       slices.Repeat([]int64{100}, 20),
-		"100 100 100": slices.Repeat([]int64{1}, 300),
+		"400 400 200": slices.Repeat([]int64{1}, 1000),
 	} {
 		_, got := packed(s, sizes...)
 		s.same(got, want)
