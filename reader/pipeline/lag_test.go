@@ -12,7 +12,7 @@ import (
 const farEnd = offsets.LSN(1 << 30)
 
 func emptyQueue(t *testing.T) *queue {
-	q := newQueue(t.Context(), new(watchdog), nil)
+	q := loneQueue(t)
 	q.delivery.position = offsets.LSN(1)
 	return q
 }

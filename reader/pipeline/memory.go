@@ -4,17 +4,10 @@ import (
 	"time"
 
 	"github.com/baton-cdc/baton/internal/await"
-	"github.com/baton-cdc/baton/internal/memlimit"
 )
 
 // restInterval is how long a stream keeps room for large batches after it last had one.
 const restInterval = 2 * time.Second
-
-// drawOn has the queue share a budget with others. It must come before any change, and the result must be called in the end.
-func (q *queue) drawOn(budget *memlimit.Budget) (leave func()) {
-	q.share = budget.Join(batchBytes)
-	return q.share.Leave
-}
 
 // release is called between batches. It lets the source go on if it has lent a row, and gives up the
 // memory that the stream does not need or that others are due. It returns the size of batches from now on,

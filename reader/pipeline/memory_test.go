@@ -16,7 +16,7 @@ func insertOf(bytes int) change.Change {
 
 func TestOutsizedRowKeepsItsPlaceAndIsNotCopied(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := newQueue(t.Context(), new(watchdog), nil)
+		q := loneQueue(t)
 		outsized := insertOf(batchBytes + 1)
 		go func() {
 			must(t, q.Change(insertOf(1)))
@@ -62,8 +62,7 @@ func TestQuietStreamLeavesItsMemoryToABusyOne(t *testing.T) {
 		}
 		var queues [2]*queue
 		for i := range queues {
-			queues[i] = newQueue(t.Context(), new(watchdog), nil)
-			defer queues[i].drawOn(budget)()
+			queues[i] = newQueue(t.Context(), new(watchdog), budget.Join(batchBytes), nil)
 		}
 		want := func(q *queue, bytes int) {
 			t.Helper()

@@ -66,11 +66,11 @@ const (
 	fullBuffer
 )
 
-func newQueue(ctx context.Context, watchdog *watchdog, until offsets.Position) *queue {
+func newQueue(ctx context.Context, watchdog *watchdog, share *memlimit.Share, until offsets.Position) *queue {
 	return &queue{
 		ctx: ctx, watchdog: watchdog, until: until,
 		started: make(chan struct{}), ready: make(chan struct{}, 1), room: make(chan struct{}, 1), returned: make(chan struct{}, 1),
-		share: memlimit.NewBudget(batchBytes).Join(batchBytes), limit: memlimit.LeastBatch,
+		share: share, limit: memlimit.LeastBatch,
 		filling: new(change.Buffer), spare: new(change.Buffer), tables: map[int]bool{},
 	}
 }

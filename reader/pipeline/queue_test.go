@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/baton-cdc/baton/internal/change"
+	"github.com/baton-cdc/baton/internal/memlimit"
 	"github.com/baton-cdc/baton/offsets"
 )
 
@@ -16,6 +17,11 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// loneQueue has a budget to itself.
+func loneQueue(t *testing.T) *queue {
+	return newQueue(t.Context(), new(watchdog), memlimit.NewBudget(batchBytes).Join(batchBytes), nil)
+}
+
 func wantTaken(t *testing.T, q *queue, changes int, position offsets.Position) {
 	t.Helper()
 	if taken, _, at := q.take(); taken.Len() != changes || at.Position != position {
@@ -24,7 +30,7 @@ func wantTaken(t *testing.T, q *queue, changes int, position offsets.Position) {
 }
 
 func TestQueueKeepsAnOpenTransactionBack(t *testing.T) {
-	q := newQueue(t.Context(), new(watchdog), nil)
+	q := loneQueue(t)
 	insert := change.Change{Op: change.Insert, New: change.Row(nil).AppendString("x")}
 	must(t, q.Change(insert))
 	if q.backlog() != nothing {
@@ -40,7 +46,7 @@ func TestQueueKeepsAnOpenTransactionBack(t *testing.T) {
 
 func TestQueueEndsABatchOfManyTablesBetweenTransactions(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := newQueue(t.Context(), new(watchdog), nil)
+		q := loneQueue(t)
 		q.mostTables = 2
 		go func() {
 			for position, tables := range [][]int{{0}, {0}, {1, 2, 3}, {4}} {
@@ -59,7 +65,7 @@ func TestQueueEndsABatchOfManyTablesBetweenTransactions(t *testing.T) {
 
 func TestQueuePassesAHugeTransactionInPartsAndBlocksTheSource(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := newQueue(t.Context(), new(watchdog), nil)
+		q := loneQueue(t)
 		go func() {
 			for range 5 {
 				must(t, q.Change(change.Change{Op: change.Insert, New: change.Row(nil).Append(make([]byte, batchBytes/2))}))
@@ -77,7 +83,7 @@ func TestQueuePassesAHugeTransactionInPartsAndBlocksTheSource(t *testing.T) {
 
 func TestLagCountsFromTheSourcesCommitUntilTheSinks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := newQueue(t.Context(), new(watchdog), nil)
+		q := loneQueue(t)
 		for i, age := range []time.Duration{time.Hour, time.Minute} {
 			must(t, q.Change(change.Change{Op: change.Truncate}))
 			must(t, q.Commit(offsets.Checkpoint{Position: offsets.LSN(i + 1), Time: time.Now().Add(-age)}))
@@ -95,7 +101,7 @@ func TestLagCountsFromTheSourcesCommitUntilTheSinks(t *testing.T) {
 
 func TestQueueOffersBoundariesThroughoutABatch(t *testing.T) {
 	const transactions = 1000
-	q := newQueue(t.Context(), new(watchdog), nil)
+	q := loneQueue(t)
 	for i := range transactions {
 		must(t, q.Change(change.Change{Op: change.Insert, New: change.Row(nil).AppendString("row")}))
 		must(t, q.Commit(offsets.Checkpoint{Position: offsets.LSN(i + 1)}))

@@ -112,9 +112,10 @@ func (s *session) run(ctx context.Context, work ...helper) (err error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	aside, cancel := context.WithCancel(ctx)
-	changes := newQueue(aside, &s.watchdog, s.options.Until)
+	share := memlimit.Process.Join(batchBytes)
+	defer share.Leave()
+	changes := newQueue(aside, &s.watchdog, share, s.options.Until)
 	changes.mostTables = s.writer.extras.TablesPerCommit
-	defer changes.drawOn(memlimit.Process)()
 	helpers := guard.NewGroup()
 	applying, applied := context.WithCancel(context.Background())
 	s.applying = applying
