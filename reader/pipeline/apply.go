@@ -120,7 +120,7 @@ func (a *applier) writeBatch(ctx context.Context) error {
 	a.largest = max(a.largest, changes.Cost())
 	if changes.Len() > 0 {
 		a.noteCascades(changes)
-		events := sink.Events{Buffer: changes, Replay: a.alwaysReplays() || a.checkpoint.Replaying()}
+		events := sink.Events{Buffer: changes, Replay: a.alwaysReplays() || a.checkpoint.Replaying(), Working: a.watchdog.beat}
 		// No checkpoint may pass a cascade before its child tables are repaired.
 		if !a.open && a.children.effects == nil {
 			events.Boundaries, events.Commit = boundaries, a.commit

@@ -14,21 +14,13 @@ type output struct {
 	// store is the same writer if the sink holds tables, and nil if it is a feed.
 	store  *adapter.Writer
 	extras sink.Extras
-	// working tells the watchdog that a feed is getting on.
-	working func()
-}
-
-// Write implements sink.Writer.
-func (o *output) Write(ctx context.Context, events sink.Events) error {
-	events.Working = o.working
-	return o.Writer.Write(ctx, events)
 }
 
 // claim fences the task's unit in the sink.
 func (p *Pipeline) claim(ctx context.Context) (*output, ledger.Entry, error) {
 	if p.ends.Feed != nil {
 		writer, entry, err := p.ends.Feed.Claim(ctx, p.task.ID)
-		return &output{Writer: writer, working: p.watchdog.beat}, entry, err
+		return &output{Writer: writer}, entry, err
 	}
 	writer, entry, err := p.ends.Store.Open(ctx, p.task.ID)
 	if err != nil {

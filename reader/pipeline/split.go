@@ -81,7 +81,7 @@ func (p *Pipeline) doTask(ctx context.Context, writer *output, t *plan.Task) err
 func (p *Pipeline) attempt(ctx context.Context, writer *output, t *plan.Task) error {
 	switch t.Stage {
 	case plan.Truncating:
-		return truncate(ctx, writer, t)
+		return p.truncate(ctx, writer, t)
 	case plan.Keying:
 		return p.persist(ctx, "building keys", func() error { return writer.store.BuildKeys(ctx, transform.Sinks(t.Written())) })
 	case plan.Repairing:
@@ -114,7 +114,7 @@ func (p *Pipeline) giveUpChanged(ctx context.Context, t *plan.Task) error {
 }
 
 // truncate tells a sink of events that the rows which follow replace all that it has had.
-func truncate(ctx context.Context, writer *output, t *plan.Task) error {
+func (p *Pipeline) truncate(ctx context.Context, writer *output, t *plan.Task) error {
 	if err := writer.Use(ctx, transform.Sinks(t.Written())); err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func truncate(ctx context.Context, writer *output, t *plan.Task) error {
 	for table := range t.Tables {
 		truncates.Add(change.Change{Table: table, Op: change.Truncate, Txn: snapshot})
 	}
-	return writer.Write(ctx, sink.Events{Buffer: &truncates, Copied: true})
+	return writer.Write(ctx, sink.Events{Buffer: &truncates, Copied: true, Working: p.watchdog.beat})
 }
 
 // snapshotOf stands for the transaction of a copy's rows. In the log it is where the copy began.
@@ -184,7 +184,7 @@ func (p *Pipeline) copyRows(ctx context.Context, writer *output, split *plan.Tas
 	})
 	group.Go(func() error {
 		for rows := range full {
-			if err := writer.Write(ctx, sink.Events{Buffer: rows, Copied: true}); err != nil {
+			if err := writer.Write(ctx, sink.Events{Buffer: rows, Copied: true, Working: p.watchdog.beat}); err != nil {
 				return err
 			}
 			split.Rows += uint64(rows.Len())
