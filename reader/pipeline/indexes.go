@@ -23,7 +23,6 @@ func (p *Pipeline) buildIndexes(ctx context.Context, writer *output, t *plan.Tas
 		if err != nil {
 			return err
 		}
-		p.watchdog.beat()
 		for _, finding := range advice {
 			missing := p.describeMissing(&written[i], finding)
 			slog.WarnContext(ctx, missing.Cause, "job", p.task.Spec.Name, "fix", missing.Fix)
