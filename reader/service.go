@@ -62,7 +62,7 @@ func (s *service) Release(ctx context.Context, request *batonv1.ReleaseRequest) 
 	case <-ctx.Done():
 		return nil, status.FromContextError(ctx.Err()).Err()
 	}
-	result := claimed.Work.result
+	result := claimed.Result
 	response := &batonv1.ReleaseResponse{
 		Released: owned, Message: fmt.Sprintf("generation %d of job %q has stopped", generation, name),
 		Position: wire.Position(result.Progress.Position), Report: wire.Report(task.Report{ID: claimed.ID, Result: result}),

@@ -16,9 +16,7 @@ type work struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	orders atomic.Uint64
-
-	done   chan struct{}
-	result task.Result // valid once done is closed
+	done   chan struct{} // closed once the claim has its result
 }
 
 func (r *reader) newWork(t pipeline.Task) *work {
@@ -41,9 +39,8 @@ func (w *work) Launch() {
 
 func (w *work) Cancel() { w.cancel() }
 
-func (w *work) Finish(result task.Result) {
+func (w *work) Finish(task.Result) {
 	w.cancel()
-	w.result = result
 	close(w.done)
 	w.reader.announce()
 }
