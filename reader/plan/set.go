@@ -120,9 +120,14 @@ func (s *Set) Replay(until offsets.Position) Reading {
 
 // find returns nil if the table is not in the set.
 func (s *Set) find(name change.Name) *Table {
-	for i := range s.Tables {
-		if s.Tables[i].Name == name {
-			return &s.Tables[i]
+	return first(s.Tables, func(t *Table) bool { return t.Name == name })
+}
+
+// first returns the first item that matches, or nil.
+func first[T any](items []T, matches func(*T) bool) *T {
+	for i := range items {
+		if matches(&items[i]) {
+			return &items[i]
 		}
 	}
 	return nil

@@ -171,11 +171,7 @@ func (s *State) isBuilt(set *Set, t *Table) bool {
 
 // findDetached returns nil if the table is not detached.
 func (s *State) findDetached(name change.Name) *Detached {
-	at := slices.IndexFunc(s.Detached, func(d Detached) bool { return d.Name == name })
-	if at < 0 {
-		return nil
-	}
-	return &s.Detached[at]
+	return first(s.Detached, func(d *Detached) bool { return d.Name == name })
 }
 
 // vacate remembers a table that stays behind in the sink, in case another comes to take its name.

@@ -74,9 +74,5 @@ func (p *Planner) Judge(found engine.Preflight, now time.Time) (engine.Preflight
 
 // findCandidate returns nil if the survey has not found the table.
 func findCandidate(found engine.Preflight, name change.Name) *engine.Candidate {
-	at := slices.IndexFunc(found.Tables, func(t engine.Candidate) bool { return t.Source.Name == name })
-	if at < 0 {
-		return nil
-	}
-	return &found.Tables[at]
+	return first(found.Tables, func(t *engine.Candidate) bool { return t.Source.Name == name })
 }
