@@ -1,7 +1,6 @@
 package mysqlsink
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -88,25 +87,23 @@ func expectRows(verb string, wanted, found int, replay bool) error {
 type list struct {
 	head, separator, tail string
 	items, mostPerPart    int
-	appendItem            func(sql []byte, item int) []byte
+	// appendItem notes in large the values that it leaves out, if it does.
+	appendItem func(sql []byte, item int, large *largeValues) []byte
 	// describe names an item's row. It is set for statements that store values, in which a warning is an error.
 	describe func(item int) string
-	// large is where appendItem notes the values that it leaves out, if it does.
-	large *largeValues
 }
 
 // send returns the number of rows affected.
 func (w *writer) send(ctx context.Context, l list) (affected int, err error) {
 	limit := min(statementBytes, w.maxPacket/2)
-	large := cmp.Or(l.large, new(largeValues))
 	defer func() { clear(w.values) }() // they may keep a large row in memory
 	for first, end := 0, 0; first < l.items; first = end {
-		*large = nil
-		sql := l.appendItem(append(w.statement[:0], l.head...), first)
-		for end = first + 1; end < l.items && end-first < l.mostPerPart && len(*large) == 0; end++ {
-			longer := l.appendItem(append(sql, l.separator...), end)
-			if len(longer) > limit || len(*large) > 0 {
-				*large = nil
+		var large largeValues
+		sql := l.appendItem(append(w.statement[:0], l.head...), first, &large)
+		for end = first + 1; end < l.items && end-first < l.mostPerPart && len(large) == 0; end++ {
+			longer := l.appendItem(append(sql, l.separator...), end, &large)
+			if len(longer) > limit || len(large) > 0 {
+				large = nil
 				break
 			}
 			sql = longer
@@ -116,7 +113,7 @@ func (w *writer) send(ctx context.Context, l list) (affected int, err error) {
 			w.statement = sql
 		}
 		if length := len(sql) + large.bytes(); length+1 >= w.maxPacket && l.describe != nil {
-			return 0, w.tooLong(l.describe(first), length, *large)
+			return 0, w.tooLong(l.describe(first), length, large)
 		}
 		result, err := large.exec(ctx, w.Conn, sql)
 		if l.describe != nil {
@@ -175,13 +172,12 @@ func (w *writer) insertInto(ctx context.Context, table string, names []string, t
 		return nil
 	}
 	trial := table == trialTable && !w.lenient
-	var large largeValues
 	_, err := w.send(ctx, list{
 		head: fmt.Sprintf("INSERT INTO %s (%s) VALUES (", table, strings.Join(names, ", ")), separator: "),(", tail: ")",
-		items: len(rows), mostPerPart: math.MaxInt, large: &large,
-		appendItem: func(sql []byte, i int) []byte {
+		items: len(rows), mostPerPart: math.MaxInt,
+		appendItem: func(sql []byte, i int, large *largeValues) []byte {
 			w.values = rows[i].Values(w.values)
-			return t.appendValues(sql, w.values, columns, trial, &large)
+			return t.appendValues(sql, w.values, columns, trial, large)
 		},
 		describe: func(i int) string { return t.source.DescribeKey(rows[i]) },
 	})
@@ -202,7 +198,7 @@ func (w *writer) deleteKeys(ctx context.Context, t *target, keys []change.Row) (
 		statement.head += t.names(t.source.Key) + " IN ("
 		statement.separator, statement.tail, statement.mostPerPart = ",", ")", 900
 	}
-	statement.appendItem = func(sql []byte, i int) []byte {
+	statement.appendItem = func(sql []byte, i int, _ *largeValues) []byte {
 		w.values = keys[i].Values(w.values)
 		for part, value := range w.values {
 			column := &t.columns[t.source.Key[part]]

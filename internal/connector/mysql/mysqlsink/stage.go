@@ -92,11 +92,10 @@ func (s *stage) load(ctx context.Context, delta *change.Delta) error {
 		return err
 	}
 	shapes := s.sortIntoShapes(rows, len(delta.Updates))
-	var large largeValues
 	_, err := s.send(ctx, list{
 		head:      fmt.Sprintf("INSERT INTO %s (%s, %s) VALUES (", stageTable, strings.Join(names, ", "), t.names(t.written)),
-		separator: "),(", tail: ")", items: len(rows), mostPerPart: math.MaxInt, large: &large,
-		appendItem: func(sql []byte, i int) []byte {
+		separator: "),(", tail: ")", items: len(rows), mostPerPart: math.MaxInt,
+		appendItem: func(sql []byte, i int, large *largeValues) []byte {
 			s.values = rows[i].Values(s.values)
 			sql = append(strconv.AppendInt(sql, int64(shapes[i].number), 10), ',')
 			for part, column := range t.source.Key {
@@ -106,7 +105,7 @@ func (s *stage) load(ctx context.Context, delta *change.Delta) error {
 				}
 				sql = append(t.columns[column].appendValue(sql, key), ',')
 			}
-			return t.appendValues(sql, s.values, t.written, false, &large)
+			return t.appendValues(sql, s.values, t.written, false, large)
 		},
 		describe: func(i int) string { return t.source.DescribeKey(rows[i]) },
 	})
