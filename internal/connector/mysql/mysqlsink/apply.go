@@ -2,6 +2,7 @@ package mysqlsink
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -148,7 +149,7 @@ var rowNumber = regexp.MustCompile(`at row (\d+)$`)
 
 // explain adds the row and the remedy to the server's refusal of a value.
 func explain(err error, describe func(row int) string) error {
-	server, refused := mysqlconn.Cause(err).(*protocol.MyError) //nolint:errorlint // Cause has unwrapped it
+	server, refused := errors.AsType[*protocol.MyError](err)
 	if !refused || !fault.NeedsPerson(err) || server.State == "42000" {
 		return err
 	}

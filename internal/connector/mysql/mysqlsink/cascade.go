@@ -9,7 +9,7 @@ import (
 )
 
 // cascader implements cascade.Session.
-type cascader struct{ w *writer }
+type cascader struct{ *writer }
 
 func (w *writer) cascade(ctx context.Context, causes []change.Cause) error {
 	tables := make([]*change.Table, len(w.targets))
@@ -20,24 +20,20 @@ func (w *writer) cascade(ctx context.Context, causes []change.Cause) error {
 }
 
 func (c cascader) Exec(ctx context.Context, sql string) (int64, error) {
-	result, err := c.w.Exec(ctx, sql)
+	result, err := c.Conn.Exec(ctx, sql)
 	return int64(result.Affected), err
 }
 
-func (c cascader) Query(ctx context.Context, sql string) ([][]string, error) {
-	return c.w.Query(ctx, sql)
-}
+func (c cascader) Table(table int) string { return c.targets[table].name }
 
-func (c cascader) Table(table int) string { return c.w.targets[table].name }
-
-func (c cascader) Column(table, column int) string { return c.w.targets[table].columns[column].quoted }
+func (c cascader) Column(table, column int) string { return c.targets[table].columns[column].quoted }
 
 func (c cascader) Literal(table, column int, value []byte) string {
-	return string(c.w.targets[table].columns[column].encode(nil, value))
+	return string(c.targets[table].columns[column].encode(nil, value))
 }
 
 func (c cascader) Spelling(table, column int) string {
-	t := c.w.targets[table]
+	t := c.targets[table]
 	spelling := "QUOTE(CAST(%s AS CHAR))"
 	switch kind := t.source.Columns[column].Type.Kind; {
 	case t.columns[column].collation != "":
@@ -53,7 +49,7 @@ func (c cascader) Spelling(table, column int) string {
 }
 
 func (c cascader) Unchanged(table int) (assignments []string) {
-	for _, column := range c.w.targets[table].columns {
+	for _, column := range c.targets[table].columns {
 		if column.sinkColumn != nil && column.setWhenUpdated {
 			assignments = append(assignments, column.quoted+" = "+column.quoted)
 		}
@@ -62,7 +58,7 @@ func (c cascader) Unchanged(table int) (assignments []string) {
 }
 
 func (c cascader) Collates(table, column int) bool {
-	t := c.w.targets[table]
+	t := c.targets[table]
 	return t.columns[column].collation == t.source.Columns[column].Native.Collation
 }
 

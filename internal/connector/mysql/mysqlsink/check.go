@@ -62,19 +62,16 @@ func (t *sinkTable) alterFix(clause string) fault.Remedy {
 
 // canIndex reports whether the table has the columns of the source's key, and they surely fit in one index.
 func (t *sinkTable) canIndex(source *change.Table) bool {
-	const longestIndex, widestCharacter, widestOther = 3072, 4, 32 // bytes
+	const widestOther = 32 // bytes
 	bytes := 0
 	for _, i := range source.Key {
 		column := t.column(source.Columns[i].Name)
-		if column == nil || column.dataType == "json" {
+		if column == nil || column.dataType == "json" || isLong(column.dataType) {
 			return false
 		}
-		if strings.HasSuffix(column.dataType, "text") || strings.HasSuffix(column.dataType, "blob") {
-			return false
-		}
-		bytes += max(column.size*widestCharacter, widestOther)
+		bytes += max(column.size*bytesPerRune, widestOther)
 	}
-	return bytes <= longestIndex
+	return bytes <= maxKeyBytes
 }
 
 func (t *sinkTable) described(source *change.Table) *check.Table {

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"math/big"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -164,10 +165,5 @@ func hasLoneSurrogate(token []byte) bool {
 	if !bytes.Contains(token, []byte(`\u`)) {
 		return false
 	}
-	for _, escape := range jsonEscape.FindAll(token, -1) {
-		if len(escape) == len(`\ud8`) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(jsonEscape.FindAll(token, -1), func(escape []byte) bool { return len(escape) == len(`\ud8`) })
 }

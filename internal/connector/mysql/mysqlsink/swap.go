@@ -3,6 +3,7 @@ package mysqlsink
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -321,7 +322,7 @@ func (s *swap) refillHidden(ctx context.Context, hidden *sinkTable, made bool) e
 
 // refusedForRows goes by the classes of truncation, bad data and broken constraints.
 func refusedForRows(err error) bool {
-	server, ok := mysqlconn.Cause(err).(*protocol.MyError) //nolint:errorlint // Cause has unwrapped it
+	server, ok := errors.AsType[*protocol.MyError](err)
 	return ok && (slices.Contains([]string{"01", "22", "23"}, server.State[:min(2, len(server.State))]) || server.Code == protocol.ER_TRUNCATED_WRONG_VALUE_FOR_FIELD)
 }
 
