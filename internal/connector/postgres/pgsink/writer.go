@@ -86,8 +86,11 @@ func (w *writer) Commit(ctx context.Context, entry ledger.Entry) error {
 	if w.open {
 		trip.add(step{sql: "COMMIT"})
 	}
-	w.open = false
-	if err := trip.send(); err != nil {
+	err := trip.send()
+	// A failure before the COMMIT leaves a transaction to roll back, and a failure of the COMMIT does not.
+	const idle = 'I'
+	w.open = w.conn.PgConn().TxStatus() != idle
+	if err != nil {
 		return err
 	}
 	if err := w.forgetStatements(ctx, mostStatements); err != nil {
