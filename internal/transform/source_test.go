@@ -166,7 +166,7 @@ func TestEveryMethodOfASourceIsKnownToTheWrapper(t *testing.T) {
 	for contract, known := range map[reflect.Type]string{
 		reflect.TypeFor[source.Source](): "wrapped: Copy Counters Divide Follow Seek Snapshot; " +
 			"without values: Awaited Drop Evict Guard Head Inspect Join Pending Pin",
-		reflect.TypeFor[source.Log]():    "wrapped: Counters Read; without values: Audit Close Confirm End Head Keep RecentlyAltered Tables",
+		reflect.TypeFor[source.Log]():    "wrapped: Counters Read; without values: Audit Close Confirm End Head Keep RecentlyAltered Tables Trim",
 		reflect.TypeFor[source.Seeker](): "wrapped: Find; without values: Close",
 	} {
 		for method := range contract.Methods() {
