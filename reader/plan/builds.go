@@ -24,7 +24,8 @@ type build struct {
 
 // shareBuilds divides the one task of the stage Keying or Indexing into several, if there is enough work.
 func (p *Planner) shareBuilds() {
-	if !p.job.Needs.BuildsInParallel || p.job.Needs.InPlace {
+	// A table without indexes goes to no task of a divided stage, so its shadow would not be finished.
+	if !p.job.Needs.BuildsInParallel || p.job.Needs.InPlace || p.job.Needs.FinishesShadows {
 		return
 	}
 	whole := p.tasks[0]
