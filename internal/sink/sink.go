@@ -21,7 +21,8 @@ import (
 	"github.com/baton-cdc/baton/offsets"
 )
 
-// Sink is what a Feed and a Store have in common. It holds no connection between calls.
+// Sink is what a Feed and a Store have in common. Between calls it holds no connection but those
+// that package idle keeps for a moment.
 type Sink interface {
 	Needs() Needs
 	// Inspect is preflight for tables that are about to be copied. It changes nothing. A finding that

@@ -18,8 +18,9 @@ import (
 	"github.com/baton-cdc/baton/offsets"
 )
 
-// Source is one job's source. It holds no connection between calls. Copy, Snapshot and Seek give only the
-// rows that meet transform.FilterOf, and its log gives all. A job uses it only through transform.Wrap.
+// Source is one job's source. Between calls it holds no connection but those that package idle keeps
+// for a moment. Copy, Snapshot and Seek give only the rows that meet transform.FilterOf, and its log gives
+// all. A job uses it only through transform.Wrap.
 type Source interface {
 	Observer
 	Snapshotter
