@@ -157,6 +157,29 @@ func TestAMySQLSchemaIsTranslatedForPostgreSQL(t *testing.T) {
 	}
 }
 
+func TestWhatTheSinkWasSlowToRefuseIsTriedAgainAfterACopy(t *testing.T) {
+	t.Parallel()
+	job := rig.NewJob(t, rig.Source(t, "mysql"), rig.Sink(t, "postgresql"))
+	source, sink := job.Source, job.Sink
+	source.Exec(t, "CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL); INSERT INTO t VALUES (1, 1)")
+	job.Options = "rename: {" + source.Tables(t)[0].Schema + ": public}"
+	job.Start(rig.NewCluster(t, rig.Options{}))
+	sink.Exec(t, `UPDATE t SET n = -1;
+		CREATE FUNCTION dawdle() RETURNS event_trigger LANGUAGE plpgsql AS
+			$$ BEGIN PERFORM pg_sleep(0.2) WHERE current_query() LIKE '%positive%'; END $$;
+		CREATE EVENT TRIGGER dawdle ON ddl_command_start EXECUTE FUNCTION dawdle();
+		ALTER EVENT TRIGGER dawdle ENABLE ALWAYS`)
+	source.Exec(t, "ALTER TABLE t ADD CONSTRAINT positive CHECK (n > 0)")
+	job.Wait()
+	const valid = "SELECT count(*) FROM pg_constraint WHERE conname = 'positive' AND convalidated"
+	rig.Expect(t, sink, valid, "0")
+
+	source.Exec(t, "ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (id, n)")
+	job.Wait()
+	rig.Expect(t, sink, valid, "1")
+	job.Drop()
+}
+
 // TestDefaultsChecksAndIndexesAreFollowed also has a constraint lifted for a time that only the log shows.
 func TestDefaultsChecksAndIndexesAreFollowed(t *testing.T) {
 	t.Parallel()

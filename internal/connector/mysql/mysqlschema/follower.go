@@ -28,6 +28,12 @@ type follower struct {
 	notBefore map[edit]time.Time
 }
 
+// forget is for when the sink's tables change, after which it may take what it has refused.
+func (f *follower) forget() {
+	f.level = nil
+	clear(f.notBefore)
+}
+
 // claimed runs work in a session with the sink, if the task owns its unit.
 func (f *follower) claimed(ctx context.Context, work func(target) error) error {
 	sink, err := f.connect(ctx, f.id)
@@ -53,7 +59,7 @@ var unheld = schema.Stream{
 
 // Created gives empty tables what MySQL can add later only by copying them while the stream waits.
 func (f *follower) Created(ctx context.Context, sources []transform.Table) error {
-	f.level = nil
+	f.forget()
 	if !f.native() {
 		return nil
 	}

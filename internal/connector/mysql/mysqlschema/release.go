@@ -20,7 +20,7 @@ import (
 
 // Release also notes which objects are Baton's, since the sink may show them differently afterwards.
 func (f *follower) Release(ctx context.Context, alteration change.Alteration, swap bool) error {
-	f.level = nil
+	f.forget()
 	return f.claimed(ctx, func(sink target) error {
 		records, err := sink.records(ctx, false)
 		if err != nil {
