@@ -42,6 +42,19 @@ func TestSmallTablesShareSplitsAndChangeAlone(t *testing.T) {
 	}
 }
 
+func TestPublishingWaitsForOneTableWithoutHoldingAnother(t *testing.T) {
+	t.Parallel()
+	job := postgresJob(t, oneRow+"; CREATE TABLE u(id int PRIMARY KEY); CREATE TABLE w(id int PRIMARY KEY)")
+	job.Grant()
+	// This lock lets preflight read the table, and keeps it from being published.
+	migration := begin(t, job.Source, "LOCK u IN SHARE MODE")
+	job.Submit(rig.NewCluster(t, rig.Options{}))
+	rig.Await(t, job.Source, `SELECT relation::regclass, granted FROM pg_locks
+		WHERE mode = 'ShareUpdateExclusiveLock' AND locktype = 'relation' AND pid IN (SELECT pid`+blockedSessions+`)`, "u | f")
+	migration.Exec("LOCK t, w; COMMIT")
+	job.RequireEqual()
+}
+
 func TestManyTablesAreBuiltInParallelAndVerifiedTogether(t *testing.T) {
 	onlyInFullRun(t)
 	t.Parallel()

@@ -108,10 +108,14 @@ func compareWithDebezium(t *testing.T, engine string, broker *servers.Kafka, con
 	runScript(t, source, "setup")
 	jobs := make([]*rig.Job, len(variants))
 	for i, v := range variants {
-		topics := rig.NewKafka(t, broker.Addr, v.parameters(registry))
-		addConnector(t, connect, topics.Prefix, v.debezium(source, broker, topics.Prefix))
-		jobs[i] = rig.NewJob(t, source, topics)
+		jobs[i] = rig.NewJob(t, source, rig.NewKafka(t, broker.Addr, v.parameters(registry)))
 		jobs[i].Options = "unfit_values: {zero_date: to_null, out_of_range: to_null}"
+		// This locks all the tables, which could deadlock with a snapshot of Debezium's.
+		jobs[i].Grant()
+	}
+	for i, v := range variants {
+		prefix := jobs[i].Sink.(*rig.Kafka).Prefix
+		addConnector(t, connect, prefix, v.debezium(source, broker, prefix))
 		jobs[i].Submit(cluster)
 	}
 	for _, job := range jobs {

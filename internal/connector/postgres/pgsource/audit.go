@@ -2,7 +2,6 @@ package pgsource
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -88,7 +87,7 @@ func (l *log) judgeAll(ctx context.Context, now *catalog) (urgent []*drift, err 
 	// Only a table that has changed is locked, to describe it or to check its contents. The other
 	// tables may be waiting meanwhile, so it is copied again if a long migration holds that lock.
 	patience := l.spec.TaskTimeout / 3
-	if _, err := l.conn.Exec(ctx, fmt.Sprintf("SET LOCAL lock_timeout = %d", min(patience, longestLockWait).Milliseconds())); err != nil {
+	if _, err := l.conn.Exec(ctx, lockTimeout(min(patience, longestLockWait))); err != nil {
 		return nil, err
 	}
 	excluded, err := l.readExclusions(ctx, l.conn, now, l.oids())

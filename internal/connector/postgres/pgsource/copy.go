@@ -86,7 +86,7 @@ func (s *Source) hold(ctx context.Context, id task.ID, tables []change.Table, ex
 		var open openTransactions
 		attempt := func(pgx.Tx) error {
 			// The lock comes before the snapshot: a table rewritten after that would read as empty.
-			if err := lockForReading(ctx, conn, names); err != nil {
+			if err := lockEach(ctx, conn, names, forEver, lockForReading); err != nil {
 				return changedIfMissing(err)
 			}
 			boundary, err := open.readBoundary(ctx, conn, exact)
@@ -108,25 +108,7 @@ func (s *Source) hold(ctx context.Context, id task.ID, tables []change.Table, ex
 	})
 }
 
-var errTableBusy = errors.New("a table is locked")
-
-// lockForReading waits long only for the first of the tables. To wait for another while it holds some
-// could deadlock with a migration, which the server might then cancel. It returns errTableBusy instead,
-// and makes that table the first for the next attempt.
-func lockForReading(ctx context.Context, conn *pg.Conn, names []string) error {
-	statements := make([]string, len(names))
-	for i, name := range names {
-		statements[i] = "LOCK TABLE " + name + " IN ACCESS SHARE MODE;"
-	}
-	script := statements[0] + "SET LOCAL lock_timeout = '100ms';" + strings.Join(statements[1:], "") + "SET LOCAL lock_timeout = 0"
-	results, err := conn.PgConn().Exec(ctx, script).ReadAll()
-	if pg.Code(err) != pg.LockNotAvailable || len(results) < 2 {
-		return err
-	}
-	busy := min(len(results)-1, len(names)-1) // one of the results is that of SET
-	names[0], names[busy] = names[busy], names[0]
-	return errTableBusy
-}
+func lockForReading(table string) string { return "LOCK TABLE " + table + " IN ACCESS SHARE MODE" }
 
 // unchangedRelations finds the tables in the catalog, and fails if one has changed.
 func unchangedRelations(ctx context.Context, conn *pg.Conn, tables []change.Table) ([]*relation, error) {

@@ -102,7 +102,7 @@ func (c *catalog) unpublishEndangered(ctx context.Context, conn *pg.Conn, name s
 		if r.Partitioned {
 			label += " (partition " + strings.Join(r.endangered(), ", ") + ")"
 		}
-		labels, quoted = append(labels, label), append(quoted, "ONLY "+pg.Qualified(r.name()))
+		labels, quoted = append(labels, label), append(quoted, pg.Qualified(r.name()))
 	}
 	if len(labels) == 0 {
 		return nil

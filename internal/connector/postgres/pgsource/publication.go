@@ -2,13 +2,11 @@ package pgsource
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/google/uuid"
-	"github.com/jackc/pgx/v5"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
@@ -17,9 +15,9 @@ import (
 	"github.com/baton-cdc/baton/internal/task"
 )
 
-// briefLocks keeps Baton from queueing for a table's lock, and others behind it, for long. It is
-// above the default deadlock_timeout, after which autovacuum gives way.
-const briefLocks = `SET LOCAL lock_timeout = '1500ms'`
+// publicationPatience keeps Baton from queueing for a table's lock, and others behind it, for long.
+// It is above the default deadlock_timeout, after which autovacuum gives way.
+const publicationPatience = 1500 * time.Millisecond
 
 // allEvents is the option of a publication that leaves out no kind of change.
 const allEvents = "publish = 'insert, update, delete, truncate'"
@@ -94,11 +92,15 @@ func (s *Source) publish(ctx context.Context, conn *pg.Conn, job uuid.UUID, tabl
 
 // publishSome commits only if the tables are still as preflight found them, which it checks while it holds their locks.
 func (s *Source) publishSome(ctx context.Context, conn *pg.Conn, job uuid.UUID, tables []change.Table) (found *shape, err error) {
-	err = pgx.BeginFunc(ctx, conn, func(pgx.Tx) error {
-		if s.ownsPublication() {
-			if err := addToPublication(ctx, conn, s.publication(job), tables); err != nil {
-				return changedIfMissing(err)
-			}
+	var missing []string
+	if s.ownsPublication() {
+		if missing, err = unpublished(ctx, conn, s.publication(job), tables); err != nil {
+			return nil, err
+		}
+	}
+	err = untilUnlocked(ctx, conn, func() error {
+		if err := alterPublication(ctx, conn, s.publication(job), "ADD", missing); err != nil {
+			return changedIfMissing(err)
 		}
 		oids, err := resolve(ctx, conn, tables)
 		if err != nil {
@@ -129,6 +131,13 @@ func (s *Source) publishSome(ctx context.Context, conn *pg.Conn, job uuid.UUID, 
 	return found, err
 }
 
+// alterPublication adds or drops tables, in a transaction of untilUnlocked.
+func alterPublication(ctx context.Context, conn *pg.Conn, name, action string, tables []string) error {
+	return lockEach(ctx, conn, tables, publicationPatience, func(table string) string {
+		return "ALTER PUBLICATION " + pg.Ident(name) + " " + action + " TABLE ONLY " + table
+	})
+}
+
 // ensurePublication makes Baton's own publication exist, with the options that a job needs.
 func (s *Source) ensurePublication(ctx context.Context, conn *pg.Conn, job uuid.UUID) error {
 	name, err := s.findPublication(ctx, conn, job)
@@ -149,27 +158,23 @@ func (s *Source) ensurePublication(ctx context.Context, conn *pg.Conn, job uuid.
 	return restoreOptions(ctx, conn, task.JobTag(job))
 }
 
-func addToPublication(ctx context.Context, conn *pg.Conn, name string, tables []change.Table) error {
+// unpublished returns the quoted names of those tables that the publication lacks.
+func unpublished(ctx context.Context, conn *pg.Conn, name string, tables []change.Table) ([]string, error) {
 	published, err := publishedTables(ctx, conn, name)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	has := map[change.Name]bool{}
 	for _, table := range published {
 		has[table.Name()] = true
 	}
-	statements := []string{briefLocks}
 	var missing []string
 	for _, table := range tables {
 		if !has[table.Name] {
-			missing = append(missing, "ONLY "+pg.Qualified(table.Name))
+			missing = append(missing, pg.Qualified(table.Name))
 		}
 	}
-	if len(missing) > 0 {
-		statements = append(statements, "ALTER PUBLICATION "+pg.Ident(name)+" ADD TABLE "+strings.Join(missing, ", "))
-	}
-	_, err = conn.Exec(ctx, strings.Join(statements, "; "))
-	return err
+	return missing, nil
 }
 
 type publishedTable struct {
@@ -194,7 +199,7 @@ func (s *Source) ownTables(ctx context.Context, conn *pg.Conn, job uuid.UUID, pr
 	var unwanted []string
 	for _, table := range published {
 		if oids = append(oids, table.OID); prune && !s.selects(table.Name()) {
-			unwanted = append(unwanted, "ONLY "+pg.Qualified(table.Name()))
+			unwanted = append(unwanted, pg.Qualified(table.Name()))
 		}
 	}
 	if len(unwanted) > 0 {
@@ -212,6 +217,11 @@ func (s *Source) selects(table change.Name) bool {
 }
 
 func unpublish(ctx context.Context, conn *pg.Conn, name string, tables []string) error {
-	_, err := conn.Exec(ctx, fmt.Sprintf("%s; ALTER PUBLICATION %s DROP TABLE %s", briefLocks, pg.Ident(name), strings.Join(tables, ", ")))
-	return err
+	for some := range slices.Chunk(tables, tablesPerTransaction) {
+		drop := func() error { return alterPublication(ctx, conn, name, "DROP", some) }
+		if err := untilUnlocked(ctx, conn, drop); err != nil {
+			return err
+		}
+	}
+	return nil
 }
