@@ -55,6 +55,22 @@ func TestPublishingWaitsForOneTableWithoutHoldingAnother(t *testing.T) {
 	job.RequireEqual()
 }
 
+func TestAnAuditWaitsForOneTableWithoutHoldingAnother(t *testing.T) {
+	t.Parallel()
+	job := postgresJob(t, "CREATE TABLE p(id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE q(LIKE p INCLUDING ALL) PARTITION BY LIST (id)")
+	job.Start(rig.NewCluster(t, rig.Options{}))
+	job.Do("pause")
+	// The audit has to read a partition that was attached, to see whether it came with rows.
+	job.Source.Exec(t, "CREATE TABLE p1(LIKE p); CREATE TABLE q1(LIKE q)")
+	job.Source.Exec(t, "ALTER TABLE p ATTACH PARTITION p1 FOR VALUES IN (1); ALTER TABLE q ATTACH PARTITION q1 FOR VALUES IN (1)")
+	migration := begin(t, job.Source, "LOCK q1")
+	job.Do("resume")
+	rig.Await(t, job.Source, `SELECT granted FROM pg_locks
+		WHERE relation::regclass::text ~ '^[pq]1?$' AND pid IN (SELECT pid`+blockedSessions+`)`, "f")
+	migration.Exec("LOCK p; COMMIT")
+	job.RequireEqual()
+}
+
 func TestManyTablesAreBuiltInParallelAndVerifiedTogether(t *testing.T) {
 	onlyInFullRun(t)
 	t.Parallel()

@@ -1,6 +1,7 @@
 package pgsource
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,8 +41,18 @@ func (d *digest) add(row change.Row) {
 
 var errTooLarge = errors.New("the leaf is too large to check")
 
-// read takes the digest of the leaf's rows, in the transaction that read the catalog.
+// read takes the digest of the leaf's rows, in the transaction that read the catalog. It gives up the
+// table's lock afterwards, since the audit may wait for another table next, and so deadlock with a migration.
 func (c *contentCheck) read(ctx context.Context, conn *pg.Conn, r *relation, table *change.Table) error {
+	if _, err := conn.Exec(ctx, "SAVEPOINT contents"); err != nil {
+		return err
+	}
+	readErr := c.addRows(ctx, conn, r, table)
+	_, err := conn.Exec(ctx, "ROLLBACK TO contents; RELEASE contents")
+	return cmp.Or(readErr, err)
+}
+
+func (c *contentCheck) addRows(ctx context.Context, conn *pg.Conn, r *relation, table *change.Table) error {
 	var bounds string
 	err := conn.QueryRow(ctx, `SELECT coalesce(pg_get_partition_constraintdef($1), 'true')`, c.leaf.OID).Scan(&bounds)
 	if err != nil {
