@@ -48,11 +48,11 @@ func (s standing) verdict() string {
 // racePeers runs every race that has a target, prints a table, and draws the chart unless it has no file name.
 func racePeers(scale float64, rounds int, chartFile string) error {
 	var all races
-	for _, name := range []string{"stream", "copy", "copy-indexed", "copy-tables", "mysql-insert"} {
+	for _, name := range []string{"stream", "copy", "copy-indexed", "mysql-insert"} {
 		all = append(all, measure(name, scale, rounds)...)
 	}
 	// A round of these takes more than a minute.
-	for _, name := range []string{"oltp-indexed", "mysql-oltp", "oltp-debezium"} {
+	for _, name := range []string{"copy-tables", "oltp-indexed", "mysql-oltp", "oltp-debezium"} {
 		all = append(all, measure(name, scale, 1)...)
 	}
 	standings := make([]standing, len(targets))
