@@ -104,7 +104,13 @@ func (db MySQL) exactColumns(t T, table Table) []string {
 // Sessions implements Database.
 func (db MySQL) Sessions(t T) []string {
 	t.Helper()
-	return firstColumn(db.Exec(t, "SELECT CONCAT(ID, ' ', COMMAND) FROM information_schema.PROCESSLIST WHERE USER = '"+db.Role()+"'"))
+	var sessions []string
+	for _, row := range db.Exec(t, "SHOW PROCESSLIST") {
+		if id, user, command := row[0], row[1], row[4]; user == db.Role() {
+			sessions = append(sessions, id+" "+command)
+		}
+	}
+	return sessions
 }
 
 // Belongings implements Database. Baton keeps nothing at a MySQL source.

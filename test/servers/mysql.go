@@ -153,12 +153,14 @@ func DialMySQL(ctx context.Context, u *url.URL) (Conn, error) {
 }
 
 func (mysqlFlavor) dropDatabase(ctx context.Context, admin Conn, name string) error {
-	sessions, err := admin.Query(ctx, "SELECT id FROM information_schema.processlist WHERE db = '"+name+"'")
+	sessions, err := admin.Query(ctx, "SHOW PROCESSLIST")
 	if err != nil {
 		return err
 	}
 	for _, session := range sessions {
-		_, _ = admin.Query(ctx, "KILL "+session[0]) // it may have ended already
+		if id, database := session[0], session[3]; database == name {
+			_, _ = admin.Query(ctx, "KILL "+id) // it may have ended already
+		}
 	}
 	_, err = admin.Query(ctx, "SET foreign_key_checks = 0; DROP DATABASE IF EXISTS "+name)
 	return err

@@ -102,6 +102,28 @@ func TestBlockedCallEndsWithItsContextAndItsStatementWithEvict(t *testing.T) {
 	})
 }
 
+func TestASessionWithAnEmojiInItsStatementIsSeenAndEvicted(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, _ rig.MySQL, config *mysqlconn.Config) {
+		id := task.ID{Job: uuid.New(), Generation: 1}
+		busy, watcher := connect(t, config, id), connect(t, config, task.ID{})
+		session := busy.ID()
+		result := make(chan error, 1)
+		go func() { result <- busy.Run(t.Context(), "SELECT SLEEP(600), '😀'") }()
+		rig.Eventually(t, func() error {
+			process, err := watcher.Process(t.Context(), session)
+			if err == nil && process.State != "User sleep" {
+				return fmt.Errorf("the session is %+v", process)
+			}
+			return err
+		})
+		rig.Must(t, config.Evict(t.Context(), id))
+		<-result
+		if _, err := watcher.Process(t.Context(), session); !errors.Is(err, mysqlconn.ErrNoRows) {
+			t.Errorf("looking for the evicted session gave %v", err)
+		}
+	})
+}
+
 func TestTextStaysTextUnderAnyMode(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, _ rig.MySQL, config *mysqlconn.Config) {
 		conn := connect(t, config, task.ID{})

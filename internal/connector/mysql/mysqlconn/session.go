@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 	"strings"
 	"time"
 
@@ -100,7 +101,7 @@ func evict(ctx context.Context, conn *Conn, lock string, upTo task.Generation) e
 	named := fmt.Sprintf("IS_USED_LOCK(CONCAT('%s', ID)) = ID AND (%s) <= %d", lock, strings.Join(generation, " | "), upTo)
 	killed := map[string]bool{}
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		sessions, err := conn.Query(ctx, "SELECT ID, "+named+" FROM information_schema.PROCESSLIST WHERE ID <> CONNECTION_ID()")
+		sessions, err := testSessions(ctx, conn, named)
 		if err != nil {
 			return fmt.Errorf("look for the task's sessions: %w", err)
 		}
@@ -126,4 +127,25 @@ func evict(ctx context.Context, conn *Conn, lock string, upTo task.Generation) e
 			return fmt.Errorf("wait for %d killed sessions to end: %w", left, context.Cause(ctx))
 		}
 	}
+}
+
+// testSessions returns the number of each other session, and whether it meets a condition on that ID.
+func testSessions(ctx context.Context, conn *Conn, condition string) (answers [][]string, err error) {
+	processes, err := conn.Processes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	const mostInUnion = 200
+	for some := range slices.Chunk(processes, mostInUnion) {
+		numbers := make([]string, len(some))
+		for i, process := range some {
+			numbers[i] = "SELECT " + process.ID + " AS ID"
+		}
+		rows, err := conn.Query(ctx, "SELECT ID, "+condition+" FROM ("+strings.Join(numbers, " UNION ALL ")+") s WHERE ID <> CONNECTION_ID()")
+		if err != nil {
+			return nil, err
+		}
+		answers = append(answers, rows...)
+	}
+	return answers, nil
 }

@@ -2,6 +2,7 @@ package mysqlcutover
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -25,15 +26,48 @@ func (t transaction) String() string {
 	return "the transaction of session " + t.session
 }
 
-// transactions lists the open ones. The server refreshes that list only if nobody has read it for 0.1 s.
+// refreshPause lets the server refresh INNODB_TRX, which it does only if nobody has read that for 0.1 s.
+const refreshPause = 150 * time.Millisecond
+
+// transactions lists the open ones.
 func (b *blocker) transactions(ctx context.Context) (open []transaction, err error) {
-	rows, err := b.conn.Query(ctx, `SELECT trx_id, trx_started, trx_mysql_thread_id FROM information_schema.INNODB_TRX
-		WHERE trx_mysql_thread_id = 0 AND trx_rows_modified > 0
-		   OR trx_mysql_thread_id IN (SELECT ID FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND ID <> CONNECTION_ID())`)
+	rows, err := b.allTransactions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	here, err := b.conn.QueryRow(ctx, "SELECT DATABASE(), CONNECTION_ID()")
+	if err != nil {
+		return nil, err
+	}
+	processes, err := b.conn.Processes(ctx)
+	usesDatabase := map[string]bool{}
+	for _, process := range processes {
+		usesDatabase[process.ID] = process.Database == here[0] && process.ID != here[1]
+	}
 	for _, row := range rows {
-		open = append(open, transaction{id: row[0], began: row[1], session: row[2]})
+		t := transaction{id: row[0], began: row[1], session: row[2]}
+		if t.prepared() || usesDatabase[t.session] {
+			open = append(open, t)
+		}
 	}
 	return open, err
+}
+
+// allTransactions tries for a few seconds, since MySQL 9 cannot list them while one of them runs a
+// statement that holds an emoji or binary data.
+func (b *blocker) allTransactions(ctx context.Context) (rows [][]string, err error) {
+	const attempts, cannotConvertString = 20, 3854
+	for range attempts {
+		rows, err = b.conn.Query(ctx, `SELECT trx_id, trx_started, trx_mysql_thread_id FROM information_schema.INNODB_TRX
+			WHERE trx_mysql_thread_id <> 0 OR trx_rows_modified > 0`)
+		if mysqlconn.Code(err) != cannotConvertString {
+			return rows, err
+		}
+		time.Sleep(refreshPause)
+	}
+	// The server's message quotes the statement, which may hold a row's values.
+	return nil, errors.New("the server cannot list its transactions while a statement with an emoji or binary data runs; " +
+		"find it with SHOW FULL PROCESSLIST, and try again once it has ended")
 }
 
 // stillOpen returns those of the transactions that have not ended.
@@ -105,10 +139,9 @@ func (b *blocker) awaitPrepared(ctx context.Context) error {
 
 // LongTransactions counts those that only read too, because DDL waits for them.
 func (b *blocker) LongTransactions(ctx context.Context, _ cutover.Scope, patience time.Duration) (findings fault.Findings, err error) {
-	const pause = 150 * time.Millisecond
 	open, err := b.transactions(ctx)
 	for deadline := time.Now().Add(patience); err == nil && len(open) > 0 && time.Now().Before(deadline); {
-		time.Sleep(pause)
+		time.Sleep(refreshPause)
 		open, err = b.stillOpen(ctx, open)
 	}
 	if err != nil {

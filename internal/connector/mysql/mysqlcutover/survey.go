@@ -3,8 +3,10 @@ package mysqlcutover
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/baton-cdc/baton/internal/connector/mysql/mysqlconn"
 	"github.com/baton-cdc/baton/internal/cutover"
 	"github.com/baton-cdc/baton/internal/fault"
 )
@@ -90,11 +92,17 @@ func (b *blocker) check(ctx context.Context, block string, findings *fault.Findi
 }
 
 func (b *blocker) checkServer(ctx context.Context, needsTrust bool, findings *fault.Findings) error {
-	row, err := b.conn.QueryRow(ctx, `SELECT @@log_bin AND NOT @@log_bin_trust_function_creators, CAST(@@read_only AS CHAR) NOT IN ('0', 'OFF'),
-		EXISTS (SELECT 1 FROM information_schema.PROCESSLIST WHERE USER = 'system user' AND COMMAND IN ('Connect', 'Slave_IO', 'Slave_SQL'))`)
+	row, err := b.conn.QueryRow(ctx, `SELECT @@log_bin AND NOT @@log_bin_trust_function_creators, CAST(@@read_only AS CHAR) NOT IN ('0', 'OFF')`)
 	if err != nil {
 		return err
 	}
+	processes, err := b.conn.Processes(ctx)
+	if err != nil {
+		return err
+	}
+	replicates := slices.ContainsFunc(processes, func(p mysqlconn.Process) bool {
+		return p.User == "system user" && slices.Contains([]string{"Connect", "Slave_IO", "Slave_SQL"}, p.Command)
+	})
 	if needsTrust && row[0] == "1" {
 		admin, err := b.conn.Administration(ctx)
 		if err != nil {
@@ -103,7 +111,7 @@ func (b *blocker) checkServer(ctx context.Context, needsTrust bool, findings *fa
 		findings.Problem(admin.Set(b.end, "log_bin_trust_function_creators", "1"),
 			"the %s keeps a binary log, so only a user with SUPER may make the triggers that stop writes", b.end)
 	}
-	if row[1] == "1" || row[2] == "1" {
+	if row[1] == "1" || replicates {
 		findings.Problemf("point the job at the primary, or stop the replication and turn read_only off",
 			"the %s is a replica or has read_only = ON, so the application does not write there", b.end)
 	}

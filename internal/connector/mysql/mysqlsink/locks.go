@@ -108,11 +108,11 @@ const (
 )
 
 func activityOf(ctx context.Context, conn *mysqlconn.Conn, session uint32) activity {
-	row, err := conn.QueryRow(ctx, fmt.Sprint("SELECT LOWER(STATE) FROM information_schema.PROCESSLIST WHERE COMMAND = 'Query' AND ID = ", session))
-	if err != nil {
+	process, err := conn.Process(ctx, session)
+	if err != nil || process.Command != "Query" {
 		return stalled
 	}
-	switch state := row[0]; {
+	switch state := strings.ToLower(process.State); {
 	case state == "waiting for handler commit": // a commit waits for the disk, and that is work
 	case strings.Contains(state, "waiting for") && strings.Contains(state, "lock"):
 		return awaitingTable
@@ -122,7 +122,7 @@ func activityOf(ctx context.Context, conn *mysqlconn.Conn, session uint32) activ
 	return working
 }
 
-// awaitsRow is false without the PROCESS privilege. Then rowLockWait ends such a wait.
+// awaitsRow is false if INNODB_TRX cannot be read, as without the PROCESS privilege. Then rowLockWait ends such a wait.
 func awaitsRow(ctx context.Context, conn *mysqlconn.Conn, session uint32) bool {
 	waits, _ := conn.Query(ctx, fmt.Sprint("SELECT 1 FROM information_schema.INNODB_TRX WHERE trx_state = 'LOCK WAIT' AND trx_mysql_thread_id = ", session))
 	return len(waits) > 0
@@ -164,16 +164,17 @@ func blockerOf(ctx context.Context, conn *mysqlconn.Conn, session uint32) string
 
 func describeSession(ctx context.Context, conn *mysqlconn.Conn, session int) string {
 	name := fmt.Sprint("connection ", session)
-	row, err := conn.QueryRow(ctx, fmt.Sprint(`SELECT USER, HOST, TIMESTAMPDIFF(SECOND, trx_started, CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', 'SYSTEM'))
-		FROM information_schema.PROCESSLIST LEFT JOIN information_schema.INNODB_TRX ON trx_mysql_thread_id = ID WHERE ID = `, session))
-	switch {
-	case err != nil:
+	process, err := conn.Process(ctx, uint32(session))
+	if err != nil {
 		return name
-	case row[2] == "":
-		return fmt.Sprintf("%s (user %s, from %s)", name, row[0], row[1])
-	default:
-		return fmt.Sprintf("%s (user %s, from %s, in a transaction for %v)", name, row[0], row[1], time.Duration(number(row[2]))*time.Second)
 	}
+	about := fmt.Sprintf("user %s, from %s", process.User, process.Host)
+	row, err := conn.QueryRow(ctx, fmt.Sprint(`SELECT TIMESTAMPDIFF(SECOND, trx_started, CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', 'SYSTEM'))
+		FROM information_schema.INNODB_TRX WHERE trx_mysql_thread_id = `, session))
+	if err == nil {
+		about += fmt.Sprint(", in a transaction for ", time.Duration(number(row[0]))*time.Second)
+	}
+	return name + " (" + about + ")"
 }
 
 func (w *writer) Working(ctx context.Context) bool {
