@@ -22,7 +22,7 @@ func privatePostgres(t *testing.T, settings map[string]string) rig.Postgres {
 	return rig.NewPostgres(t, servers.New(t, servers.Config{Engine: servers.PostgreSQL, Settings: settings}))
 }
 
-// hasICU reports whether the server has ICU's collations. conda-forge builds PostgreSQL 14 without them.
+// hasICU reports whether the server has ICU's collations. conda-forge's PostgreSQL 14 and 16 lack them.
 func hasICU(t *testing.T, db rig.Database) bool {
 	t.Helper()
 	return len(db.Exec(t, "SELECT 1 FROM pg_collation WHERE collname = 'und-x-icu'")) > 0

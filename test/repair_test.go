@@ -9,6 +9,7 @@ import (
 	"github.com/baton-cdc/baton/internal/verify"
 	batonv1 "github.com/baton-cdc/baton/proto/baton/v1"
 	"github.com/baton-cdc/baton/test/rig"
+	"github.com/baton-cdc/baton/test/servers"
 )
 
 // requireRepair runs baton verify --repair, and requires it to end with equal tables and phrases of its report.
@@ -56,10 +57,15 @@ func TestRepairWritesOnlyWhatDiffers(t *testing.T) {
 	for engine, scene := range repairScenes {
 		t.Run(engine, func(t *testing.T) {
 			t.Parallel()
-			job := rig.NewJob(t, rig.Source(t, engine), rig.Sink(t, engine))
+			var source rig.Database
 			if engine == "postgresql" {
-				createBlindCollation(t, job.Source)
+				source = rig.Source(t, engine)
+				createBlindCollation(t, source)
+			} else {
+				// On a shared server the reader's traffic would include the binary log of other tests.
+				source = rig.NewMySQL(t, servers.New(t, servers.Config{Engine: servers.MySQL}))
 			}
+			job := rig.NewJob(t, source, rig.Sink(t, engine))
 			job.Source.Exec(t, scene.setup+"; CREATE TABLE busy(id int PRIMARY KEY, v int); INSERT INTO busy VALUES (1, 0), (2, 0)")
 			cluster := rig.NewCluster(t, rig.Options{})
 			job.Start(cluster)

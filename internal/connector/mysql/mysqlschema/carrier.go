@@ -52,7 +52,8 @@ type traits struct {
 
 const foldingQuery = `SELECT CASE WHEN getdatabaseencoding() <> 'UTF8' THEN ''
 	WHEN lower('I' || convert_from('\xc389', 'UTF8')) = 'i' || convert_from('\xc3a9', 'UTF8') THEN ''
-	ELSE coalesce((SELECT ' COLLATE ' || quote_ident(min(collname::text)) FROM pg_collation WHERE collname IN ('pg_c_utf8', 'und-x-icu')), '') END`
+	ELSE coalesce((SELECT ' COLLATE ' || quote_ident(name) FROM unnest(ARRAY['pg_c_utf8', 'und-x-icu', 'C.utf8']) WITH ORDINALITY c(name, rank)
+		WHERE name IN (SELECT collname FROM pg_collation) ORDER BY rank LIMIT 1), '') END`
 
 // sinkTraits asks the sink only once.
 func (c *carrier) sinkTraits(ctx context.Context, id task.ID) (found traits, err error) {
