@@ -121,6 +121,14 @@ func (l *log) slotToRead() string {
 	return l.slot()
 }
 
+func (l *log) slotState(ctx context.Context, name string) (slot slotState, err error) {
+	err = l.use("checking the slot", func() (err error) {
+		slot, err = readSlot(ctx, l.conn, name)
+		return err
+	})
+	return slot, err
+}
+
 func (l *log) takeOver(ctx context.Context, seen offsets.LSN) error {
 	if err := l.checkHistory(ctx, seen); err != nil {
 		return err

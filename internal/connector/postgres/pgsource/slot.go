@@ -98,13 +98,19 @@ func readSlot(ctx context.Context, conn *pg.Conn, name string) (slot slotState, 
 	}
 }
 
-// checkSlot makes sure that the slot can deliver every transaction after the checkpoint. Baton never
-// confirms past its checkpoint, so a slot that is ahead was moved by someone else.
+// checkSlot makes sure that the slot can deliver every transaction after the checkpoint.
 func checkSlot(ctx context.Context, conn *pg.Conn, name string, checkpoint offsets.LSN) error {
 	slot, err := readSlot(ctx, conn, name)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	return slot.check(name, checkpoint)
+}
+
+// check is checkSlot for a state that has been read. Baton never confirms past its checkpoint, so a slot
+// that is ahead was moved by someone else.
+func (slot slotState) check(name string, checkpoint offsets.LSN) error {
+	switch {
 	case slot.Confirmed > checkpoint:
 		return fault.Stopf(fault.Resync, "replication slot %s is at %s, past the sink's checkpoint %s, so there is a gap in the changes: "+
 			"the slot was recreated or advanced, or the sink was restored from a backup", name, slot.Confirmed, checkpoint)

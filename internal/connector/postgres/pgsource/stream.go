@@ -61,7 +61,8 @@ func (l *log) stream(ctx context.Context, d *decoder, keep offsets.Position) err
 		return l.orOneReader(err)
 	}
 	defer conn.Close()
-	if err := l.startReplication(ctx, conn, d.position); err != nil {
+	restart, err := l.startReplication(ctx, conn, d.position)
+	if err != nil {
 		return l.orOneReader(err)
 	}
 	socket.Start()
@@ -79,7 +80,30 @@ func (l *log) stream(ctx context.Context, d *decoder, keep offsets.Position) err
 	group.Go(func() error { return l.approvePositions(ctx, streaming.Done()) })
 	group.Go(func() error { return l.sendStatus(streaming, conn.PgConn().Conn(), keep) })
 	group.Go(func() error { return receive(streaming, ctx, conn.PgConn().Frontend(), &memory, d) })
-	return group.Wait()
+	err = group.Wait()
+	if d.open || l.beside() {
+		return err
+	}
+	return l.orOvertaken(ctx, restart, err)
+}
+
+// orOvertaken is for the error of a walsender that began to read at restart. While it skips to the checkpoint, a
+// confirmation can move the slot's restart_lsn ahead of it, and the server may then remove the log that it is
+// reading. No change is lost by that. The error has no code of its own, so a refusal stops the job only if the
+// next walsender would begin at the same place.
+func (l *log) orOvertaken(ctx context.Context, restart offsets.LSN, failure error) error {
+	refusal, refused := errors.AsType[*pgconn.PgError](failure)
+	if !refused || !fault.NeedsPerson(failure) {
+		return failure
+	}
+	slot, err := l.slotState(ctx, l.slot())
+	if err != nil {
+		return err
+	}
+	if slot.Restart <= restart {
+		return failure
+	}
+	return fmt.Errorf("source, reading slot %s, which has moved on since: %w", l.slot(), refusal)
 }
 
 // orOneReader is for an error in starting to read. Beside the stream, a server's refusal is no reason
@@ -92,23 +116,28 @@ func (l *log) orOneReader(err error) error {
 	return err
 }
 
-func (l *log) startReplication(ctx context.Context, conn *pg.Conn, from offsets.LSN) error {
+// startReplication returns the slot's restart_lsn, at which the walsender begins to read.
+func (l *log) startReplication(ctx context.Context, conn *pg.Conn, from offsets.LSN) (restart offsets.LSN, err error) {
 	slot := l.slotToRead()
 	if l.beside() {
 		if err := copySlot(ctx, conn, l.slot(), slot); err != nil {
-			return l.server.Explain(err, "copying slot %s", l.slot())
+			return 0, l.server.Explain(err, "copying slot %s", l.slot())
 		}
 	}
-	err := pglogrepl.StartReplication(ctx, conn.PgConn(), slot, pglogrepl.LSN(from), pglogrepl.StartReplicationOptions{
+	err = pglogrepl.StartReplication(ctx, conn.PgConn(), slot, pglogrepl.LSN(from), pglogrepl.StartReplicationOptions{
 		Mode: pglogrepl.LogicalReplication,
 		// Protocol 1 sends only committed transactions, whole and in order; the server spills the rest.
 		PluginArgs: []string{"proto_version '1'", "publication_names " + pg.Literal(pg.Ident(l.publication(l.id.Job)))},
 	})
 	if err != nil {
-		return l.server.Explain(err, "starting to read slot %s", slot)
+		return 0, l.server.Explain(err, "starting to read slot %s", slot)
 	}
 	// Now that the slot is held, nobody can move it after this check.
-	return l.use("checking the slot", func() error { return checkSlot(ctx, l.conn, slot, from) })
+	state, err := l.slotState(ctx, slot)
+	if err != nil {
+		return 0, err
+	}
+	return state.Restart, state.check(slot, from)
 }
 
 func (l *log) sendStatus(ctx context.Context, socket io.Writer, keep offsets.Position) error {

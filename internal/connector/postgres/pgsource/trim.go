@@ -59,10 +59,7 @@ func (l *log) confirmNow(ctx context.Context) (slot slotState, err error) {
 		return slot, err
 	}
 	for deadline := time.Now().Add(feedbackPatience); ; {
-		err = l.use("checking the slot", func() (err error) {
-			slot, err = readSlot(ctx, l.conn, l.slot())
-			return err
-		})
+		slot, err = l.slotState(ctx, l.slot())
 		if err != nil || slot.Confirmed >= checkpoint || time.Now().After(deadline) {
 			return slot, err
 		}
