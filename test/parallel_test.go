@@ -33,7 +33,7 @@ func gatherBacklog(t *testing.T, job *rig.Job) {
 	t.Helper()
 	start := holdRow(t, job, 0)
 	job.Source.Exec(t, "INSERT INTO t VALUES (0, '')")
-	rig.Await(t, job.Sink, "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND INFO REGEXP '^(INSERT INTO|DELETE FROM) `t`'", "1")
+	job.Sink.(rig.MySQL).AwaitStatement(t, ": (INSERT INTO|DELETE FROM) `t`")
 	job.Source.Exec(t, "DO $$ BEGIN FOR i IN 1..13 LOOP INSERT INTO t VALUES (i, repeat('v', 1 << 20)); COMMIT; END LOOP; END $$")
 	rig.Await(t, job.Source, fmt.Sprintf(`SELECT sent_lsn >= '%s' FROM pg_stat_replication JOIN pg_replication_slots ON pid = active_pid
 		WHERE database = current_database()`, job.Source.Exec(t, "SELECT pg_current_wal_flush_lsn()")[0][0]), "t")

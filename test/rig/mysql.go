@@ -2,6 +2,7 @@ package rig
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/baton-cdc/baton/test/servers"
@@ -111,6 +112,32 @@ func (db MySQL) Sessions(t T) []string {
 		}
 	}
 	return sessions
+}
+
+// Statements returns the state and the statement of each session that uses the database and matches the pattern,
+// as "STATE: STATEMENT". MySQL 9 cannot read information_schema.PROCESSLIST while any test sends binary data.
+func (db MySQL) Statements(t T, pattern string) []string {
+	t.Helper()
+	wanted := regexp.MustCompile(pattern)
+	var matches []string
+	for _, row := range db.Exec(t, "SHOW PROCESSLIST") {
+		database, line := row[3], row[6]+": "+row[7]
+		if database == db.Name && wanted.MatchString(line) {
+			matches = append(matches, line)
+		}
+	}
+	return matches
+}
+
+// AwaitStatement returns when exactly one of Statements matches the pattern.
+func (db MySQL) AwaitStatement(t T, pattern string) {
+	t.Helper()
+	Eventually(t, func() error {
+		if matches := db.Statements(t, pattern); len(matches) != 1 {
+			return fmt.Errorf("the sessions that match %s are %q", pattern, matches)
+		}
+		return nil
+	})
 }
 
 // Belongings implements Database. Baton keeps nothing at a MySQL source.

@@ -65,7 +65,10 @@ func TestEvictEndsExactlyTheUnitUpToAGeneration(t *testing.T) {
 		}
 		wantGone := func(first int) {
 			t.Helper()
-			listed := slices.Concat(db.Exec(t, "SELECT ID FROM information_schema.PROCESSLIST")...)
+			var listed []string
+			for _, row := range db.Exec(t, "SHOW PROCESSLIST") {
+				listed = append(listed, row[0])
+			}
 			for i, conn := range conns {
 				if gone := !slices.Contains(listed, fmt.Sprint(conn.ID())); gone != (i < first) {
 					t.Errorf("%+v: gone is %t", ids[i], gone)
@@ -91,14 +94,16 @@ func TestBlockedCallEndsWithItsContextAndItsStatementWithEvict(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		result := make(chan error, 1)
 		go func() { result <- conn.Run(ctx, "SELECT * FROM t") }()
-		const running = "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE INFO = 'SELECT * FROM t'"
-		rig.Await(t, db, running, "1")
+		const running = `: SELECT \* FROM t$`
+		db.AwaitStatement(t, running)
 		cancel()
 		if err := <-result; !errors.Is(err, context.Canceled) {
 			t.Errorf("got %v", err)
 		}
 		rig.Must(t, config.Evict(t.Context(), id))
-		rig.Expect(t, db, running, "0")
+		if left := db.Statements(t, running); len(left) > 0 {
+			t.Errorf("the eviction left %q", left)
+		}
 	})
 }
 

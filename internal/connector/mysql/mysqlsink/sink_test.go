@@ -282,7 +282,7 @@ func TestWorkingTellsWorkFromWaiting(t *testing.T) {
 			other.Exec(c.block)
 			done := make(chan error, 1)
 			go func() { done <- write(t, writer, change.Delta{Inserts: []change.Row{row(fmt.Sprint(i))}}) }()
-			rig.Await(t, db, "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE (INFO LIKE 'INSERT%' OR INFO LIKE '(SELECT 1 FROM%' OR INFO LIKE 'DO SLEEP%') AND USER <> 'system user' AND DB = DATABASE()", "1")
+			db.AwaitStatement(t, `: (INSERT|\(SELECT 1 FROM|DO SLEEP)`)
 			rig.Eventually(t, func() error {
 				if writer.Extras().Working(t.Context()) != c.working {
 					return fmt.Errorf("under %s, Working is not %t", c.block, c.working)

@@ -431,10 +431,12 @@ func TestEvictEndsACopyThatWaitsForALock(t *testing.T) {
 			_, _, err := f.copyRanges([]change.Range{{Table: f.tables[0]}}, false)
 			copied <- err
 		}()
-		const waiting = "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND STATE = 'Waiting for table metadata lock'"
-		rig.Await(t, f, waiting, "1")
+		const waiting = "^Waiting for table metadata lock"
+		f.AwaitStatement(t, waiting)
 		rig.Must(t, f.source().Evict(t.Context(), f.id))
-		rig.Expect(t, f, waiting, "0")
+		if left := f.Statements(t, waiting); len(left) > 0 {
+			t.Errorf("the eviction left %q", left)
+		}
 		if err := <-copied; err == nil || fault.NeedsPerson(err) {
 			t.Errorf("the copy gave %v", err)
 		}
