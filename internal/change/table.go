@@ -44,6 +44,8 @@ type Table struct {
 	// EstimatedBytes is the table's rough size, for a sink that is about to make it. It is zero if that
 	// is not known, and is never stored.
 	EstimatedBytes int64 `json:"-"`
+	// CopyBytes is the rough size of all tables in the copy that is filling this one, or zero. It is never stored.
+	CopyBytes int64 `json:"-"`
 	// Replaces is set only for a shadow that a sink is about to make. It is the table whose place the
 	// shadow will take, as the job last wrote it. It is never stored.
 	Replaces *Table `json:"-"`

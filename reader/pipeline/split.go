@@ -133,12 +133,13 @@ func snapshotOf(t *plan.Task) *change.Txn {
 
 // copyRows reads into one buffer while it writes the other.
 func (p *Pipeline) copyRows(ctx context.Context, writer *output, split *plan.Task) error {
-	tables, snapshot := split.Written(), snapshotOf(split)
+	tables, snapshot := transform.Sinks(split.Written()), snapshotOf(split)
 	ranges := make([]change.Range, len(split.Ranges))
 	for i, keys := range split.Ranges {
 		ranges[i] = change.Range{Table: split.Tables[i].Source, Lower: keys.Lower, Upper: keys.Upper, EstimatedRows: keys.EstimatedRows}
+		tables[i].CopyBytes = split.CopyBytes
 	}
-	if err := writer.Use(ctx, transform.Sinks(tables)); err != nil {
+	if err := writer.Use(ctx, tables); err != nil {
 		return err
 	}
 	if columns := p.rawColumns(writer, ranges); len(columns) > 0 && !split.Packed {

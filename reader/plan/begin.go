@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strconv"
@@ -97,7 +98,7 @@ func (p *Planner) Prepared(prepare Prepare, division Division) (create Create) {
 		}
 		create.Tables = append(create.Tables, table)
 	}
-	p.replan(slices.Concat(p.truncates(prepare), p.pack(p.splits(prepare, layout), division))...)
+	p.replan(slices.Concat(p.truncates(prepare), p.pack(p.splits(prepare, layout, division.bytes()), division))...)
 	if len(p.tasks) == 0 && len(p.Run.Alterations) == 0 {
 		p.enter(Keying)
 	}
@@ -193,7 +194,7 @@ func (p *Planner) truncates(prepare Prepare) []Task {
 }
 
 // splits makes a split of each range, except that a group without a repair is read in one snapshot.
-func (p *Planner) splits(prepare Prepare, l layout) (splits []Task) {
+func (p *Planner) splits(prepare Prepare, l layout, copyBytes int64) (splits []Task) {
 	splitOfGroup := map[int]int{}
 	for i, t := range p.Run.Tables {
 		keyless, group := len(t.Source.Key) == 0, l.groups[i]
@@ -206,7 +207,7 @@ func (p *Planner) splits(prepare Prepare, l layout) (splits []Task) {
 			if !begun || group == 0 {
 				at, splitOfGroup[group] = len(splits), len(splits)
 				path := []string{p.runName(), t.Name.String(), strconv.Itoa(n + 1)}
-				splits = append(splits, Task{Path: path, Stage: Copying, Exact: !replayable && p.Log == LogFollowed})
+				splits = append(splits, Task{Path: path, Stage: Copying, CopyBytes: copyBytes, Exact: !replayable && p.Log == LogFollowed})
 				splits[at].Position = p.Run.Position
 			}
 			splits[at].Tables = append(splits[at].Tables, t.forTask())
@@ -214,6 +215,14 @@ func (p *Planner) splits(prepare Prepare, l layout) (splits []Task) {
 		}
 	}
 	return splits
+}
+
+// bytes is the rough size of all the tables. Where the source gives none, every range counts as a full split.
+func (d Division) bytes() (total int64) {
+	for _, ranges := range d.Ranges {
+		total += cmp.Or(ranges[0].Table.EstimatedBytes, int64(len(ranges))*d.SplitBytes)
+	}
+	return total
 }
 
 func (p *Planner) runName() string { return "copy-" + strconv.Itoa(p.Runs) }

@@ -42,6 +42,17 @@ func TestSmallTablesShareSplits(t *testing.T) {
 	s.same(got, "1 1 1 1")
 }
 
+func TestACopyIsAsLargeAsAllItsTables(t *testing.T) {
+	measured := table("measured")
+	measured.EstimatedBytes = 30
+	division := Division{SplitBytes: 800, Ranges: [][]change.Range{
+		change.Ranges(measured, nil, 1), change.Ranges(table("unmeasured"), []change.Row{change.Row(nil).AppendString("5")}, 1),
+	}}
+	if got := division.bytes(); got != 30+2*800 {
+		t.Errorf("the copy has %d bytes", got)
+	}
+}
+
 func TestAPackedSplitGivesUpAndCountsItsTablesOneByOne(t *testing.T) {
 	s := newScript(t, func(j *Job) { j.Spec.CopyParallelism = 1 })
 	splits, _ := packed(s, 1, 1, 1, 1, 1, 1)

@@ -26,6 +26,8 @@ type Task struct {
 	Set
 	// Ranges has the keys to copy, for each of the tables.
 	Ranges []Range `json:"ranges,omitempty"`
+	// CopyBytes is the rough size of all that the run copies.
+	CopyBytes int64 `json:"copy_bytes,omitempty"`
 	// Exact asks a copy for a snapshot boundary, because changes cannot be applied twice to its tables.
 	Exact bool `json:"exact,omitempty"`
 	// Packed marks a split of small tables that, unlike those of a group, do not depend on each other.

@@ -66,7 +66,8 @@ func (l layout) table(from change.Table) change.Table {
 	}
 	t := change.Table{
 		Name: from.Name, Engine: from.Engine, Collation: from.Collation, Needs: from.Needs, Computations: from.Computations,
-		RowSecurity: from.RowSecurity, EstimatedBytes: from.EstimatedBytes, Scope: l.spec.Scope(), MayLackRows: from.MayLackRows,
+		RowSecurity: from.RowSecurity, EstimatedBytes: from.EstimatedBytes, CopyBytes: from.CopyBytes,
+		Scope: l.spec.Scope(), MayLackRows: from.MayLackRows,
 		Columns: slices.Concat(from.Columns, l.own), Key: slices.Clone(from.Key),
 		Indexes: slices.DeleteFunc(slices.Clone(from.Indexes), func(index change.Index) bool { return index.Unique || index.Columns == nil }),
 	}

@@ -236,6 +236,8 @@ func (a *deltaApplier) deleteAndMove(deletes []change.Row, moves []change.Move) 
 }
 
 func (a *deltaApplier) updateRows(complete, partial []change.Row) {
+	a.trip.w.sweep.order(complete)
+	a.trip.w.sweep.order(partial)
 	if len(complete) > 0 {
 		a.rows(a.source, a.sql.updateColumns, complete)
 		a.run(a.sql.update, len(complete))

@@ -11,12 +11,14 @@ import (
 // checkpoint has passed, so the server logs every page a second time, and does it in one process.
 // Splits therefore read what they have loaded. Their pages interleave, so each announces its first
 // page in an advisory lock, and after its commit reads from there to the first page still announced.
+// A copy that is much smaller than max_wal_size seldom meets a checkpoint, so it leaves the reading to the build.
 // This is only a saving: a page that is missed, or read twice, does no harm.
 
 // load is a split's writing to a table whose key is yet to be built.
 type load struct {
 	table     *target
 	firstPage int64
+	small     bool
 }
 
 const pagesOfTable = `pg_relation_size($1::oid) / current_setting('block_size')::int`
@@ -30,15 +32,18 @@ func (w *writer) noteLoad(ctx context.Context, t *target) error {
 		return nil
 	}
 	w.load.table = t
-	return w.explain(w.conn.QueryRow(ctx, `SELECT page FROM (SELECT coalesce(`+pagesOfTable+`, 0)) p(page),
-		pg_try_advisory_xact_lock_shared($2::oid::int, page::oid::int)`, t.OID, t.lockClass()).Scan(&w.load.firstPage), t)
+	err := w.conn.QueryRow(ctx, `SELECT page, $3::int8 BETWEEN 1 AND pg_size_bytes(current_setting('max_wal_size')) / 3
+		FROM (SELECT coalesce(`+pagesOfTable+`, 0)) p(page), pg_try_advisory_xact_lock_shared($2::oid::int, page::oid::int)`,
+		t.OID, t.lockClass(), t.source.CopyBytes).Scan(&w.load.firstPage, &w.load.small)
+	return w.explain(err, t)
 }
 
 // readLoaded follows the commit, so it waits for no lock and a failure is not the split's. It only
 // reports the end of ctx, after which its statement may still be running.
 func (w *writer) readLoaded(ctx context.Context) error {
-	t, first := w.load.table, w.load.firstPage
-	if w.load = (load{}); t == nil {
+	t, first, small := w.load.table, w.load.firstPage, w.load.small
+	w.load = load{}
+	if t == nil || small {
 		return nil
 	}
 	var end int64

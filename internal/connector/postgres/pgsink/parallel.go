@@ -41,6 +41,7 @@ func (w *writer) OpenAnother(ctx context.Context) (sink.TableWriter, error) {
 		other.Close()
 		return nil, w.server.Explain(err, "opening another session")
 	}
+	other.sweep = w.sweep
 	for _, t := range w.targets {
 		own := *t // a session adds to its targets as it goes
 		other.targets = append(other.targets, &own)

@@ -58,6 +58,7 @@ func (s *Sink) connect(ctx context.Context, id task.ID) (*writer, error) {
 		Sink: s, id: id, conn: conn,
 		prepared: map[string]string{}, blockers: map[change.Name]*transaction{}, oldSnapshots: map[change.Name][]transaction{},
 	}
+	w.sweep = &sweep{leader: w}
 	if w.replica, err = configureWriter(ctx, conn); err == nil {
 		err = conn.QueryRow(ctx, tablesPerCommit, pgx.QueryExecModeExec).Scan(&w.tablesPerCommit)
 	}

@@ -26,6 +26,7 @@ type writer struct {
 	targets  []*target
 	prepared map[string]string // statement names by SQL
 	load     load
+	sweep    *sweep
 	removals map[int]removal // by target: those without a key from which the transaction has deleted
 
 	blockers     map[change.Name]*transaction  // by table: the one to which work on it last gave way
@@ -93,6 +94,7 @@ func (w *writer) Commit(ctx context.Context, entry ledger.Entry) error {
 	if err != nil {
 		return err
 	}
+	w.sweep.committed(w)
 	if err := w.forgetStatements(ctx, mostStatements); err != nil {
 		return err
 	}
