@@ -77,7 +77,7 @@ func (b *Buffer) Between(from, to Mark) *Buffer {
 	return &Buffer{data: b.data[from.bytes:to.bytes], count: to.count - from.count, starts: head.startsFrom(from, nil)}
 }
 
-// Without returns a view that lacks the changes at these places, which ascend from zero. It is only for Len, All and Folds.
+// Without returns a view that lacks the changes at these places, which ascend from zero. It is only for reading the changes.
 func (b *Buffer) Without(places []int) *Buffer {
 	view := *b
 	view.omitted = places
@@ -98,6 +98,16 @@ func (b *Buffer) Trim(bytes int) {
 	if cap(b.data) > bytes && len(b.data) < bytes/2 {
 		b.data, b.starts = append([]byte(nil), b.data...), append([]txnStart(nil), b.starts...)
 	}
+}
+
+// OnlyInserts reports whether the buffer holds no other kind of change. Its rows then all have different keys.
+func (b *Buffer) OnlyInserts() bool {
+	for c := range b.All() {
+		if c.Op != Insert {
+			return false
+		}
+	}
+	return true
 }
 
 // All yields the changes in order. Their rows point into the buffer.

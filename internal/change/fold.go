@@ -48,12 +48,7 @@ func NewFolder(tables []Table) *Folder {
 // Fold returns the net effect of the changes. The batch points into their rows, and is valid
 // until the next call.
 func (f *Folder) Fold(changes iter.Seq[Change], replay bool) *Batch {
-	for _, delta := range f.batch.Deltas {
-		f.deltas[delta.Table] = nil
-	}
-	clear(f.byKey)
-	clear(f.nets)
-	f.nets, f.keys, f.batch = f.nets[:0], f.keys[:0], Batch{Replay: replay}
+	f.reset(replay)
 	for c := range changes {
 		switch {
 		case c.Op == Truncate:
@@ -65,6 +60,37 @@ func (f *Folder) Fold(changes iter.Seq[Change], replay bool) *Batch {
 			f.addKeyed(c)
 		}
 	}
+	return f.inKeyOrder(replay)
+}
+
+// FoldInserts is a quicker Fold for a buffer of OnlyInserts outside a replay, where no change can affect another.
+func (f *Folder) FoldInserts(inserts *Buffer) *Batch {
+	f.reset(false)
+	for c := range inserts.All() {
+		n := net{table: uint32(c.Table), epoch: f.epochs[c.Table]}
+		if table := &f.tables[c.Table]; len(table.Key) == 0 {
+			n.key, n.added = c.New, 1
+		} else {
+			start := len(f.keys)
+			f.keys = table.AppendKey(f.keys, c.New)
+			n.key, n.row = f.keys[start:], c.New
+		}
+		f.nets = append(f.nets, n)
+	}
+	return f.inKeyOrder(false)
+}
+
+func (f *Folder) reset(replay bool) {
+	for _, delta := range f.batch.Deltas {
+		f.deltas[delta.Table] = nil
+	}
+	clear(f.byKey)
+	clear(f.nets)
+	f.nets, f.keys, f.batch = f.nets[:0], f.keys[:0], Batch{Replay: replay}
+}
+
+// inKeyOrder makes the batch of the nets.
+func (f *Folder) inKeyOrder(replay bool) *Batch {
 	f.order = f.order[:0]
 	for i := range f.nets {
 		if n := &f.nets[i]; n.epoch == f.epochs[n.table] {

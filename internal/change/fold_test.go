@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -158,7 +159,13 @@ func TestFoldedBatchEqualsItsChangesOneByOne(t *testing.T) {
 			for range rapid.IntRange(0, 30).Draw(t, "changes") {
 				changes.Add(source.write(t))
 			}
-			batch := folder.Fold(changes.All(), rapid.Bool().Draw(t, "replay"))
+			replay := rapid.Bool().Draw(t, "replay")
+			var batch *change.Batch
+			if !replay && changes.OnlyInserts() {
+				batch = folder.FoldInserts(&changes)
+			} else {
+				batch = folder.Fold(changes.All(), replay)
+			}
 			for _, delta := range batch.Deltas {
 				sink.apply(t, delta, batch.Replay)
 			}
@@ -167,6 +174,24 @@ func TestFoldedBatchEqualsItsChangesOneByOne(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestInsertsAloneAreKeptAndPutInKeyOrder(t *testing.T) {
+	keyedRow := func(key string) change.Row { return change.Row(nil).AppendNull().AppendString(key).AppendNull() }
+	same := change.Row(nil).AppendString("x")
+	var changes change.Buffer
+	for _, key := range []string{"3", "1", "2"} {
+		changes.Add(change.Change{Table: keyed, Op: change.Insert, New: keyedRow(key)})
+		changes.Add(change.Change{Table: keyless, Op: change.Insert, New: same})
+	}
+	want := map[int][]change.Row{keyed: {keyedRow("1"), keyedRow("2"), keyedRow("3")}, keyless: {same, same, same}}
+	got := map[int][]change.Row{}
+	for _, delta := range change.NewFolder(foldTables).FoldInserts(&changes).Deltas {
+		got[delta.Table] = delta.Inserts
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got the inserts %v, want %v", got, want)
+	}
 }
 
 func TestReplayDeletesARowThatTheSameBatchInserted(t *testing.T) {

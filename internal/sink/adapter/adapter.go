@@ -102,6 +102,9 @@ func (w *Writer) write(ctx context.Context, events sink.Events) error {
 	if events.Copied {
 		return w.apply(ctx, inserts(events.Buffer))
 	}
+	if !events.Replay && events.OnlyInserts() {
+		return w.apply(ctx, w.folder.FoldInserts(events.Buffer))
+	}
 	if !w.store.Needs().Cascades {
 		return w.apply(ctx, w.folder.Fold(withoutCascades(events.Buffer), events.Replay))
 	}

@@ -68,6 +68,10 @@ func (w *Writer) writeThrough(ctx context.Context, sessions int, events sink.Eve
 	if len(segments) == 1 {
 		return w.writeAlone(ctx, events)
 	}
+	if !events.Replay && events.OnlyInserts() {
+		// The source held all these rows at once, so none has to wait.
+		return w.writeSegments(ctx, segments, events)
+	}
 	if w.conflicts == nil {
 		w.conflicts = newConflicts(w.given, w.TableWriter.Extras().Parallel.UniqueIndexes)
 	}

@@ -38,17 +38,21 @@ type segment struct {
 	committed  chan struct{}
 }
 
+func newSegment(changes *change.Buffer, end offsets.Checkpoint) *segment {
+	return &segment{all: changes, early: changes, end: end}
+}
+
 // cut divides events into at most so many segments of about equal size.
 func cut(events sink.Events, count int) (segments []*segment) {
 	var from change.Mark
 	for _, boundary := range events.Boundaries {
 		share := (events.Cost() - from.Cost()) / (count - len(segments))
 		if boundary.Mark.Cost()-from.Cost() >= share && boundary.Mark.Cost() < events.Cost() {
-			segments = append(segments, &segment{all: events.Between(from, boundary.Mark), end: boundary.Checkpoint})
+			segments = append(segments, newSegment(events.Between(from, boundary.Mark), boundary.Checkpoint))
 			from = boundary.Mark
 		}
 	}
-	return append(segments, &segment{all: events.Between(from, events.End())})
+	return append(segments, newSegment(events.Between(from, events.End()), offsets.Checkpoint{}))
 }
 
 // writeSegments commits all segments but the last, which it leaves in the open transaction of w's own session.
