@@ -40,7 +40,7 @@ func init() {
 		p.race("oltp", oltpBacklog(r))
 		p.race("hot", hotBacklog(r))
 	}}
-	workloads["oltp-indexed"] = workload{about: "a fifth of oltp, with three secondary indexes, into sinks whose only cache holds a tenth of the table", round: func(r *round) {
+	workloads["oltp-indexed"] = workload{about: "oltp with three secondary indexes, into sinks whose only cache holds a tenth of the table", round: func(r *round) {
 		oltpIndexed(r, "oltp-indexed", "data")
 	}}
 	workloads["oltp-indexed-warm"] = workload{about: "the same, with the kernel's page cache behind that small cache", round: func(r *round) {
@@ -162,7 +162,6 @@ func (p replicas) race(name string, b backlog) {
 func oltpIndexed(r *round, name, directIO string) {
 	b := oltpBacklog(r)
 	b.seed += "; " + indexes
-	b.transactions = r.scaled(20_000) // the whole backlog would take a subscription minutes
 	p := newReplicas(r, b)
 	p.native.Exec(r, indexes)
 	kibibytes := rig.Format(p.job.Source.Exec(r, "SELECT greatest(pg_table_size('t') / 10 / 1024, 2048)"))
