@@ -112,7 +112,9 @@ func startServer(dir string) (*server, error) {
 		etcd.Close()
 		return nil, errors.New("it stopped as it started")
 	}
-	return &server{Client: v3client.New(etcd.Server), etcd: etcd}, nil
+	client := v3client.New(etcd.Server)
+	client.KV = retryingKV{client.KV}
+	return &server{Client: client, etcd: etcd}, nil
 }
 
 // electNow spares a lone member its election timeout, and reports whether it became ready. It sends what a leader
