@@ -140,13 +140,17 @@ func TestSplitBoundsOfAwkwardKeys(t *testing.T) {
 	}
 }
 
+// They do so only in a copy that is large for the sink's max_wal_size, which the sparse table makes it.
 func TestSplitsReadWhatTheyLoaded(t *testing.T) {
 	t.Parallel()
+	const sparse = `CREATE TABLE sparse(pad text) WITH (fillfactor = 10); ALTER TABLE sparse REPLICA IDENTITY FULL;
+		INSERT INTO sparse SELECT repeat('p', 700) FROM generate_series(1, 1500)`
 	cluster := rig.NewCluster(t, rig.Options{SplitBytes: smallSplits})
 	for name, able := range map[string]bool{"so their rows are marked as committed": true, "and go on if they cannot": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			job := postgresJob(t, wideTable)
+			job := rig.NewJob(t, rig.Source(t, "postgresql"), privatePostgres(t, map[string]string{"max_wal_size": "32MB"}))
+			job.Source.Exec(t, wideTable+"; "+sparse)
 			job.Options = "copy_parallelism: 1"
 			if job.Sink.Exec(t, "CREATE EXTENSION pageinspect"); !able {
 				job.Sink.Exec(t, "REVOKE ALL ON pg_locks FROM PUBLIC")
