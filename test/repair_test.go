@@ -31,7 +31,7 @@ var repairScenes = map[string]struct{ setup, spoil, near string }{
 			CREATE TABLE seats(id int PRIMARY KEY, seat int UNIQUE); INSERT INTO seats VALUES (1, 1), (2, 2), (3, 3)`,
 		spoil: `UPDATE near SET n = 1.00 WHERE id = 1; UPDATE near SET n = -n WHERE id = 2; UPDATE near SET raw = NULL WHERE id = 3;
 			UPDATE near SET a = b, b = a WHERE id = 4; UPDATE near SET a = 'a' || 11 - id WHERE id IN (5, 6); UPDATE near SET b = 'B' WHERE id = 7;
-			UPDATE near SET big = 4294967297 WHERE id = 8; UPDATE near SET f = '-0' WHERE id = 9; UPDATE near SET at = at + '4294967297 us' WHERE id = 10;
+			UPDATE near SET big = 4294967297 WHERE id = 8; UPDATE near SET f = '-0' WHERE id = 9; UPDATE near SET at = at + '4294.967297 s' WHERE id = 10;
 			UPDATE near SET doc = '{"a": 1}' WHERE id = 11; UPDATE near SET p = '(2,1)' WHERE id = 12; UPDATE near SET pad = 'x ' WHERE id = 13;
 			UPDATE near SET list = '{"NULL"}' WHERE id = 14; UPDATE near SET m = 'high' WHERE id = 15; UPDATE near SET big = NULL WHERE id = 16`,
 		near: "16 rows updated",
