@@ -13,6 +13,9 @@ const (
 	worthwhile = 1.15
 	// staleAfter is the number of batches after which a step's speed is measured again.
 	staleAfter = 32
+	// A trial pays for new sessions, whose caches are cold. So the first waits for firstRest of writing, and
+	// one that has changed nothing is followed by restFactor times its own length.
+	firstRest, restFactor = 3 * time.Second, 10
 )
 
 // governor finds by trial how many sessions help. That depends on the server's cores and disks, on the
@@ -22,7 +25,9 @@ type governor struct {
 	batches int
 	// tried is set after a batch with another number of sessions. The next goes back to the step before anything
 	// is judged, or caches that warm up would favour whatever was tried last.
-	tried  bool
+	tried bool
+	// rest is the time to be spent on writing before the next trial.
+	rest   time.Duration
 	speeds [len(sessionSteps)]speed
 }
 
@@ -32,7 +37,7 @@ type speed struct {
 }
 
 // newGovernor begins with two sessions, because a short backlog is over before trials could pay.
-func newGovernor() *governor { return &governor{step: 1} }
+func newGovernor() *governor { return &governor{step: 1, rest: firstRest} }
 
 func (g *governor) best() int { return sessionSteps[g.step] }
 
@@ -44,7 +49,7 @@ func (g *governor) sessions(most int) int {
 	}
 	up, down := step+1, step-1
 	switch {
-	case g.tried, g.stale(step):
+	case g.tried, g.stale(step), g.rest > 0:
 	case up < len(sessionSteps) && sessionSteps[up] <= most && g.stale(up):
 		step = up
 	case down >= 0 && g.stale(down) && g.batches >= staleAfter:
@@ -67,14 +72,16 @@ func (g *governor) observe(sessions, bytes int, took time.Duration) {
 	}
 	g.speeds[step] = speed{bytesPerSecond: measured, batch: g.batches}
 	g.tried = step != g.step
+	g.rest -= took
 
 	up, down := g.step+1, g.step-1
 	switch {
 	case g.tried:
+		g.rest = max(g.rest, restFactor*took)
 	case down >= 0 && !g.stale(down) && !g.helps(g.step):
-		g.step = down
+		g.step, g.rest = down, 0
 	case up < len(sessionSteps) && !g.stale(up) && g.helps(up):
-		g.step = up
+		g.step, g.rest = up, 0
 	}
 }
 

@@ -18,13 +18,15 @@ import (
 const copyThreshold = 200
 
 // byIndex makes every statement find its rows through the key's index. The planner would scan a
-// table that was small when the statement was prepared, and go on doing so as it grows.
+// table that was small when the statement was prepared, and go on doing so as it grows. With no choice
+// left, one plan is enough, where the server would make five more for each statement's first parameters.
 func byIndex(on bool) string {
-	scans := "'off'"
+	scans, plans := "'off'", "'force_generic_plan'"
 	if !on {
-		scans = "'on'"
+		scans, plans = "'on'", "'auto'"
 	}
-	return "SELECT set_config(name, " + scans + ", true) FROM unnest('{enable_seqscan,enable_hashjoin,enable_mergejoin}'::text[]) name"
+	return "SELECT set_config(name, " + scans + ", true), set_config('plan_cache_mode', " + plans + ", true) " +
+		"FROM unnest('{enable_seqscan,enable_hashjoin,enable_mergejoin}'::text[]) name"
 }
 
 // begin opens a transaction for the deltas, unless one is open.
@@ -33,10 +35,10 @@ func (w *writer) begin(trip *trip, deltas []*change.Delta) {
 		return
 	}
 	w.open, w.removals = true, map[int]removal{}
-	trip.add(step{sql: "BEGIN"})
+	trip.add(step{sql: "BEGIN", unprepared: true})
 	// Only the commit locks the entry, since the task's other sessions need it for theirs.
 	trip.add(step{sql: w.selectEntry(), check: requireOwnEntry})
-	trip.add(step{sql: "SET CONSTRAINTS ALL DEFERRED"})
+	trip.add(step{sql: "SET CONSTRAINTS ALL DEFERRED", unprepared: true})
 	trip.add(step{sql: byIndex(true)})
 	if !w.replica {
 		w.refuseNewReactions(trip, deltas)
@@ -141,7 +143,7 @@ type deltaApplier struct {
 func (a *deltaApplier) run(sql string, rows int) { a.add(step{sql: sql}, rows) }
 
 // runAnew is run for a statement that is planned each time.
-func (a *deltaApplier) runAnew(sql string, rows int) { a.add(step{sql: sql, replan: true}, rows) }
+func (a *deltaApplier) runAnew(sql string, rows int) { a.add(step{sql: sql, unprepared: true}, rows) }
 
 func (a *deltaApplier) add(s step, rows int) {
 	s.params, s.table = a.params, a.target

@@ -35,7 +35,7 @@ func (a *deltaApplier) deleteKeyless(table int, rows []change.Row) {
 	}
 	if r.temporary == "" {
 		r.temporary = fmt.Sprint("pg_temp.baton_deleted", table)
-		a.trip.add(step{sql: "CREATE TABLE " + r.temporary + ` (image text COLLATE "C")`, replan: true})
+		a.trip.add(step{sql: "CREATE TABLE " + r.temporary + ` (image text COLLATE "C")`, unprepared: true})
 	}
 	a.rows(a.source, a.written, rows)
 	a.runAnew("INSERT INTO "+r.temporary+" "+a.givenImages(), -1)
@@ -60,11 +60,11 @@ func (w *writer) removeRows(trip *trip, table int, r removal) {
 		return
 	}
 	t := w.targets[table]
-	trip.add(step{sql: "ANALYZE " + r.temporary, replan: true})
+	trip.add(step{sql: "ANALYZE " + r.temporary, unprepared: true})
 	trip.add(step{sql: byIndex(false)})
-	trip.add(step{sql: t.deleteImages("TABLE " + r.temporary), replan: true, table: t, check: t.requireFound(r.rows)})
+	trip.add(step{sql: t.deleteImages("TABLE " + r.temporary), unprepared: true, table: t, check: t.requireFound(r.rows)})
 	trip.add(step{sql: byIndex(true)})
-	trip.add(step{sql: "DROP TABLE " + r.temporary, replan: true})
+	trip.add(step{sql: "DROP TABLE " + r.temporary, unprepared: true})
 }
 
 // removeAll comes before anything that needs the tables as the batches have left them.

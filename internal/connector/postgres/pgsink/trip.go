@@ -3,6 +3,7 @@ package pgsink
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -19,15 +20,19 @@ type trip struct {
 	w     *writer
 	batch pgconn.Batch
 	steps []step
-	err   error
+	// preparing has the names of the statements that the steps prepare, by SQL.
+	preparing map[string]string
+	err       error
 }
 
 type step struct {
 	sql    string
 	params [][]byte // in binary form; read before add returns
-	// replan is for a statement whose best plan depends on the table's size.
-	replan bool
-	table  *target // for messages
+	// unprepared is for a statement whose best plan depends on the table's size, and for one that has no plan.
+	unprepared bool
+	// prepares is the statement that this step prepares.
+	prepares string
+	table    *target // for messages
 	// fences is for a statement that divides by zero if the task is fenced.
 	fences bool
 	// check judges the number of rows that the statement returned or changed.
@@ -42,14 +47,29 @@ func (t *trip) add(s step) {
 	if t.err != nil {
 		return
 	}
-	if s.replan {
+	if s.unprepared {
 		t.batch.ExecParams(s.sql, s.params, nil, allBinary, nil)
-	} else if name, err := t.w.statementName(t.ctx, s.sql); err != nil {
-		t.err = t.w.explain(err, s.table)
 	} else {
-		t.batch.ExecPrepared(name, s.params, allBinary, nil)
+		t.batch.ExecPrepared(t.statementName(s), s.params, allBinary, nil)
 	}
 	t.steps = append(t.steps, s)
+}
+
+// statementName adds a step that prepares the statement, the first time that it is needed. The driver's own way
+// would take a round trip for each statement, in each session.
+func (t *trip) statementName(s step) string {
+	name := cmp.Or(t.w.prepared[s.sql], t.preparing[s.sql])
+	if name != "" {
+		return name
+	}
+	if t.preparing == nil {
+		t.preparing = map[string]string{}
+	}
+	t.w.namesUsed++
+	name = fmt.Sprint("baton", t.w.namesUsed)
+	t.preparing[s.sql] = name
+	t.add(step{sql: "PREPARE " + name + " AS " + s.sql, unprepared: true, prepares: s.sql, table: s.table})
+	return name
 }
 
 func (t *trip) send() error {
@@ -65,6 +85,9 @@ func (t *trip) send() error {
 		tag, err := results.ResultReader().Close()
 		if err != nil {
 			break
+		}
+		if s.prepares != "" {
+			t.w.prepared[s.prepares] = t.preparing[s.prepares] // it outlasts a rollback
 		}
 		if s.check != nil && t.err == nil {
 			t.err = s.check(tag.RowsAffected())

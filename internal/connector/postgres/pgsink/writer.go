@@ -2,7 +2,6 @@ package pgsink
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/baton-cdc/baton/internal/change"
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
@@ -25,9 +24,11 @@ type writer struct {
 
 	targets  []*target
 	prepared map[string]string // statement names by SQL
-	load     load
-	sweep    *sweep
-	removals map[int]removal // by target: those without a key from which the transaction has deleted
+	// namesUsed counts the statement names given out.
+	namesUsed int
+	load      load
+	sweep     *sweep
+	removals  map[int]removal // by target: those without a key from which the transaction has deleted
 
 	blockers     map[change.Name]*transaction  // by table: the one to which work on it last gave way
 	oldSnapshots map[change.Name][]transaction // by shadow
@@ -85,7 +86,7 @@ func (w *writer) Commit(ctx context.Context, entry ledger.Entry) error {
 	entry.Unit = w.id.Unit
 	w.storeDefinitions(trip, entry)
 	if w.open {
-		trip.add(step{sql: "COMMIT"})
+		trip.add(step{sql: "COMMIT", unprepared: true})
 	}
 	err := trip.send()
 	// A failure before the COMMIT leaves a transaction to roll back, and a failure of the COMMIT does not.
@@ -130,16 +131,3 @@ func (w *writer) Working(ctx context.Context) (working bool) {
 }
 
 func (w *writer) Close() { w.conn.Close() }
-
-// statementName prepares a statement the first time that it is needed.
-func (w *writer) statementName(ctx context.Context, sql string) (string, error) {
-	name, known := w.prepared[sql]
-	if !known {
-		name = fmt.Sprint("baton", len(w.prepared))
-		if _, err := w.conn.PgConn().Prepare(ctx, name, sql, nil); err != nil {
-			return "", err
-		}
-		w.prepared[sql] = name
-	}
-	return name, nil
-}
