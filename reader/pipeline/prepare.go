@@ -22,8 +22,9 @@ import (
 
 const (
 	defaultSplitBytes = 32 << 20
-	// rawSplitBytes take about as long, since nobody decodes them. Smaller splits would spend much of that on connecting.
-	rawSplitBytes = 128 << 20
+	// rawSplitBytes is larger, since nobody decodes them and smaller splits would spend much of their time on connecting.
+	// Larger ones would often span a checkpoint of the sink, which then logs their pages twice.
+	rawSplitBytes = 64 << 20
 
 	pinStep = "fixing the copy's start position, which waits for transactions that are open at the source"
 	// awaitedInterval is how often a source that keeps a copy waiting is asked what for.
