@@ -59,7 +59,7 @@ func postgresPrograms(ctx context.Context, conn *pg.Conn, tables []change.Name) 
 			UNION ALL
 			SELECT CASE prokind WHEN 'p' THEN 'procedure' ELSE 'function' END, proname, pronamespace, tableoid, oid FROM pg_proc
 		) p(kind, name, namespace, class, id) JOIN pg_namespace n ON n.oid = namespace
-		WHERE nspname = ANY($1) AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = class AND objid = id AND deptype IN ('e', 'i'))`, schemas)
+		WHERE nspname = ANY($1) AND NOT EXISTS (SELECT FROM `+pg.DependenciesOf("p.class", "p.id")+` d WHERE deptype IN ('e', 'i'))`, schemas)
 	for _, p := range programs {
 		objects = append(objects, object{key: key{Kind: kind(p.Kind), Name: p.Name}, leftOut: notTranslated})
 	}

@@ -54,8 +54,8 @@ func (c *Conn) GeneratedColumns(ctx context.Context, tables []uint32) ([]Generat
 		       ARRAY`+found(`\{([A-Z_]+)`)+`,
 		       ARRAY(SELECT typname::text FROM pg_type WHERE oid IN `+numbers(`\w*type`)+`),
 		       ARRAY(SELECT p.oid::regprocedure::text FROM `+functions+` AND p.oid < `+FirstUserOID+`),
-		       ARRAY(SELECT coalesce((SELECT extname::text FROM pg_depend JOIN pg_extension x ON x.oid = refobjid
-		                              WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e'), '')
+		       ARRAY(SELECT coalesce((SELECT extname::text FROM `+DependenciesOf(Functions, "p.oid")+` member
+		                              JOIN pg_extension x ON x.oid = refobjid WHERE deptype = 'e'), '')
 		             FROM `+functions+` AND p.oid >= `+FirstUserOID+`),
 		       ARRAY(SELECT k.oid::regcollation::text FROM `+collations+`),
 		       EXISTS (SELECT FROM `+collations+` AND NOT k.collisdeterministic),

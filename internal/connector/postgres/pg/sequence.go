@@ -40,16 +40,18 @@ type ColumnSequence struct {
 func (c *Conn) ColumnSequences(ctx context.Context, tables []uint32) ([]ColumnSequence, error) {
 	return Collect[ColumnSequence](ctx, c, `
 		WITH used AS (
-			SELECT refobjid AS relation, refobjsubid AS attnum, objid AS sequence, true AS owned FROM pg_depend
-			WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_class'::regclass AND refobjid = ANY($1) AND deptype IN ('a', 'i')
+			SELECT refobjid AS relation, refobjsubid AS attnum, objid AS sequence, true AS owned
+			FROM unnest($1::oid[]) t(oid), LATERAL `+DependentsOn(Relations, "t.oid")+` part
+			WHERE classid = 'pg_class'::regclass AND deptype IN ('a', 'i')
 			UNION ALL
-			SELECT adrelid, adnum, refobjid, false FROM pg_attrdef d JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid
+			SELECT adrelid, adnum, refobjid, false FROM pg_attrdef d, LATERAL `+DependenciesOf(Defaults, "d.oid")+` need
 			WHERE adrelid = ANY($1) AND refclassid = 'pg_class'::regclass)
 		SELECT `+sequenceFields+`, a.attrelid, a.attname, direct,
 		       a.attidentity = '' AND NOT (owned AND direct AND a.attnotnull AND a.atttypid IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype)
 		           AND NOT EXISTS (
-		               SELECT FROM pg_depend JOIN pg_attrdef other ON classid = 'pg_attrdef'::regclass AND other.oid = objid JOIN pg_class t ON t.oid = adrelid
-		               WHERE refclassid = 'pg_class'::regclass AND refobjid = q.oid AND (adrelid, adnum) <> (a.attrelid, a.attnum) AND NOT t.relispartition))
+		               SELECT FROM `+DependentsOn(Relations, "q.oid")+` dependent
+		               JOIN pg_attrdef other ON classid = 'pg_attrdef'::regclass AND other.oid = objid JOIN pg_class t ON t.oid = adrelid
+		               WHERE (adrelid, adnum) <> (a.attrelid, a.attnum) AND NOT t.relispartition))
 		FROM (SELECT relation, attnum, sequence, bool_or(owned) AS owned FROM used GROUP BY 1, 2, 3) u
 		JOIN pg_sequence s ON s.seqrelid = u.sequence JOIN pg_class q ON q.oid = s.seqrelid JOIN pg_namespace qn ON qn.oid = q.relnamespace
 		JOIN pg_attribute a ON a.attrelid = u.relation AND a.attnum = u.attnum

@@ -55,9 +55,9 @@ const CreateCollation = `format('CREATE COLLATION %I.%I (provider = %s, locale =
 	', rules = ' || quote_literal(to_jsonb(k) ->> 'collicurules'))`
 
 // portableChecks selects, as k, the constraints of the domain t that need nothing else of the user's.
-const portableChecks = `FROM pg_constraint k WHERE contypid = t.oid AND contype = 'c' AND NOT EXISTS (
-	SELECT FROM pg_depend WHERE classid = 'pg_constraint'::regclass AND objid = k.oid
-	AND refobjid >= ` + FirstUserOID + ` AND refobjid NOT IN (t.oid, t.typbasetype))`
+var portableChecks = `FROM pg_constraint k WHERE contypid = t.oid AND contype = 'c' AND NOT EXISTS (
+	SELECT FROM ` + DependenciesOf(Constraints, "k.oid") + ` used
+	WHERE refobjid >= ` + FirstUserOID + ` AND refobjid NOT IN (t.oid, t.typbasetype))`
 
 const checkList = `SELECT json_agg(json_build_object('name', conname, 'clause', regexp_replace(pg_get_constraintdef(k.oid), ' NOT VALID$', '')) ORDER BY conname) `
 
@@ -110,7 +110,7 @@ func (c *Conn) UserTypes(ctx context.Context, roots []uint32) (map[uint32]UserTy
 		                 JOIN pg_namespace mn ON mn.oid = m.typnamespace WHERE rngtypid = t.oid AND x.oid IS NULL), '{}')
 		FROM reach JOIN pg_type t USING (oid)
 		LEFT JOIN pg_class c ON c.oid = t.typrelid
-		LEFT JOIN pg_depend d ON d.classid = 'pg_type'::regclass AND d.objid = t.oid AND d.deptype = 'e'
+		LEFT JOIN LATERAL `+DependenciesOf(Types, "t.oid")+` d ON d.deptype = 'e'
 		LEFT JOIN pg_extension x ON x.oid = d.refobjid
 		JOIN pg_namespace n ON n.oid = coalesce(x.extnamespace, t.typnamespace)`, roots)
 	byOID := map[uint32]UserType{}

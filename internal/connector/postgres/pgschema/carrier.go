@@ -106,8 +106,3 @@ func (c *Carrier) withEnds(ctx context.Context, id task.ID, work func(*ends) err
 
 // ownSchema matches the schemas that are the server's or Baton's own.
 const ownSchema = `'^(pg_|information_schema$|` + pg.LedgerSchema + `($|_))'`
-
-// notInExtension is a condition on the object with this OID.
-func notInExtension(catalog, oid string) string {
-	return `NOT EXISTS (SELECT FROM pg_depend WHERE classid = '` + catalog + `'::regclass AND objid = ` + oid + ` AND deptype = 'e')`
-}

@@ -136,7 +136,7 @@ func (e *ends) refreshViews(ctx context.Context) error {
 			SELECT oid, oid FROM pg_class WHERE relkind = 'm' AND relispopulated
 			UNION
 			SELECT view, refobjid FROM reads JOIN pg_rewrite r ON ev_class = reads.oid
-			JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid AND refclassid = 'pg_class'::regclass)
+			JOIN LATERAL `+pg.DependenciesOf(pg.Rules, "r.oid")+` used ON refclassid = 'pg_class'::regclass)
 		SELECT nspname || '.' || relname, view::regclass::text FROM reads JOIN pg_class c ON c.oid = view JOIN pg_namespace n ON n.oid = relnamespace
 		GROUP BY 1, 2 ORDER BY count(*)`)
 	for i := 0; i < len(views) && err == nil; i++ {

@@ -22,10 +22,10 @@ func (e *end) inventory(ctx context.Context) ([]item, error) {
 		FROM (SELECT tableoid, oid, NULL, 0::oid FROM pg_class WHERE relkind IN ('v', 'm', 'f')
 		      UNION ALL SELECT tableoid, oid, 'partition', pg_partition_root(oid) FROM pg_class WHERE relispartition AND relkind IN ('r', 'p')
 		      UNION ALL SELECT tableoid, oid, 'unused sequence', 0 FROM pg_class WHERE relkind = 'S' AND NOT EXISTS (
-		          SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = pg_class.oid AND deptype IN ('a', 'i')) AND NOT EXISTS (
-		          SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = pg_class.oid AND classid = 'pg_attrdef'::regclass)
+		          SELECT FROM `+pg.DependenciesOf(pg.Relations, "pg_class.oid")+` d WHERE deptype IN ('a', 'i')) AND NOT EXISTS (
+		          SELECT FROM `+pg.DependentsOn(pg.Relations, "pg_class.oid")+` d WHERE classid = 'pg_attrdef'::regclass)
 		      UNION ALL SELECT tableoid, oid, NULL, 0 FROM pg_proc p WHERE NOT EXISTS (
-		          SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'i')
+		          SELECT FROM `+pg.DependenciesOf(pg.Functions, "p.oid")+` d WHERE deptype = 'i')
 		      UNION ALL SELECT tableoid, oid, 'foreign key', conrelid FROM pg_constraint WHERE contype = 'f' AND conparentid = 0
 		      UNION ALL SELECT tableoid, oid, NULL, tgrelid FROM pg_trigger WHERE NOT tgisinternal AND tgparentid = 0 AND NOT starts_with(tgname, '`+pg.LedgerSchema+`')
 		      UNION ALL SELECT tableoid, oid, NULL, ev_class FROM pg_rewrite WHERE rulename <> '_RETURN'
@@ -34,7 +34,7 @@ func (e *end) inventory(ctx context.Context) ([]item, error) {
 		LEFT JOIN pg_namespace n ON n.oid = t.relnamespace,
 		LATERAL (SELECT * FROM pg_identify_object(class, x.oid, 0) WHERE x.oid >= `+pg.FirstUserOID+`) o
 		WHERE x.oid >= `+pg.FirstUserOID+` AND o.identity IS NOT NULL AND coalesce(o.schema, '') !~ `+ownSchema+`
-		  AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = class AND objid = x.oid AND deptype = 'e')
+		  AND NOT `+pg.InExtension("x.class", "x.oid")+`
 		ORDER BY 1, 2`)
 	return items, e.server.Explain(err, "listing the objects of the schema")
 }

@@ -20,7 +20,7 @@ var needsQuery = `
 	WITH RECURSIVE portable AS (
 		SELECT p.oid, p.proname, p.prosrc FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang JOIN pg_namespace n ON n.oid = p.pronamespace
 		WHERE p.oid >= ` + pg.FirstUserOID + ` AND p.prokind = 'f' AND l.lanname IN ('sql', 'plpgsql') AND NOT p.prosecdef
-		  AND n.nspname !~ ` + ownSchema + ` AND ` + notInExtension("pg_proc", "p.oid") + `),
+		  AND n.nspname !~ ` + ownSchema + ` AND NOT ` + pg.InExtension(pg.Functions, "p.oid") + `),
 	used(part, class, oid) AS (
 		SELECT objid, refclassid, refobjid FROM pg_depend
 		WHERE classid IN ('pg_attrdef'::regclass, 'pg_constraint'::regclass, 'pg_class'::regclass) AND objid = ANY($1)
@@ -29,12 +29,12 @@ var needsQuery = `
 		SELECT part, called.* FROM used JOIN portable caller ON class = 'pg_proc'::regclass AND caller.oid = used.oid, LATERAL (
 			SELECT 'pg_proc'::regclass::oid, oid FROM portable WHERE strpos(lower(caller.prosrc), lower(proname) || '(') > 0
 			UNION ALL
-			SELECT refclassid, refobjid FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = caller.oid) called)
+			SELECT refclassid, refobjid FROM ` + pg.DependenciesOf(pg.Functions, "caller.oid") + ` d) called)
 	SELECT part, p.pronamespace::regnamespace::text, ` + functionName + `, pg_get_functiondef(p.oid)
 	FROM used JOIN portable USING (oid) JOIN pg_proc p USING (oid) WHERE class = 'pg_proc'::regclass
 	UNION
 	SELECT part, x.extnamespace::regnamespace::text, '', format('CREATE EXTENSION IF NOT EXISTS %I SCHEMA %s CASCADE', x.extname, x.extnamespace::regnamespace)
-	FROM used JOIN pg_depend d ON d.classid = class AND d.objid = used.oid AND d.deptype = 'e' JOIN pg_extension x ON x.oid = d.refobjid
+	FROM used JOIN LATERAL ` + pg.DependenciesOf("used.class", "used.oid") + ` d ON d.deptype = 'e' JOIN pg_extension x ON x.oid = d.refobjid
 	UNION
 	SELECT part, c.relnamespace::regnamespace::text, '',
 	       format('DO %L', format('BEGIN IF to_regclass(%L) IS NULL THEN CREATE SEQUENCE %1$s AS %s INCREMENT %s MINVALUE %s MAXVALUE %s START %s %sCYCLE; END IF; END',

@@ -27,9 +27,9 @@ type part struct {
 }
 
 // callsFunctions is true if the object with this OID uses a function that is not built in.
-func callsFunctions(catalog, oid string) string {
-	return `EXISTS (SELECT FROM pg_depend WHERE classid = '` + catalog + `'::regclass AND objid = ` + oid + `
-		AND refclassid = 'pg_proc'::regclass AND refobjid >= ` + pg.FirstUserOID + `)`
+func callsFunctions(class, oid string) string {
+	return `EXISTS (SELECT FROM ` + pg.DependenciesOf(class, oid) + ` used
+		WHERE refclassid = 'pg_proc'::regclass AND refobjid >= ` + pg.FirstUserOID + `)`
 }
 
 // The kinds of part whose member is a column. The definition of each but the column itself is a clause of ALTER COLUMN.
@@ -77,7 +77,7 @@ var partsQuery = `
 	SELECT c.oid, '` + kindRows + `', '', 0, '', '', 0, false, false, false FROM pg_class c WHERE c.oid = ANY($1) AND c.relkind = 'm' AND c.relispopulated
 	UNION ALL
 	SELECT conrelid, CASE contype WHEN 'c' THEN 'check' ELSE 'foreign key' END, conname::text, k.oid, pg_get_constraintdef(k.oid), '', confrelid,
-	       NOT conislocal, false, ` + callsFunctions("pg_constraint", "k.oid") + `
+	       NOT conislocal, false, ` + callsFunctions(pg.Constraints, "k.oid") + `
 	FROM pg_constraint k WHERE conrelid = ANY($1) AND contype IN ('c', 'f') AND conparentid = 0
 	ORDER BY 1, 4, 3`
 
@@ -104,7 +104,7 @@ var indexesQuery = `
 	       concat(CASE WHEN k.condeferrable THEN ' DEFERRABLE' END, CASE WHEN k.condeferred THEN ' INITIALLY DEFERRED' END), coalesce(k.oid, 0),
 	       ARRAY(SELECT attname::text FROM unnest(i.indkey) WITH ORDINALITY p(attnum, place) JOIN pg_attribute USING (attnum)
 	             WHERE attrelid = i.indrelid AND place <= i.indnkeyatts AND i.indisunique AND i.indimmediate AND i.indexprs IS NULL AND i.indpred IS NULL ORDER BY 1),
-	       coalesce((SELECT inhparent::regclass::text FROM pg_inherits WHERE inhrelid = c.oid), ''), ` + callsFunctions("pg_class", "c.oid") + `
+	       coalesce((SELECT inhparent::regclass::text FROM pg_inherits WHERE inhrelid = c.oid), ''), ` + callsFunctions(pg.Relations, "c.oid") + `
 	FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
 	LEFT JOIN pg_constraint k ON conrelid = i.indrelid AND conindid = i.indexrelid AND contype IN ('p', 'u', 'x'),
 	pg_get_indexdef(i.indexrelid) def, concat(i.indrelid::regclass) owner
@@ -236,7 +236,7 @@ func (e *end) domainChecks(ctx context.Context) (checks []*object, err error) {
 	rows, err := pg.Collect[row](ctx, e.Conn, `
 		SELECT k.oid, t.oid::regtype::text, conname, pg_get_constraintdef(k.oid)
 		FROM pg_constraint k JOIN pg_type t ON t.oid = contypid JOIN pg_namespace n ON n.oid = typnamespace
-		WHERE contype = 'c' AND nspname !~ `+ownSchema+` AND `+notInExtension("pg_type", "t.oid")+` ORDER BY k.oid`)
+		WHERE contype = 'c' AND nspname !~ `+ownSchema+` AND NOT `+pg.InExtension(pg.Types, "t.oid")+` ORDER BY k.oid`)
 	for _, r := range rows {
 		checks = append(checks, &object{
 			key: key{kindDomainCheck, r.Name + " of " + r.Domain}, definition: r.Definition, oid: r.OID, member: r.Name,

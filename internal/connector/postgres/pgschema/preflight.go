@@ -117,7 +117,7 @@ func (e *ends) checkSource(ctx context.Context, findings *fault.Findings) error 
 	var hiddenObjects int
 	err := e.from.QueryRow(ctx, `
 		WITH relations AS (SELECT c.*, has_schema_privilege(n.oid, 'USAGE') AS usable FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-		                   WHERE nspname !~ `+ownSchema+` AND `+notInExtension("pg_class", "c.oid")+`),
+		                   WHERE nspname !~ `+ownSchema+` AND NOT `+pg.InExtension(pg.Relations, "c.oid")+`),
 		     here AS (SELECT oid FROM pg_database WHERE datname = current_database())
 		SELECT quote_ident(current_user),
 		       ARRAY(SELECT oid::regclass::text FROM relations WHERE relkind IN ('r', 'p', 'S') AND NOT (usable AND has_table_privilege(oid, 'SELECT')) ORDER BY 1),
@@ -171,8 +171,8 @@ func (e *ends) checkSink(ctx context.Context, findings *fault.Findings) error {
 			  AND classid NOT IN ('pg_extension'::regclass, 'pg_subscription'::regclass) AND NOT EXISTS (
 			      SELECT FROM pg_identify_object(classid, objid, 0) o
 			      WHERE coalesce(o.schema, '') ~ `+ownSchema+` OR o.type IN ('schema', 'publication') AND o.identity ~ '^_?baton')
-			UNION SELECT relowner, true FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname !~ `+ownSchema+` AND `+notInExtension("pg_class", "c.oid")+`
-			UNION SELECT proowner, true FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace WHERE nspname !~ `+ownSchema+` AND `+notInExtension("pg_proc", "p.oid")+`)
+			UNION SELECT relowner, true FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname !~ `+ownSchema+` AND NOT `+pg.InExtension(pg.Relations, "c.oid")+`
+			UNION SELECT proowner, true FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace WHERE nspname !~ `+ownSchema+` AND NOT `+pg.InExtension(pg.Functions, "p.oid")+`)
 		SELECT ARRAY(SELECT DISTINCT pg_get_userbyid(role)::text FROM used ORDER BY 1), ARRAY(SELECT DISTINCT pg_get_userbyid(role)::text FROM used WHERE owns ORDER BY 1),
 		       ARRAY(SELECT extname::text FROM pg_extension ORDER BY 1), EXISTS (SELECT FROM pg_class WHERE relforcerowsecurity)`).
 		Scan(&roles, &owners, &extensions, &forcesPolicies)

@@ -53,7 +53,7 @@ func (e *end) relations(ctx context.Context, names []change.Name) (map[uint32]*r
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 		LEFT JOIN pg_inherits i ON i.inhrelid = c.oid AND c.relispartition
 		JOIN pg_class root ON root.oid = coalesce(pg_partition_root(i.inhparent), c.oid) JOIN pg_namespace rn ON rn.oid = root.relnamespace
-		WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND n.nspname !~ `+ownSchema+` AND `+notInExtension("pg_class", "c.oid")+`
+		WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND n.nspname !~ `+ownSchema+` AND NOT `+pg.InExtension(pg.Relations, "c.oid")+`
 		  AND ($1 OR c.oid IN (SELECT to_regclass(name)::oid FROM unnest($2::text[]) name))`, names == nil, quoted)
 	byOID := make(map[uint32]*relation, len(rows))
 	for i := range rows {

@@ -44,7 +44,7 @@ func (e *ends) restrainedTables(ctx context.Context) (map[change.Name]bool, erro
 	names, err := pg.Collect[change.Name](ctx, e.to.Conn, `
 		SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid IN (
 			SELECT conrelid FROM pg_constraint WHERE contype = 'c' AND NOT ($1 AND convalidated)
-			UNION SELECT adrelid FROM pg_attrdef d WHERE NOT $1 AND `+callsFunctions("pg_attrdef", "d.oid")+`)`, e.all())
+			UNION SELECT adrelid FROM pg_attrdef d WHERE NOT $1 AND `+callsFunctions(pg.Defaults, "d.oid")+`)`, e.all())
 	restrained := map[change.Name]bool{}
 	for _, name := range names {
 		restrained[name] = true

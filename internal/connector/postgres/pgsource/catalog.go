@@ -145,8 +145,8 @@ func readRelations(ctx context.Context, conn *pg.Conn, oids []uint32, publicatio
 	// publish_via_partition_root it is while it is a partition, and to become one updates every column.
 	// A filter on a partition applies although the table has none.
 	exceptions := `concat_ws(' ',
-		(SELECT 'schema ' || max(xmin::text) FROM pg_depend WHERE ` + bySchema + ` IS NOT NULL
-		 AND classid = 'pg_class'::regclass AND objid = c.oid AND refclassid = 'pg_namespace'::regclass),
+		(SELECT 'schema ' || max(xmin::text) FROM ` + pg.DependenciesOf(pg.Relations, "c.oid") + ` used
+		 WHERE ` + bySchema + ` IS NOT NULL AND refclassid = 'pg_namespace'::regclass),
 		(SELECT 'columns ' || min(xmin::text::int8) FROM pg_attribute WHERE p.pubviaroot AND attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
 		filters.oids)`
 	rows, err := pg.Collect[relationRow](ctx, conn, partitionTree+`,

@@ -24,9 +24,9 @@ func readClauses(ctx context.Context, conn *pg.Conn, oids []uint32) ([]columnCla
 		SELECT a.attrelid, a.attname, coalesce(n.nspname, ''), coalesce(k.collname, ''),
 		       CASE WHEN k.oid >= `+pg.FirstUserOID+` THEN `+pg.CreateCollation+` ELSE '' END,
 		       coalesce((SELECT pg_get_expr(d.adbin, d.adrelid) FROM pg_attrdef d WHERE d.adrelid = a.attrelid AND d.adnum = a.attnum AND NOT EXISTS (
-		            SELECT FROM pg_depend
-		            WHERE (classid = 'pg_attrdef'::regclass AND objid = d.oid OR classid = 'pg_class'::regclass AND objid = a.attrelid AND objsubid = a.attnum)
-		              AND refobjid >= `+pg.FirstUserOID+` AND refobjid NOT IN (a.attrelid, a.attcollation)
+		            SELECT FROM (SELECT * FROM `+pg.DependenciesOf(pg.Defaults, "d.oid")+` of_default
+		                         UNION ALL SELECT * FROM `+pg.DependenciesOf(pg.Relations, "a.attrelid")+` of_column WHERE objsubid = a.attnum) used
+		            WHERE refobjid >= `+pg.FirstUserOID+` AND refobjid NOT IN (a.attrelid, a.attcollation)
 		              AND refobjid NOT IN (SELECT atttypid FROM pg_attribute WHERE attrelid = a.attrelid)
 		              AND NOT (a.attgenerated = '' AND `+providedBySink+`))), ''),
 		       CASE WHEN q.seqtypid = a.atttypid THEN format(' (INCREMENT %s MINVALUE %s MAXVALUE %s START %s)', q.seqincrement, q.seqmin, q.seqmax, q.seqstart) ELSE '' END
@@ -61,7 +61,7 @@ func readIndexes(ctx context.Context, conn *pg.Conn, oids []uint32) ([]indexRow,
 		                substr(def, strpos(def, owner || ' USING ') + length(owner) + 1)),
 		       (SELECT array_agg(attname::text ORDER BY attnum) FROM pg_attribute
 		        WHERE attrelid = i.indrelid AND (i.indexprs IS NOT NULL OR i.indpred IS NOT NULL) AND attnum > 0 AND (attnum = ANY(i.indkey) OR attnum IN (
-		            SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = i.indexrelid AND refclassid = classid AND refobjid = i.indrelid)))
+		            SELECT refobjsubid FROM `+pg.DependenciesOf(pg.Relations, "i.indexrelid")+` used WHERE refclassid = classid AND refobjid = i.indrelid)))
 		FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid JOIN pg_am m ON m.oid = c.relam,
 		     pg_get_indexdef(i.indexrelid) def, concat(i.indrelid::regclass) owner
 		WHERE i.indrelid = ANY($1) AND i.indisvalid ORDER BY c.relname`, oids)

@@ -96,8 +96,8 @@ func readInputs(ctx context.Context, conn *pg.Conn, oids []uint32) ([]input, err
 		SELECT DISTINCT root, own.attnum, own_input.attnum
 		FROM tree JOIN pg_attribute g ON g.attrelid = tree.oid AND g.attgenerated <> ''
 		JOIN pg_attrdef d ON d.adrelid = g.attrelid AND d.adnum = g.attnum
-		JOIN pg_depend p ON p.refclassid = 'pg_class'::regclass AND p.refobjid = g.attrelid
-		     AND (p.classid, p.objid, p.objsubid) IN (('pg_attrdef'::regclass, d.oid, 0), ('pg_class'::regclass, g.attrelid, g.attnum))
+		JOIN LATERAL `+pg.DependentsOn(pg.Relations, "g.attrelid")+` p
+		     ON (p.classid, p.objid, p.objsubid) IN (('pg_attrdef'::regclass, d.oid, 0), ('pg_class'::regclass, g.attrelid, g.attnum))
 		JOIN pg_attribute i ON i.attrelid = g.attrelid AND i.attnum = p.refobjsubid
 		JOIN pg_attribute own ON own.attrelid = root AND own.attname = g.attname
 		JOIN pg_attribute own_input ON own_input.attrelid = root AND own_input.attname = i.attname

@@ -7,10 +7,10 @@ import (
 	"github.com/baton-cdc/baton/internal/connector/postgres/pg"
 )
 
-// providedBySink is true if the object that a row of pg_depend refers to is one that a sink is given
+// providedBySink is true if the object that the row used of pg_depend refers to is one that a sink is given
 // as a need of the table: a sequence, or a part of an extension.
-const providedBySink = `(refclassid = 'pg_class'::regclass AND EXISTS (SELECT FROM pg_sequence WHERE seqrelid = refobjid)
-	OR (refclassid, refobjid) IN (SELECT member.classid, member.objid FROM pg_depend member WHERE member.objid = pg_depend.refobjid AND member.deptype = 'e'))`
+var providedBySink = `(refclassid = 'pg_class'::regclass AND EXISTS (SELECT FROM pg_sequence WHERE seqrelid = refobjid)
+	OR ` + pg.InExtension("used.refclassid", "used.refobjid") + `)`
 
 type extensionRow struct {
 	Table        uint32
@@ -26,8 +26,8 @@ func readExtensions(ctx context.Context, conn *pg.Conn, oids []uint32) ([]extens
 		FROM (SELECT adrelid, 'pg_attrdef'::regclass, oid FROM pg_attrdef WHERE adrelid = ANY($1)
 		      UNION ALL
 		      SELECT indrelid, 'pg_class'::regclass, indexrelid FROM pg_index WHERE indrelid = ANY($1) AND indisvalid) part(relation, class, oid)
-		JOIN pg_depend used ON used.classid = part.class AND used.objid = part.oid AND used.deptype = 'n'
-		JOIN pg_depend member ON member.classid = used.refclassid AND member.objid = used.refobjid AND member.deptype = 'e'
+		JOIN LATERAL `+pg.DependenciesOf("part.class", "part.oid")+` used ON used.deptype = 'n'
+		JOIN LATERAL `+pg.DependenciesOf("used.refclassid", "used.refobjid")+` member ON member.deptype = 'e'
 		JOIN pg_extension x ON x.oid = member.refobjid JOIN pg_namespace n ON n.oid = x.extnamespace
 		ORDER BY 1, 3`, oids)
 }

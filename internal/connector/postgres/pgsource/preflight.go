@@ -90,11 +90,11 @@ func (s *Source) userTables() string {
 	return userTables + ` ORDER BY n.nspname, c.relname`
 }
 
-const userTables = `
+var userTables = `
 	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 	WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence <> 't' AND c.oid >= ` + pg.FirstUserOID + `
 	  AND n.nspname <> 'information_schema' AND n.nspname !~ '^` + pg.LedgerSchema + `($|_)'
-	  AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')`
+	  AND NOT ` + pg.InExtension(pg.Relations, "c.oid")
 
 func (s *Source) selectTables(ctx context.Context, conn *pg.Conn, findings *fault.Findings) ([]access, error) {
 	if s.sinkTables != nil {
