@@ -32,7 +32,6 @@ func tenThousandTables(r *round) {
 			EXECUTE format('%s', i); COMMIT; END LOOP; END $$`, count, source.Role(), statement))
 	}
 	forEachTable("CREATE TABLE t%s(id bigint PRIMARY KEY, k int, c text); INSERT INTO t%1$s SELECT g, 0, md5(g::text) FROM generate_series(1, 10) g")
-	source.Exec(r, "ANALYZE pg_class, pg_attribute, pg_index, pg_constraint, pg_depend, pg_type")
 
 	cluster := rig.NewCluster(r, rig.Options{Readers: 2})
 	r.record("first copy, s", seconds(func() { job.Start(cluster) }))

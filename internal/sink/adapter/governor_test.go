@@ -35,10 +35,32 @@ func TestGovernorUsesSessionsOnlyWhileTheyHelp(t *testing.T) {
 
 func TestGovernorIsNotMisledByCachesThatWarmUp(t *testing.T) {
 	g := newGovernor()
+	g.rest = 0
 	for _, milliseconds := range []time.Duration{900, 500, 350, 300, 290, 285} {
 		g.observe(g.sessions(12), 1<<20, milliseconds*time.Millisecond)
 	}
 	if g.best() != 2 {
 		t.Errorf("the governor has settled on %d sessions, which were never faster than 2", g.best())
+	}
+}
+
+func TestGovernorSpendsLittleOnTrials(t *testing.T) {
+	g := newGovernor()
+	milliseconds := map[int]time.Duration{1: 150, 2: 100, 4: 900}
+	var all, onTrials time.Duration
+	for range 1000 {
+		sessions := g.sessions(12)
+		took := milliseconds[sessions] * time.Millisecond
+		if sessions != 2 {
+			if all < firstRest {
+				t.Fatalf("%d sessions were tried after %v", sessions, all)
+			}
+			onTrials += took
+		}
+		g.observe(sessions, 1<<20, took)
+		all += took
+	}
+	if onTrials == 0 || onTrials > all/restFactor {
+		t.Errorf("trials took %v of %v", onTrials, all)
 	}
 }

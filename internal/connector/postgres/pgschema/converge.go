@@ -18,6 +18,9 @@ import (
 const (
 	// longestHold is about how long the stream waits at a time, unless one statement takes longer.
 	longestHold = 200 * time.Millisecond
+	// longestGathering is how long builds go on before their last steps are done. To hold the stream once for
+	// each would be slow, since it checks all its tables afterwards.
+	longestGathering = 2 * time.Second
 	// briefLocks keeps the stream, and the queries that queue behind a lock, from waiting for long.
 	briefLocks = "SET LOCAL lock_timeout = '100ms'"
 	// mostReadings bounds how often a convergence compares anew. To make one object can remove or reveal others.
@@ -25,6 +28,8 @@ const (
 
 	dependentObjects = "2BP01"
 )
+
+type holdFunc func(context.Context, func() error) error
 
 // convergence closes gaps until none is left that it can close.
 type convergence struct {
@@ -36,7 +41,7 @@ type convergence struct {
 	concerns func(gap) bool
 	// caughtUp and hold are as in schema.Stream, and are nil while nothing streams.
 	caughtUp func(context.Context) error
-	hold     func(context.Context, func() error) error
+	hold     holdFunc
 	// refilled has the tables whose rows are about to be copied or repaired.
 	refilled map[change.Name]bool
 	// building is told of each index before it is built.
@@ -117,7 +122,7 @@ func (c *convergence) closeAll(ctx context.Context, pending []gap) (progress boo
 		var begun []work
 		var failed []gap
 		blocked := map[change.Name]bool{}
-		err := c.whileHeld(ctx, pending, func(g gap) error {
+		err := whileHeld(ctx, c.hold, pending, func(g gap) error {
 			way, err := c.begin(ctx, g, blocked)
 			if c.failures[g.subject().key] != nil {
 				failed = append(failed, g)
@@ -126,10 +131,10 @@ func (c *convergence) closeAll(ctx context.Context, pending []gap) (progress boo
 			}
 			return err
 		})
-		for i := 0; i < len(begun) && err == nil; i++ {
-			err = c.complete(ctx, begun[i])
-			progress = progress || c.failures[begun[i].subject().key] == nil
+		for rest := begun; len(rest) > 0 && err == nil; {
+			rest, err = c.completeSome(ctx, rest)
 		}
+		progress = progress || slices.ContainsFunc(begun, func(w work) bool { return c.failures[w.subject().key] == nil })
 		if err != nil || len(begun) == 0 && (len(blocked) == 0 || !firstPass) {
 			return progress, err
 		}
@@ -145,21 +150,21 @@ func (c *convergence) closeAll(ctx context.Context, pending []gap) (progress boo
 }
 
 // whileHeld lets the stream go on now and then.
-func (c *convergence) whileHeld(ctx context.Context, gaps []gap, do func(gap) error) error {
-	for len(gaps) > 0 {
+func whileHeld[T any](ctx context.Context, hold holdFunc, items []T, do func(T) error) error {
+	for len(items) > 0 {
 		some := func() error {
-			for began := time.Now(); len(gaps) > 0 && time.Since(began) < longestHold; gaps = gaps[1:] {
-				if err := do(gaps[0]); err != nil {
+			for began := time.Now(); len(items) > 0 && time.Since(began) < longestHold; items = items[1:] {
+				if err := do(items[0]); err != nil {
 					return err
 				}
 			}
 			return nil
 		}
 		var err error
-		if c.hold == nil {
+		if hold == nil {
 			err = some()
 		} else {
-			err = c.hold(ctx, some)
+			err = hold(ctx, some)
 		}
 		if err != nil {
 			return err
@@ -273,28 +278,42 @@ func (c *comparison) mayCascade(ctx context.Context, to *end, have *object) (boo
 const buildSettings = `SET lock_timeout = 0;
 	SELECT set_config('maintenance_work_mem', '256MB', false) WHERE pg_size_bytes(current_setting('maintenance_work_mem')) = 64 << 20`
 
-// complete does the steps after the first.
-func (c *convergence) complete(ctx context.Context, w work) error {
-	subject := w.subject()
-	failure, err := c.build(ctx, w)
-	if err != nil {
-		return err
+// completeSome does the steps after the first for some of the work, and returns the rest.
+func (c *convergence) completeSome(ctx context.Context, begun []work) (rest []work, err error) {
+	var unfinished []work
+	rest = begun
+	for began := time.Now(); len(rest) > 0 && time.Since(began) < longestGathering; rest = rest[1:] {
+		w := rest[0]
+		failure, err := c.build(ctx, w)
+		if err != nil {
+			return nil, err
+		}
+		subject := w.subject()
+		if failure != nil {
+			c.failures[subject.key] = failure
+			c.hopeless[subject.key] = subject.kind != kindRows
+			// What the build has left can refuse rows, so it goes at once.
+			w.steps.last = []string{abandon(subject), c.comparison.records.forget(subject.key)}
+			unfinished, rest = append(unfinished, w), rest[1:]
+			break
+		}
+		if len(w.steps.last) > 0 {
+			unfinished = append(unfinished, w)
+		} else {
+			c.made[subject.key] = true
+		}
 	}
-	finish := w.steps.last
-	if failure != nil {
-		c.failures[subject.key], finish = failure, []string{abandon(subject), c.comparison.records.forget(subject.key)}
-		c.hopeless[subject.key] = subject.kind != kindRows
+	return rest, whileHeld(ctx, c.hold, unfinished, func(w work) error { return c.finish(ctx, w) })
+}
+
+// finish does the last step. The failure of a build comes before its own.
+func (c *convergence) finish(ctx context.Context, w work) error {
+	key := w.subject().key
+	late, err := c.briefly(ctx, w.steps.last...)
+	if c.failures[key] == nil && late != nil {
+		c.failures[key] = late
 	}
-	if len(finish) > 0 {
-		err = c.whileHeld(ctx, []gap{w.gap}, func(gap) error {
-			late, err := c.briefly(ctx, finish...)
-			if failure == nil && late != nil {
-				c.failures[subject.key] = late
-			}
-			return err
-		})
-	}
-	c.made[subject.key] = c.failures[subject.key] == nil
+	c.made[key] = c.failures[key] == nil
 	return err
 }
 
