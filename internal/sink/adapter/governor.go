@@ -26,6 +26,8 @@ type governor struct {
 	// tried is set after a batch with another number of sessions. The next goes back to the step before anything
 	// is judged, or caches that warm up would favour whatever was tried last.
 	tried bool
+	// inTrial is set during a batch whose number was chosen to be measured, and not for want of room.
+	inTrial bool
 	// rest is the time to be spent on writing before the next trial.
 	rest   time.Duration
 	speeds [len(sessionSteps)]speed
@@ -48,12 +50,14 @@ func (g *governor) sessions(most int) int {
 		step--
 	}
 	up, down := step+1, step-1
+	upIsDue := up < len(sessionSteps) && sessionSteps[up] <= most && g.stale(up)
+	downIsDue := down >= 0 && g.stale(down) && g.batches >= staleAfter
 	switch {
 	case g.tried, g.stale(step), g.rest > 0:
-	case up < len(sessionSteps) && sessionSteps[up] <= most && g.stale(up):
-		step = up
-	case down >= 0 && g.stale(down) && g.batches >= staleAfter:
-		step = down
+	case upIsDue && (!downIsDue || g.speeds[up].batch <= g.speeds[down].batch):
+		step, g.inTrial = up, true
+	case downIsDue:
+		step, g.inTrial = down, true
 	}
 	return sessionSteps[step]
 }
@@ -73,11 +77,13 @@ func (g *governor) observe(sessions, bytes int, took time.Duration) {
 	g.speeds[step] = speed{bytesPerSecond: measured, batch: g.batches}
 	g.tried = step != g.step
 	g.rest -= took
+	if g.inTrial {
+		g.rest, g.inTrial = restFactor*took, false
+	}
 
 	up, down := g.step+1, g.step-1
 	switch {
 	case g.tried:
-		g.rest = max(g.rest, restFactor*took)
 	case down >= 0 && !g.stale(down) && !g.helps(g.step):
 		g.step, g.rest = down, 0
 	case up < len(sessionSteps) && !g.stale(up) && g.helps(up):

@@ -44,6 +44,33 @@ func TestGovernorIsNotMisledByCachesThatWarmUp(t *testing.T) {
 	}
 }
 
+func TestGovernorTriesFewerSessionsAlthoughMoreAreVerySlow(t *testing.T) {
+	g := newGovernor()
+	milliseconds := map[int]time.Duration{1: 50, 2: 100, 4: 400}
+	for range 4 * staleAfter {
+		sessions := g.sessions(12)
+		g.observe(sessions, 1<<20, milliseconds[sessions]*time.Millisecond)
+	}
+	if g.best() != 1 {
+		t.Errorf("the governor has settled on %d sessions, want 1", g.best())
+	}
+}
+
+func TestSmallBatchesDoNotPutTrialsOff(t *testing.T) {
+	g := newGovernor()
+	for batch := range 4 * staleAfter {
+		room := 12
+		if batch%5 == 0 {
+			room = 3
+		}
+		sessions := g.sessions(room)
+		g.observe(sessions, room<<20, time.Duration(room)*40*time.Millisecond/time.Duration(sessions))
+	}
+	if g.best() != 8 {
+		t.Errorf("the governor has settled on %d sessions, want 8", g.best())
+	}
+}
+
 func TestGovernorSpendsLittleOnTrials(t *testing.T) {
 	g := newGovernor()
 	milliseconds := map[int]time.Duration{1: 150, 2: 100, 4: 900}

@@ -119,8 +119,8 @@ func (c *Column) Logical() change.Type {
 
 // OwnedSequence selects from pg_sequence the serial or identity sequence of the row a of pg_attribute.
 var OwnedSequence = `
-	SELECT s.* FROM ` + DependentsOn(Relations, "a.attrelid") + ` d JOIN pg_sequence s ON s.seqrelid = d.objid
-	WHERE d.classid = 'pg_class'::regclass AND d.refobjsubid = a.attnum AND d.deptype IN ('a', 'i')
+	SELECT s.* FROM ` + DependentsOnColumn("a.attrelid", "a.attnum") + ` d JOIN pg_sequence s ON s.seqrelid = d.objid
+	WHERE d.classid = 'pg_class'::regclass AND d.deptype IN ('a', 'i')
 	ORDER BY s.seqrelid DESC LIMIT 1`
 
 // LedgerSchema holds a sink's ledger, and starts the names of its shadows' schemas. A job that

@@ -16,6 +16,11 @@ func DependentsOn(class, oid string) string {
 	return `(SELECT * FROM pg_depend WHERE refclassid = ` + class + ` AND refobjid = ` + oid + ` OFFSET 0)`
 }
 
+// DependentsOnColumn is DependentsOn for one column of a table.
+func DependentsOnColumn(table, number string) string {
+	return `(SELECT * FROM pg_depend WHERE refclassid = ` + Relations + ` AND refobjid = ` + table + ` AND refobjsubid = ` + number + ` OFFSET 0)`
+}
+
 // InExtension is a condition that an object is a part of an extension.
 func InExtension(class, oid string) string {
 	return `EXISTS (SELECT FROM ` + DependenciesOf(class, oid) + ` member WHERE member.deptype = 'e')`

@@ -284,6 +284,10 @@ func (c *convergence) completeSome(ctx context.Context, begun []work) (rest []wo
 	rest = begun
 	for began := time.Now(); len(rest) > 0 && time.Since(began) < longestGathering; rest = rest[1:] {
 		w := rest[0]
+		// Until its last step a deferrable constraint refuses rows that the source took, so that step waits for no long build.
+		if len(unfinished) > 0 && w.steps.build != "" && !c.isSmall(ctx, w.subject().relation) {
+			break
+		}
 		failure, err := c.build(ctx, w)
 		if err != nil {
 			return nil, err
@@ -304,6 +308,14 @@ func (c *convergence) completeSome(ctx context.Context, begun []work) (rest []wo
 		}
 	}
 	return rest, whileHeld(ctx, c.hold, unfinished, func(w work) error { return c.finish(ctx, w) })
+}
+
+// isSmall reports whether a build on the sink's table is known to take only a moment.
+func (c *convergence) isSmall(ctx context.Context, table change.Name) (small bool) {
+	const mostBytes = 8 << 20
+	err := c.to.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_class WHERE oid = to_regclass($1) AND relkind = 'r' AND pg_relation_size(oid) <= $2)`,
+		pg.Qualified(table), mostBytes).Scan(&small)
+	return err == nil && small
 }
 
 // finish does the last step. The failure of a build comes before its own.

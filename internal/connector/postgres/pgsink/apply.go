@@ -17,17 +17,25 @@ import (
 // copyThreshold is the number of new rows from which COPY repays its extra round trip.
 const copyThreshold = 200
 
+// rowsPerPlan is how many rows a table may gain before its statements are prepared again. The plan for a
+// table of a few rows reads its whole index, and the server keeps that plan until it next analyzes the table.
+const rowsPerPlan = 2000
+
 // byIndex makes every statement find its rows through the key's index. The planner would scan a
-// table that was small when the statement was prepared, and go on doing so as it grows. With no choice
-// left, one plan is enough, where the server would make five more for each statement's first parameters.
+// table that was small when the statement was prepared, and go on doing so as it grows.
 func byIndex(on bool) string {
-	scans, plans := "'off'", "'force_generic_plan'"
+	scans := "'off'"
 	if !on {
-		scans, plans = "'on'", "'auto'"
+		scans = "'on'"
 	}
-	return "SELECT set_config(name, " + scans + ", true), set_config('plan_cache_mode', " + plans + ", true) " +
-		"FROM unnest('{enable_seqscan,enable_hashjoin,enable_mergejoin}'::text[]) name"
+	return "SELECT set_config(name, " + scans + ", true) FROM unnest('{enable_seqscan,enable_hashjoin,enable_mergejoin}'::text[]) name"
 }
+
+// Statements that find rows by their keys need one plan each, where the server would make five more for their first parameters.
+const (
+	onePlan    = "SELECT set_config('plan_cache_mode', 'force_generic_plan', true)"
+	usualPlans = "SELECT set_config('plan_cache_mode', 'auto', true)"
+)
 
 // begin opens a transaction for the deltas, unless one is open.
 func (w *writer) begin(trip *trip, deltas []*change.Delta) {
@@ -58,6 +66,7 @@ func (w *writer) apply(ctx context.Context, batch *change.Batch) error {
 	defer func() { memlimit.Recycle(e.buffer) }()
 	trip := w.newTrip(ctx)
 	w.begin(trip, batch.Deltas)
+	trip.add(step{sql: onePlan})
 	copies := map[int][]change.Row{}
 	for _, delta := range batch.Deltas {
 		t := w.targets[delta.Table]
@@ -86,8 +95,12 @@ func (w *writer) apply(ctx context.Context, batch *change.Batch) error {
 	for _, delta := range batch.Deltas {
 		trip.add(w.targets[delta.Table].recheck())
 	}
+	trip.add(step{sql: usualPlans})
 	if err := trip.send(); err != nil {
 		return err
+	}
+	for _, delta := range batch.Deltas {
+		w.targets[delta.Table].inserted.Add(int64(len(delta.Inserts) + len(delta.Upserts)))
 	}
 	return w.cascade(ctx, batch.Cascades)
 }
@@ -140,7 +153,9 @@ type deltaApplier struct {
 }
 
 // run adds a statement with the parameters encoded so far. It must change so many rows, if that is not negative.
-func (a *deltaApplier) run(sql string, rows int) { a.add(step{sql: sql}, rows) }
+func (a *deltaApplier) run(sql string, rows int) {
+	a.add(step{sql: sql, growth: a.inserted.Load() / rowsPerPlan}, rows)
+}
 
 // runAnew is run for a statement that is planned each time.
 func (a *deltaApplier) runAnew(sql string, rows int) { a.add(step{sql: sql, unprepared: true}, rows) }

@@ -27,10 +27,12 @@ func (a *deltaApplier) deleteKeyless(table int, rows []change.Row) {
 	if !scanned || !a.mayPostpone() {
 		w.removals[table] = removal{}
 		w.removeRows(a.trip, table, r)
-		a.run(byIndex(false), -1)
+		a.trip.add(step{sql: byIndex(false)})
+		a.trip.add(step{sql: usualPlans})
 		a.rows(a.source, a.written, rows)
 		a.runAnew(a.sql.delete, len(rows))
-		a.run(byIndex(true), -1)
+		a.trip.add(step{sql: onePlan})
+		a.trip.add(step{sql: byIndex(true)})
 		return
 	}
 	if r.temporary == "" {

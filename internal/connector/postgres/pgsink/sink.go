@@ -56,7 +56,7 @@ func (s *Sink) connect(ctx context.Context, id task.ID) (*writer, error) {
 	}
 	w := &writer{
 		Sink: s, id: id, conn: conn,
-		prepared: map[string]string{}, blockers: map[change.Name]*transaction{}, oldSnapshots: map[change.Name][]transaction{},
+		prepared: map[string]preparation{}, blockers: map[change.Name]*transaction{}, oldSnapshots: map[change.Name][]transaction{},
 	}
 	w.sweep = &sweep{leader: w}
 	if w.replica, err = configureWriter(ctx, conn); err == nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -27,6 +28,9 @@ type target struct {
 	bound    []*pg.Column // by source column
 	written  []int        // the source columns that the sink does not compute itself
 	replaces bool         // an update has to be a delete and an insert
+
+	// inserted counts the rows that all sessions of the task have added since Use.
+	inserted *atomic.Int64
 
 	sql    *statements // nil until the first write
 	asUsed [][]byte    // the parameters of recheck, once it has been called
@@ -106,7 +110,7 @@ func readTargets(ctx context.Context, conn *pg.Conn, tables []change.Table) ([]*
 	}
 	targets := make([]*target, len(rows))
 	for i, row := range rows {
-		targets[i] = &target{targetRow: row, source: &tables[i], columns: columns[row.OID], indexes: byTable[row.OID]}
+		targets[i] = &target{targetRow: row, source: &tables[i], columns: columns[row.OID], indexes: byTable[row.OID], inserted: new(atomic.Int64)}
 	}
 	return targets, err
 }

@@ -20,8 +20,8 @@ type trip struct {
 	w     *writer
 	batch pgconn.Batch
 	steps []step
-	// preparing has the names of the statements that the steps prepare, by SQL.
-	preparing map[string]string
+	// preparing has the statements that the steps prepare, by SQL.
+	preparing map[string]preparation
 	err       error
 }
 
@@ -30,6 +30,8 @@ type step struct {
 	params [][]byte // in binary form; read before add returns
 	// unprepared is for a statement whose best plan depends on the table's size, and for one that has no plan.
 	unprepared bool
+	// growth is that of the table, for a statement that searches it. When it changes, the statement is prepared again.
+	growth int64
 	// prepares is the statement that this step prepares.
 	prepares string
 	table    *target // for messages
@@ -39,9 +41,17 @@ type step struct {
 	check func(rows int64) error
 }
 
+// preparation is a statement that the session has prepared.
+type preparation struct {
+	name   string
+	growth int64 // as in step
+}
+
 var allBinary = []int16{pgtype.BinaryFormatCode}
 
-func (w *writer) newTrip(ctx context.Context) *trip { return &trip{ctx: ctx, w: w} }
+func (w *writer) newTrip(ctx context.Context) *trip {
+	return &trip{ctx: ctx, w: w, preparing: map[string]preparation{}}
+}
 
 func (t *trip) add(s step) {
 	if t.err != nil {
@@ -58,16 +68,20 @@ func (t *trip) add(s step) {
 // statementName adds a step that prepares the statement, the first time that it is needed. The driver's own way
 // would take a round trip for each statement, in each session.
 func (t *trip) statementName(s step) string {
-	name := cmp.Or(t.w.prepared[s.sql], t.preparing[s.sql])
-	if name != "" {
-		return name
+	if planned, found := t.preparing[s.sql]; found {
+		return planned.name
 	}
-	if t.preparing == nil {
-		t.preparing = map[string]string{}
+	known, found := t.w.prepared[s.sql]
+	if found && known.growth == s.growth {
+		return known.name
+	}
+	if found {
+		delete(t.w.prepared, s.sql)
+		t.add(step{sql: "DEALLOCATE " + known.name, unprepared: true, table: s.table})
 	}
 	t.w.namesUsed++
-	name = fmt.Sprint("baton", t.w.namesUsed)
-	t.preparing[s.sql] = name
+	name := fmt.Sprint("baton", t.w.namesUsed)
+	t.preparing[s.sql] = preparation{name: name, growth: s.growth}
 	t.add(step{sql: "PREPARE " + name + " AS " + s.sql, unprepared: true, prepares: s.sql, table: s.table})
 	return name
 }

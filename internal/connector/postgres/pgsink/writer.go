@@ -23,7 +23,7 @@ type writer struct {
 	tablesPerCommit int
 
 	targets  []*target
-	prepared map[string]string // statement names by SQL
+	prepared map[string]preparation // by SQL
 	// namesUsed counts the statement names given out.
 	namesUsed int
 	load      load
