@@ -11,6 +11,7 @@ import (
 	"github.com/baton-cdc/baton/internal/source"
 	"github.com/baton-cdc/baton/internal/source/sourcetest"
 	"github.com/baton-cdc/baton/test/rig"
+	"github.com/baton-cdc/baton/test/servers"
 )
 
 // sqlSource is a sourcetest.Database in the SQL that all engines share.
@@ -42,8 +43,14 @@ func TestSourceContract(t *testing.T) {
 	for name, analyze := range map[string]string{"postgresql": "ANALYZE t", "mysql": "ANALYZE TABLE t", "mariadb": "ANALYZE TABLE t"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			open := func(t *testing.T) rig.Database { return rig.Source(t, name) }
+			if name == "mysql" {
+				// On the shared server, the XA transactions of other tests would count as pending work.
+				server := servers.New(t, servers.Config{Engine: servers.MySQL})
+				open = func(t *testing.T) rig.Database { return rig.NewMySQL(t, server) }
+			}
 			sourcetest.Run(t, func(t *testing.T) sourcetest.Database {
-				db := rig.Source(t, name)
+				db := open(t)
 				rows := make([]string, sourcetest.Rows)
 				for i := range rows {
 					rows[i] = fmt.Sprintf("(%d, 'first')", i+1)

@@ -169,6 +169,21 @@ func TestUnseenXAStopsTheJob(t *testing.T) {
 	expectStop(t, f.catchUp(ignore), "XA_RECOVER_ADMIN")
 }
 
+func TestXAThatWasPreparedAtTheCheckpointIsPendingOnceCommitted(t *testing.T) {
+	f := newFixture(t, withGTIDs, idTable).start()
+	session := rig.Connect(t, f)
+	session.Exec("XA START 'o'; INSERT INTO t VALUES (2); XA END 'o'; XA PREPARE 'o'")
+	f.exec("INSERT INTO t VALUES (3)")
+	expect(t, f.inserted(), "3")
+	session.Exec("XA COMMIT 'o'")
+	head, err := f.source().Head(t.Context(), f.id, f.checkpoint.Position)
+	rig.Must(t, err)
+	pending, err := f.source().Pending(t.Context(), f.id, f.id.Job, f.tables, f.checkpoint.Position, head)
+	if err != nil || !pending {
+		t.Errorf("got %v and the error %v, want a pending change", pending, err)
+	}
+}
+
 // Servers log rolled-back rows when a transaction has also done something that cannot be undone.
 func TestLoggedRollbacks(t *testing.T) {
 	onEach(t, []servers.Config{withFiles, mariaDB}, func(t *testing.T, config servers.Config) {

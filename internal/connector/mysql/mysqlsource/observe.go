@@ -60,7 +60,8 @@ func (s *Source) Pending(ctx context.Context, id task.ID, _ uuid.UUID, tables []
 	defer log.Close()
 	watch := lookout{head: head}
 	err = log.Read(ctx, source.ReadOptions{}, &watch)
-	if errors.As(err, new(*source.Reshaped)) {
+	// The job itself knows the XA transactions that were prepared at its checkpoint. Here they could have changed anything.
+	if errors.As(err, new(*source.Reshaped)) || errors.Is(err, errUnseenXA) {
 		return true, nil
 	}
 	if !errors.Is(err, errSeenEnough) {

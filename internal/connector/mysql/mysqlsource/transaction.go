@@ -1,6 +1,7 @@
 package mysqlsource
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -210,6 +211,9 @@ func (s *stream) prepareXA(event binlog.Event) error {
 	return s.end()
 }
 
+// errUnseenXA is for the commit of a transaction whose changes lie before the start of the reading.
+var errUnseenXA = errors.New("was prepared before a copy began, so its rows are in neither the copy nor the stream")
+
 // decideXA ends a prepared transaction. Its changes count as made here.
 func (s *stream) decideXA(xid string, commit bool) error {
 	i := slices.IndexFunc(s.prepared, func(p prepared) bool { return p.xid == xid })
@@ -219,7 +223,7 @@ func (s *stream) decideXA(xid string, commit bool) error {
 		s.prepared = slices.Delete(s.prepared, i, i+1)
 	} else if commit && !s.txn.old && !s.txn.in(s.notes.EarlyXAEnd.Position) {
 		return fault.Stopf(fault.Remedyf("grant XA_RECOVER_ADMIN to the user, so that a copy waits for such transactions, and %s", fault.Resync),
-			"the XA transaction %s was prepared before a copy began, so its rows are in neither the copy nor the stream", xid)
+			"the XA transaction %s %w", xid, errUnseenXA)
 	}
 	if commit {
 		return s.commit()
