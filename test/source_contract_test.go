@@ -44,9 +44,10 @@ func TestSourceContract(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			open := func(t *testing.T) rig.Database { return rig.Source(t, name) }
-			if name == "mysql" {
+			flavor, hasXA := map[string]servers.Engine{"mysql": servers.MySQL, "mariadb": servers.MariaDB}[name]
+			if hasXA {
 				// On the shared server, the XA transactions of other tests would count as pending work.
-				server := servers.New(t, servers.Config{Engine: servers.MySQL})
+				server := servers.New(t, servers.Config{Engine: flavor})
 				open = func(t *testing.T) rig.Database { return rig.NewMySQL(t, server) }
 			}
 			sourcetest.Run(t, func(t *testing.T) sourcetest.Database {
