@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -99,16 +98,12 @@ func TestClientThatTakesTheIDAgainCommitsNothing(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "")
 	w := f.start()
-	f.cluster.ControlKey(kmsg.EndTxn.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		response := request.ResponseKind().(*kmsg.EndTxnResponse)
-		response.ErrorCode = kerr.UnknownServerError.Code
-		return response, nil, true
-	})
-	f.wantRetry(f.commit(w, insert("1", "lost")))
-	// This is how the client would recover, if the writer went on after an error.
-	w.producer.failure.Store(nil)
-	f.must(w.producer.kafka.EndTransaction(f.Context(), kgo.TryAbort))
-	w.producer.began = time.Time{}
+	f.must(f.write(w, insert("1", "lost")))
+	// The client sends this by itself to recover from some errors.
+	request := kmsg.NewPtrInitProducerIDRequest()
+	request.TransactionalID, request.TransactionTimeoutMillis = &w.producer.id, int32(time.Minute.Milliseconds())
+	_, err := request.RequestWith(f.Context(), w.producer.kafka)
+	f.must(err)
 	if err := f.commit(w, insert("2", "after")); !errors.Is(err, errReinitialized) {
 		t.Fatalf("got %v, want %v", err, errReinitialized)
 	}
