@@ -25,7 +25,7 @@ func chart(standings []standing) []byte {
 	)
 	lowest, highest := 0.0, 1.0 // powers of two
 	for _, s := range standings {
-		power := math.Log2(s.result.median().ratio())
+		power := math.Log2(s.result.mean().ratio())
 		lowest, highest = min(lowest, math.Floor(power)), max(highest, math.Ceil(power))
 	}
 	x := func(power float64) float64 { return plotLeft + (power-lowest)/(highest-lowest)*(plotRight-plotLeft) }
@@ -38,7 +38,7 @@ func chart(standings []standing) []byte {
 			fmt.Fprintf(&rows, "<text x=\"0\" y=\"%d\" font-weight=\"bold\">%s</text>\n", y, html.EscapeString(peerTitles[s.peer]))
 		}
 		y += rowHeight
-		ratio := s.result.median().ratio()
+		ratio := s.result.mean().ratio()
 		left, right, colour := x(0), x(math.Log2(ratio)), faster
 		if ratio < 1 {
 			left, right, colour = right, left, slower

@@ -1,6 +1,6 @@
 // Bench measures Baton's binaries against throwaway servers, and checks after every round that the sink equals the source.
 //
-//	go run ./test/bench [--scale 0.1] [--rounds 3] [WORKLOAD ...]
+//	go run ./test/bench [--scale 0.1] [--rounds 6] [WORKLOAD ...]
 //	go run ./test/bench --peers [--chart FILE]
 package main
 
@@ -32,7 +32,7 @@ var workloads = map[string]workload{}
 
 func main() {
 	scale := flag.Float64("scale", 1, "multiplies the size of every workload")
-	rounds := flag.Int("rounds", 3, "rounds of each workload, of which the median is shown")
+	rounds := flag.Int("rounds", 6, "rounds of each workload; a multiple of 6 lets every side of a race go first equally often")
 	peers := flag.Bool("peers", false, "in place of named workloads, run every race that has a target, and show them in one table")
 	chartFile := flag.String("chart", "", "with --peers, draw the chart into this SVG `file`")
 	all := slices.Sorted(maps.Keys(workloads))

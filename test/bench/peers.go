@@ -35,7 +35,7 @@ type standing struct {
 }
 
 func (s standing) verdict() string {
-	switch ratio := s.result.median().ratio(); {
+	switch ratio := s.result.mean().ratio(); {
 	case ratio >= s.goal:
 		return "goal reached"
 	case ratio >= s.least:
@@ -70,7 +70,7 @@ func racePeers(scale float64, rounds int, chartFile string) error {
 func printStandings(out io.Writer, standings []standing) {
 	fmt.Fprintln(out, "\n| Name | Peer | Baton's time | Peer's time | Speed, as a multiple of the peer's | Target; goal | Peak memory |\n|---|---|---|---|---|---|---|")
 	for _, s := range standings {
-		o := s.result.median()
+		o := s.result.mean()
 		fmt.Fprintf(out, "| `%s` | %s | %.2f s | %.2f s | **%.2f** (%s) | %g; %g: %s | %.0f MiB |\n",
 			s.workload, s.peer, o.ours.elapsed, o.theirs.elapsed, o.ratio(), s.result.spread(), s.least, s.goal, s.verdict(), o.mebibytes)
 	}
@@ -78,7 +78,7 @@ func printStandings(out io.Writer, standings []standing) {
 		"| CPU seconds of source + peer + sink | Busiest thread |\n|---|---|---|---|---|---|---|---|\n", runtime.NumCPU())
 	cpu := func(c cost) string { return fmt.Sprintf("%.1f + %.1f + %.1f", c.source, c.tool, c.sink) }
 	for _, s := range standings {
-		o := s.result.median()
+		o := s.result.mean()
 		fmt.Fprintf(out, "| `%s` | %s | %s | %.2f s | %.2f | %.1f s | %s | %.1f s |\n",
 			s.workload, s.peer, cpu(o.ours), o.ours.limit(), o.theirs.elapsed/o.ours.limit(), o.ours.busiest, cpu(o.theirs), o.theirs.busiest)
 	}

@@ -35,6 +35,14 @@ type cost struct {
 // limit is the least time in which this machine's cores could do the work.
 func (c cost) limit() float64 { return (c.source + c.tool + c.sink) / float64(runtime.NumCPU()) }
 
+func (c *cost) add(other cost, weight float64) {
+	c.elapsed += weight * other.elapsed
+	c.source += weight * other.source
+	c.tool += weight * other.tool
+	c.sink += weight * other.sink
+	c.busiest += weight * other.busiest
+}
+
 // outcome is one round of Baton against one peer.
 type outcome struct {
 	ours, theirs cost
@@ -53,8 +61,17 @@ type race struct {
 	rounds []outcome
 }
 
-// median returns the round with the median ratio, or the lower of two, so that all its figures belong together.
-func (c race) median() outcome { return c.rounds[(len(c.rounds)-1)/2] }
+// mean returns the mean costs of the rounds, and their highest peak of memory. The side that goes first
+// can have an advantage, so a median would show the result of one order only.
+func (c race) mean() (mean outcome) {
+	weight := 1 / float64(len(c.rounds))
+	for _, o := range c.rounds {
+		mean.ours.add(o.ours, weight)
+		mean.theirs.add(o.theirs, weight)
+		mean.mebibytes = max(mean.mebibytes, o.mebibytes)
+	}
+	return mean
+}
 
 func (c race) spread() string {
 	if len(c.rounds) == 1 {
@@ -88,7 +105,7 @@ func (rs races) print(out io.Writer) {
 		fmt.Fprintf(table, "\t%s\t%s\t%.2f\t%.2f\t%.2f\t%.2f\t%.2f\t%.2f\t%s\n", workload, side, c.elapsed, c.source, c.tool, c.sink, c.limit(), c.busiest, note)
 	}
 	for _, c := range rs {
-		o := c.median()
+		o := c.mean()
 		line(c.workload, "Baton", o.ours, fmt.Sprintf("%.2f times its peer's speed (%s), %.0f MiB", o.ratio(), c.spread(), o.mebibytes))
 		line("", c.peer, o.theirs, "")
 	}
