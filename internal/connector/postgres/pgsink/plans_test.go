@@ -4,13 +4,8 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/google/uuid"
-
 	"github.com/baton-cdc/baton/internal/change"
-	"github.com/baton-cdc/baton/internal/connector/postgres/pgsink"
-	"github.com/baton-cdc/baton/internal/job"
 	"github.com/baton-cdc/baton/internal/ledger"
-	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/test/rig"
 	"github.com/baton-cdc/baton/test/servers"
 )
@@ -18,18 +13,12 @@ import (
 func TestPlanForATinyTableIsNotKeptAsItGrows(t *testing.T) {
 	db := rig.NewPostgres(t, servers.Shared(t, servers.PostgreSQL))
 	db.Exec(t, "CREATE TABLE t(id int PRIMARY KEY, v int) WITH (autovacuum_enabled = off); INSERT INTO t VALUES (0, 0); ANALYZE t")
-	db.Grant(t, rig.SinkSide)
 	integer := change.Type{Kind: change.Int, Size: 4}
 	tables := []change.Table{{
 		Name: change.Name{Schema: "public", Name: "t"}, Engine: change.MySQL, Key: []int{0},
 		Columns: []change.Column{{Name: "id", Type: integer, NotNull: true}, {Name: "v", Type: integer}},
 	}}
-	url, err := job.ParseURL(db.JobURL(db.Addr()))
-	rig.Must(t, err)
-	ctx := t.Context()
-	writer, _, err := pgsink.New(&job.Spec{Name: "plans", To: url}).Claim(ctx, task.ID{Job: uuid.New(), Generation: 1})
-	rig.Must(t, err)
-	defer writer.Close()
+	ctx, writer := t.Context(), claimStream(t, db)
 	rig.Must(t, writer.Use(ctx, tables))
 	rows := func(first, count int) (list []change.Row) {
 		for id := first; id < first+count; id++ {

@@ -4,13 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/google/uuid"
-
 	"github.com/baton-cdc/baton/internal/change"
-	"github.com/baton-cdc/baton/internal/connector/postgres/pgsink"
 	"github.com/baton-cdc/baton/internal/fault"
-	"github.com/baton-cdc/baton/internal/job"
-	"github.com/baton-cdc/baton/internal/task"
 	"github.com/baton-cdc/baton/test/rig"
 	"github.com/baton-cdc/baton/test/servers"
 )
@@ -28,13 +23,7 @@ func TestTableThatIsAlteredMeanwhileIsCheckedAgain(t *testing.T) {
 	}
 	for clause, phrase := range map[string]string{"ALTER price TYPE numeric(8,2)": "numeric(8,2)", "SET UNLOGGED": "unlogged"} {
 		db := rig.NewPostgres(t, servers.Shared(t, servers.PostgreSQL))
-		db.Grant(t, rig.SinkSide)
-		url, err := job.ParseURL(db.JobURL(db.Addr()))
-		rig.Must(t, err)
-		ctx := t.Context()
-		writer, _, err := pgsink.New(&job.Spec{Name: "recheck", To: url}).Claim(ctx, task.ID{Job: uuid.New(), Generation: 1})
-		rig.Must(t, err)
-		defer writer.Close()
+		ctx, writer := t.Context(), claimStream(t, db)
 		rig.Must(t, writer.Create(ctx, tables))
 		rig.Must(t, writer.Use(ctx, tables))
 		db.Exec(t, "ALTER TABLE t ADD note text")
