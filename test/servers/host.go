@@ -80,12 +80,22 @@ func reservePort() (string, error) {
 			continue
 		}
 		reservations.Store(port, udp)
-		var tcp net.Listener
-		if tcp, err = net.Listen("tcp", addr); err == nil {
-			return port, tcp.Close()
+		if err = tryListening(addr); err == nil {
+			return port, nil
 		}
 	}
 	return "", fmt.Errorf("no free port: %w", err)
+}
+
+// tryListening lets no child be forked meanwhile, because that would hold the listener until it starts its program.
+func tryListening(addr string) error {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return err
+	}
+	return listener.Close()
 }
 
 // TempDir returns a folder that is removed when t ends or, if this process is killed, by a later run.
