@@ -53,12 +53,6 @@ func (n *Node) Restart() {
 	})
 }
 
-// Freeze stops the process where it is, with its connections open.
-func (n *Node) Freeze() { n.Signal(syscall.SIGSTOP) }
-
-// Thaw lets a frozen process go on.
-func (n *Node) Thaw() { n.Signal(syscall.SIGCONT) }
-
 // Terminate sends SIGTERM and requires a clean exit.
 func (n *Node) Terminate() {
 	n.t.Helper()

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
@@ -167,12 +166,6 @@ func (m *EtcdMember) Restart() {
 	must(m.t, etcdBuild.err)
 	m.Process = Spawn(m.t, exec.Command(filepath.Join(etcdBuild.dir, "server"), m.args...))
 }
-
-// Freeze stops the member where it is, with its connections open.
-func (m *EtcdMember) Freeze() { m.Signal(syscall.SIGSTOP) }
-
-// Thaw lets a frozen member go on.
-func (m *EtcdMember) Thaw() { m.Signal(syscall.SIGCONT) }
 
 var etcdBuild struct {
 	sync.Once

@@ -70,6 +70,16 @@ func (p *Process) Pid() int { return p.cmd.Process.Pid }
 // Signal sends a signal, unless the process has ended.
 func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
 
+// Freeze stops the process where it is, with its connections open. It waits for that, because
+// the other threads run on until the one that takes the signal has had its turn.
+func (p *Process) Freeze() {
+	p.Signal(syscall.SIGSTOP)
+	awaitStop(p.Pid())
+}
+
+// Thaw lets a frozen process go on.
+func (p *Process) Thaw() { p.Signal(syscall.SIGCONT) }
+
 // Kill sends SIGKILL and waits for the end.
 func (p *Process) Kill() {
 	p.Signal(syscall.SIGKILL)
